@@ -26,7 +26,7 @@ type HelmRelease struct {
 
 	// Status is what the operator last saw.
 	// +optional
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status HelmReleaseStatus `json:"status,omitzero"`
 }
 
