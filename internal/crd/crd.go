@@ -1,0 +1,12 @@
+// Package crd holds the HelmRelease CustomResourceDefinition, which is generated from api/v1.
+package crd
+
+import _ "embed"
+
+//go:embed skeg.dev_helmreleases.yaml
+var manifest string
+
+// Manifest returns the CustomResourceDefinition as YAML.
+func Manifest() []byte {
+	return []byte(manifest)
+}
