@@ -1,0 +1,119 @@
+package yamltext
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	yaml11 "go.yaml.in/yaml/v2"
+)
+
+// Error says why input cannot be read.
+type Error struct {
+	// Line is 0 when it is not known.
+	Line  int
+	Cause string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.Cause
+	}
+	return fmt.Sprintf("line %d: %s", e.Line, e.Cause)
+}
+
+// Place formats a source and a line as source:line. It leaves out line 0.
+func Place(source string, line int) string {
+	if line == 0 {
+		return source
+	}
+	return source + ":" + strconv.Itoa(line)
+}
+
+// In prefixes err with its source, and with its line if it is an [Error].
+func In(source string, err error) error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return fmt.Errorf("%s: %s", Place(source, e.Line), e.Cause)
+	}
+	return fmt.Errorf("%s: %w", source, err)
+}
+
+var (
+	syntaxMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	// The library counts lines from 0 in these messages, and from 1 in the others.
+	countedFromZero = regexp.MustCompile(`^(did not find expected (key|node content|'-' indicator|',' or|<document start>)|found (undefined tag|duplicate %|incompatible YAML))`)
+	// For these the place where the construct began helps more than the place where the parser gave up.
+	unfinished = regexp.MustCompile(`^(found unexpected end of stream|could not find expected ':'|did not find expected ',' or)`)
+)
+
+// syntaxError explains why text does not parse. Apart from the one about an anchor,
+// the parser's messages are fixed strings.
+func syntaxError(text string, err error) *Error {
+	if m := unknownAnchor.FindStringSubmatch(err.Error()); m != nil {
+		return &Error{
+			Line:  lineAt(text, strings.Index(text, "*"+m[1])),
+			Cause: "an alias names no anchor of this document; quote a value that starts with *",
+		}
+	}
+	e := splitMessage(err)
+	if !unfinished.MatchString(e.Cause) {
+		if at := whereParsingStops(text); at != nil && at.Cause == e.Cause {
+			e.Line = at.Line
+		}
+	}
+	switch {
+	case strings.HasPrefix(e.Cause, "control characters"):
+		e.Line = lineAt(text, strings.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }))
+		e.Cause = "a control character is not allowed in YAML; remove it"
+	case strings.HasPrefix(e.Cause, "found incompatible YAML"):
+		e.Cause = "Helm and kubectl read YAML 1.1 only; remove the %YAML line"
+	case indentedByTab(text, e.Line):
+		e.Cause = "a tab indents this line; YAML needs spaces"
+	default:
+		e.Cause = "invalid YAML: " + e.Cause + "; check the indentation and the quotes"
+	}
+	return e
+}
+
+func splitMessage(err error) *Error {
+	m := syntaxMessage.FindStringSubmatch(err.Error())
+	if m == nil {
+		return &Error{Cause: "cannot be parsed"}
+	}
+	line, _ := strconv.Atoi(m[1]) // The first line has no number.
+	if line == 0 || countedFromZero.MatchString(m[2]) {
+		line++
+	}
+	return &Error{Line: line, Cause: m[2]}
+}
+
+// whereParsingStops asks the older parser, which reports the faulty line rather than the start of its block.
+func whereParsingStops(text string) *Error {
+	decoder := yaml11.NewDecoder(strings.NewReader(text))
+	for {
+		if err := decoder.Decode(&undecoded{}); err != nil {
+			return splitMessage(err)
+		}
+	}
+}
+
+// undecoded takes a document without expanding it.
+type undecoded struct{}
+
+func (*undecoded) UnmarshalYAML(func(any) error) error { return nil }
+
+func lineAt(text string, offset int) int {
+	if offset < 0 {
+		return 0
+	}
+	return 1 + strings.Count(text[:offset], "\n")
+}
+
+func indentedByTab(text string, line int) bool {
+	lines := strings.Split(text, "\n")
+	return line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t")
+}

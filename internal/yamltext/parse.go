@@ -1,0 +1,136 @@
+package yamltext
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	yaml11 "go.yaml.in/yaml/v2"
+	"go.yaml.in/yaml/v3"
+)
+
+// Document is one YAML document that is not empty.
+type Document struct {
+	// Value is what Helm would read: map[string]any, []any, string, float64 or bool, with nil inside.
+	Value any
+	// Lines gives the line of each key and list item by its [Path], and of the document by "".
+	Lines     map[string]int
+	Surprises []Surprise
+	// Root is the syntax tree, for formats that depend on the order of keys or follow YAML 1.2.
+	Root *yaml.Node
+}
+
+// Parse reads a stream of YAML documents, or JSON. Every failure is an [*Error].
+func Parse(data []byte) ([]Document, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
+	}
+	// Only the newer parser gives lines, and only the older one gives Helm's meaning, so both run.
+	trees := yaml.NewDecoder(strings.NewReader(text))
+	meanings := yaml11.NewDecoder(strings.NewReader(text))
+	budget := baseBudget + budgetPerByte*len(text)
+	var docs []Document
+	for {
+		var tree yaml.Node
+		if err := trees.Decode(&tree); errors.Is(err, io.EOF) {
+			return docs, nil
+		} else if err != nil {
+			return nil, syntaxError(text, err)
+		}
+		doc := Document{Root: tree.Content[0], Lines: map[string]int{"": tree.Content[0].Line}}
+		s := survey{doc: &doc, budget: &budget, seen: map[*yaml.Node]bool{}}
+		if err := s.node(doc.Root, nil, 0); err != nil {
+			return nil, err
+		}
+		var raw any
+		if err := meanings.Decode(&raw); err != nil {
+			return nil, &Error{Line: doc.Root.Line, Cause: "the document that starts here has a value that does not fit its !!tag, " +
+				"an alias of another document's anchor, or too many aliases"}
+		}
+		if doc.Value, err = doc.asJSON(raw, nil); err != nil {
+			return nil, err
+		}
+		if doc.Value != nil {
+			docs = append(docs, doc)
+		}
+	}
+}
+
+// Line returns the line of path, or of its nearest parent that the document has.
+func (d Document) Line(path Path) int {
+	for n := len(path); n >= 0; n-- {
+		if line, ok := d.Lines[path[:n].String()]; ok {
+			return line
+		}
+	}
+	return 0
+}
+
+// asJSON gives a decoded value the types that it has after Helm's detour through JSON.
+func (d Document) asJSON(raw any, path Path) (any, error) {
+	switch v := raw.(type) {
+	case map[any]any:
+		return d.mapAsJSON(v, path)
+	case []any:
+		for i := range v {
+			var err error
+			if v[i], err = d.asJSON(v[i], path.Index(i)); err != nil {
+				return nil, err
+			}
+		}
+		return v, nil
+	case string:
+		return string([]rune(v)), nil // !!binary can give bytes that JSON replaces.
+	case time.Time:
+		return v.Format(time.RFC3339Nano), nil
+	}
+	n, ok := asNumber(raw)
+	if !ok {
+		return raw, nil
+	}
+	if math.IsInf(n, 0) || math.IsNaN(n) {
+		return nil, &Error{Line: d.Line(path), Cause: "Helm cannot take .inf or .nan as a number; quote it"}
+	}
+	return n, nil
+}
+
+func (d Document) mapAsJSON(raw map[any]any, path Path) (map[string]any, error) {
+	out := make(map[string]any, len(raw))
+	for k, v := range raw {
+		at := path.Key(keyText(k))
+		if _, twice := out[keyText(k)]; twice {
+			return nil, &Error{Line: d.Line(at), Cause: "this key appears both quoted and unquoted, and Helm would pick either at random; remove one"}
+		}
+		var err error
+		if out[keyText(k)], err = d.asJSON(v, at); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func asNumber(raw any) (float64, bool) {
+	switch v := raw.(type) {
+	case int:
+		return float64(v), true
+	case int64:
+		return float64(v), true
+	case uint64:
+		return float64(v), true
+	case float64:
+		return v, true
+	}
+	return 0, false
+}
+
+func keyText(key any) string {
+	if f, ok := key.(float64); ok {
+		return strconv.FormatFloat(f, 'g', -1, 32)
+	}
+	return fmt.Sprint(key)
+}

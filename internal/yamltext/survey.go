@@ -1,0 +1,147 @@
+package yamltext
+
+import (
+	"strings"
+
+	yaml11 "go.yaml.in/yaml/v2"
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on what input may expand to, roughly in bytes of memory. Honest documents stay far below them.
+const (
+	baseBudget    = 16 << 20
+	budgetPerByte = 64
+	costPerNode   = 64
+	maxDepth      = 200
+)
+
+// survey walks a document in the order in which Helm applies it, aliases expanded.
+// It notes lines and surprises, and stops a document that would exhaust memory.
+type survey struct {
+	doc    *Document
+	budget *int
+	// seen holds the nodes already checked for surprises, which an alias must not repeat.
+	seen map[*yaml.Node]bool
+}
+
+func (s survey) node(n *yaml.Node, path Path, depth int) error {
+	if err := s.charge(n, path, depth); err != nil {
+		return err
+	}
+	s.checkValue(n, path)
+	switch n.Kind {
+	case yaml.AliasNode:
+		return s.node(n.Alias, path, depth+1)
+	case yaml.MappingNode:
+		return s.mapping(n, path, depth, map[string]int{})
+	case yaml.SequenceNode:
+		for i, item := range n.Content {
+			s.doc.Lines[path.Index(i).String()] = item.Line
+			if err := s.node(item, path.Index(i), depth+1); err != nil {
+				return err
+			}
+		}
+	case yaml.ScalarNode, yaml.DocumentNode:
+	}
+	return nil
+}
+
+func (s survey) charge(n *yaml.Node, path Path, depth int) error {
+	*s.budget -= costPerNode + len(n.Value)
+	for _, step := range path {
+		*s.budget -= len(step.Key) + 1
+	}
+	if *s.budget < 0 || depth > maxDepth {
+		return &Error{Line: n.Line, Cause: "the document nests too deeply or its aliases expand too far"}
+	}
+	return nil
+}
+
+// mapping records in written the line of each key that it sets.
+func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]int) error {
+	own := map[string]int{}
+	for i := 0; i < len(n.Content); i += 2 {
+		keyNode, value := n.Content[i], n.Content[i+1]
+		if keyNode.Tag == "!!merge" {
+			merged := map[string]int{}
+			if err := s.merge(value, path, depth+1, merged); err != nil {
+				return err
+			}
+			s.checkMerge(keyNode, path, own, merged)
+			for key, line := range merged {
+				written[key] = line
+			}
+			continue
+		}
+		key, err := keyOf(keyNode)
+		if err != nil {
+			return err
+		}
+		at := path.Key(key)
+		s.checkKey(keyNode, at, own[key])
+		own[key], written[key], s.doc.Lines[at.String()] = keyNode.Line, keyNode.Line, keyNode.Line
+		if err := s.node(value, at, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s survey) merge(n *yaml.Node, path Path, depth int, written map[string]int) error {
+	if err := s.charge(n, path, depth); err != nil {
+		return err
+	}
+	switch n.Kind {
+	case yaml.AliasNode:
+		return s.merge(n.Alias, path, depth+1, written)
+	case yaml.MappingNode:
+		return s.mapping(n, path, depth, written)
+	case yaml.SequenceNode:
+		for i := len(n.Content) - 1; i >= 0; i-- { // Earlier items win.
+			if err := s.merge(n.Content[i], path, depth+1, written); err != nil {
+				return err
+			}
+		}
+		return nil
+	default:
+		return &Error{Line: n.Line, Cause: "<< takes a map or a list of maps"}
+	}
+}
+
+func keyOf(n *yaml.Node) (string, error) {
+	line := n.Line
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if n.Kind != yaml.ScalarNode {
+		return "", &Error{Line: line, Cause: "a key is a map or a list; quote a value that starts with {{"}
+	}
+	key := meaning(n)
+	if key == nil {
+		return "", &Error{Line: line, Cause: "a key is null; quote it"}
+	}
+	return keyText(key), nil
+}
+
+// meaning returns what YAML 1.1 makes of a scalar.
+func meaning(n *yaml.Node) any {
+	if n.Tag == "!!str" && (n.Style != 0 || !mayBeBoolean(n.Value)) {
+		return n.Value
+	}
+	if !strings.HasPrefix(n.Tag, "!!") {
+		return n.Value
+	}
+	var v any
+	if n.Style&^yaml.TaggedStyle != 0 || yaml11.Unmarshal([]byte(n.Value), &v) != nil {
+		return n.Value
+	}
+	return v
+}
+
+func mayBeBoolean(word string) bool {
+	switch strings.ToLower(word) {
+	case "y", "n", "yes", "no", "on", "off":
+		return true
+	}
+	return false
+}
