@@ -1,0 +1,165 @@
+// Package index reads a chart repository's index.yaml without holding it in memory. One pass notes
+// where each chart's entries lie, and only the wanted ones are ever parsed.
+package index
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/skeg-dev/skeg/internal/source/fault"
+)
+
+const (
+	maxCharts   = 100_000
+	maxVersions = 50_000
+	maxName     = 250
+	// maxPiece is the most that is parsed at once: one entry, or an index that cannot be split.
+	maxPiece = 2 << 20
+)
+
+var (
+	errNotIndex = errors.New("it is not a chart repository's index")
+	errTooMany  = fmt.Errorf("it lists more than %d charts, which is the limit", maxCharts)
+)
+
+// Entry is one version of a chart.
+type Entry struct {
+	Version string   `json:"version" yaml:"version"`
+	Digest  string   `json:"digest"  yaml:"digest"`
+	URLs    []string `json:"urls"    yaml:"urls"`
+	Removed bool     `json:"removed" yaml:"removed"`
+}
+
+// Index knows where each chart's entries are in a file.
+type Index struct {
+	sections map[string]section
+	parse    func(r io.Reader, name string, found func(Entry)) error
+}
+
+type section struct {
+	start, end int64
+	checksum   uint32
+}
+
+// Scan reads an index in YAML or JSON.
+func Scan(file *io.SectionReader) (*Index, error) {
+	start := make([]byte, 512)
+	n, _ := file.ReadAt(start, 0)
+	text := bytes.TrimLeft(start[:n], "\xEF\xBB\xBF \t\r\n")
+	x, scan := &Index{sections: map[string]section{}, parse: parseYAML}, scanYAML
+	if bytes.HasPrefix(text, []byte("{")) {
+		x.parse, scan = parseJSON, scanJSON
+	}
+	offset := int64(len(start[:n]) - len(bytes.TrimPrefix(start[:n], []byte("\xEF\xBB\xBF"))))
+	err := scan(io.NewSectionReader(file, offset, file.Size()), func(name string, start, end int64) error {
+		return x.add(file, name, offset+start, offset+end)
+	})
+	if errors.Is(err, errNotIndex) && file.Size() <= maxPiece {
+		return scanWhole(file)
+	} else if err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+func (x *Index) add(file io.ReaderAt, name string, start, end int64) error {
+	if len(x.sections) >= maxCharts {
+		return errTooMany
+	}
+	if len(name) > maxName {
+		return nil
+	}
+	sum := crc32.NewIEEE()
+	buffer := make([]byte, min(max(end-start, 1), 16<<10))
+	if _, err := io.CopyBuffer(sum, io.NewSectionReader(file, start, end-start), buffer); err != nil {
+		return err
+	}
+	x.sections[name] = section{start, end, sum.Sum32()}
+	return nil
+}
+
+// Names lists the charts.
+func (x *Index) Names() []string { return slices.Sorted(maps.Keys(x.sections)) }
+
+// Has reports whether the chart is listed.
+func (x *Index) Has(name string) bool {
+	_, ok := x.sections[name]
+	return ok
+}
+
+// Entries reads one chart's versions from the file that was scanned. It skips malformed ones.
+func (x *Index) Entries(file io.ReaderAt, name string) ([]Entry, error) {
+	s, ok := x.sections[name]
+	if !ok {
+		return nil, nil
+	}
+	var entries []Entry
+	sum := crc32.NewIEEE()
+	r := io.TeeReader(io.NewSectionReader(file, s.start, s.end-s.start), sum)
+	err := x.parse(r, name, func(e Entry) {
+		if e.Version != "" && len(e.URLs) > 0 && !e.Removed && len(entries) <= maxVersions {
+			e.URLs = []string{e.URLs[0]}
+			entries = append(entries, e)
+		}
+	})
+	if _, readErr := io.Copy(io.Discard, r); readErr != nil || sum.Sum32() != s.checksum {
+		return nil, fault.New(fault.ErrDamaged, "the cached index has changed on disk")
+	}
+	if len(entries) > maxVersions {
+		return nil, fmt.Errorf("it lists more than %d versions of %s, which is the limit", maxVersions, name)
+	}
+	return entries, err
+}
+
+// scanWhole serves small indexes in YAML's flow style, which has no lines to split at.
+func scanWhole(file *io.SectionReader) (*Index, error) {
+	charts, err := decodeWhole(io.NewSectionReader(file, 0, file.Size()))
+	if err != nil {
+		return nil, err
+	}
+	x := &Index{sections: map[string]section{}, parse: parseWhole}
+	if err := x.add(file, "", 0, file.Size()); err != nil {
+		return nil, err
+	}
+	whole := x.sections[""]
+	clear(x.sections)
+	for name := range charts {
+		x.sections[name] = whole
+	}
+	return x, nil
+}
+
+func decodeWhole(r io.Reader) (map[string]yaml.Node, error) {
+	var document struct {
+		APIVersion string `yaml:"apiVersion"`
+		Entries    map[string]yaml.Node
+	}
+	err := yaml.NewDecoder(bufio.NewReader(r)).Decode(&document)
+	if err != nil || document.APIVersion == "" && document.Entries == nil {
+		return nil, errNotIndex
+	}
+	return document.Entries, nil
+}
+
+func parseWhole(r io.Reader, name string, found func(Entry)) error {
+	charts, err := decodeWhole(r)
+	decodeNodes(charts[name].Content, found)
+	return err
+}
+
+func decodeNodes(nodes []*yaml.Node, found func(Entry)) {
+	for _, node := range nodes {
+		var e Entry
+		if node.Decode(&e) == nil {
+			found(e)
+		}
+	}
+}

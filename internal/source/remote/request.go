@@ -1,0 +1,70 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// StatusError is an answer that refuses a request. It leaves out the server's own words, which
+// may repeat a credential.
+type StatusError struct{ Code int }
+
+func (e StatusError) Error() string {
+	if e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden {
+		return fmt.Sprintf("access was refused (%s); name a Secret with valid credentials for this host in chart.secretRef",
+			statusText(e.Code))
+	}
+	return "the server answered " + statusText(e.Code)
+}
+
+func statusText(code int) string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
+}
+
+// NotFound reports whether err is a 404.
+func NotFound(err error) bool { return errors.Is(err, StatusError{http.StatusNotFound}) }
+
+// Get is Do for a GET request.
+func Get(ctx context.Context, client *http.Client, u *url.URL, header http.Header) (*http.Response, error) {
+	if header == nil {
+		header = http.Header{}
+	}
+	return Do(client, (&http.Request{Method: http.MethodGet, URL: u, Header: header}).WithContext(ctx))
+}
+
+// Do sends a request. Any status but 200 and 304 is an error.
+func Do(client *http.Client, r *http.Request) (*http.Response, error) {
+	response, err := client.Do(r)
+	if err != nil {
+		return nil, WithoutURL(err)
+	}
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotModified {
+		_ = response.Body.Close()
+		return nil, StatusError{response.StatusCode}
+	}
+	return response, nil
+}
+
+// WithoutURL drops the URL that net/http puts in its errors. It may be a signed one.
+func WithoutURL(err error) error {
+	if failed := (*url.Error)(nil); errors.As(err, &failed) {
+		return failed.Err
+	}
+	return err
+}
+
+// Copy copies a download, and refuses it when its stated or its real size is over the limit.
+func Copy(w io.Writer, r io.Reader, stated, limit int64) error {
+	if stated <= limit {
+		n, err := io.Copy(w, io.LimitReader(r, limit+1))
+		if err != nil || n <= limit {
+			return err
+		}
+	}
+	return fmt.Errorf("it is larger than %d MiB, which is the limit", limit>>20)
+}
