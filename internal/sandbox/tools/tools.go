@@ -37,6 +37,11 @@ const (
 	Helm3             Program = "helm3"
 )
 
+// ControlPlane lists the programs that a sandbox runs.
+func ControlPlane() []Program {
+	return []Program{Etcd, APIServer, ControllerManager, Scheduler, Kwok}
+}
+
 func (p Program) importPath() string {
 	switch p {
 	case Etcd:

@@ -1,0 +1,40 @@
+export CGO_ENABLED := 0
+
+GOLANGCI_LINT_VERSION := v2.12.2
+USER_CACHE := $(if $(filter Darwin,$(shell uname -s)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
+GOLANGCI_LINT := $(USER_CACHE)/skeg-dev/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build test lint generate sandbox demo tools bin/golangci-lint
+
+build:
+	go build -o bin/skeg ./cmd/skeg
+
+# The tools are built first, so that their one-time build shows its progress and counts against no test's timeout.
+# -count=1 because the test cache cannot see the skeg binary that test/e2e builds and runs.
+test: tools
+	go test -count=1 -timeout 60m ./...
+
+lint: bin/golangci-lint
+	bin/golangci-lint run ./...
+
+generate:
+	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
+
+sandbox:
+	go build -o bin/sandbox ./internal/sandbox/cmd/sandbox
+	@exec bin/sandbox
+
+demo: build
+	go build -o bin/demo ./internal/sandbox/cmd/demo
+	@exec bin/demo
+
+tools:
+	go run ./internal/sandbox/cmd/tools
+
+bin/golangci-lint: $(GOLANGCI_LINT)
+	@mkdir -p bin
+	@ln -sf $< $@
+
+$(GOLANGCI_LINT):
+	@echo "Building golangci-lint into $(@D). This happens once."
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
