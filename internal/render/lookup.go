@@ -3,6 +3,8 @@ package render
 import (
 	"context"
 	"fmt"
+
+	"github.com/skeg-dev/skeg/internal/generated"
 )
 
 type lookupKey struct{ apiVersion, kind, namespace, name string }
@@ -16,6 +18,8 @@ type lookupResult struct {
 type lookups struct {
 	lookup  Lookup
 	results map[lookupKey]lookupResult
+	// secrets lists the data of the Secrets that were read.
+	secrets []string
 }
 
 func newLookups(lookup Lookup) *lookups {
@@ -33,9 +37,24 @@ func (l *lookups) get(ctx context.Context, key lookupKey) (map[string]any, error
 		if result.err != nil {
 			result.err = fmt.Errorf("look up %s %q in namespace %q: %w", key.kind, key.name, key.namespace, result.err)
 		}
+		if key.kind == "Secret" {
+			l.secrets = append(l.secrets, generated.SecretData(result.object)...)
+		}
 		l.results[key] = result
 	}
 	return result.object, result.err
+}
+
+// explain returns the error of a finished render, without what it read from Secrets. A render
+// that was cancelled fails in any case, because recovery takes a failed lookup for a missing value.
+func (l *lookups) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("render chart: %w", ctx.Err())
+	}
+	if err != nil {
+		return generated.Redact(err, l.secrets)
+	}
+	return nil
 }
 
 // copyObject copies deeply, because templates may change what they looked up. It never returns nil.

@@ -2,62 +2,111 @@ package render
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"path"
 	"reflect"
-	"strings"
-	"text/template"
+	"slices"
+	"sync"
+	"time"
 
-	"helm.sh/helm/v4/pkg/chart/common"
-	"helm.sh/helm/v4/pkg/chart/common/util"
-	"helm.sh/helm/v4/pkg/engine"
+	"github.com/skeg-dev/skeg/internal/generated"
 )
 
-// Render renders the chart.
+// Render renders a chart as Helm does, except that generated values stay what they were.
 func Render(ctx context.Context, in Input, lookup Lookup) (*Output, error) {
-	loaded, err := loadChart(in.Files, in.Values)
-	if err != nil {
-		return nil, err
+	if in.Regenerate && in.Rotate != nil {
+		return nil, errors.New("nothing to rotate: with generatedValues set to Regenerate, every upgrade draws new values")
 	}
-	capabilities, err := in.Capabilities.forChart(loaded)
-	if err != nil {
-		return nil, err
-	}
-	r := in.Release
-	top, err := util.ToRenderValuesWithSchemaValidation(loaded, in.Values, common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: r.Revision, IsUpgrade: r.IsUpgrade, IsInstall: !r.IsUpgrade}, capabilities, true)
-	if err != nil {
-		return nil, valuesError(loaded, err)
-	}
-	if err := validateValues(loaded, top["Values"].(common.Values)); err != nil {
-		return nil, err
-	}
-	out := &Output{Chart: loaded}
 	cluster := newLookups(lookup)
-	out.Files, err = engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": func(a, k, ns, n string) (map[string]any, error) {
-		out.UsedLookup = true
-		object, err := cluster.get(ctx, lookupKey{a, k, ns, n})
-		return copyObject(object), err
-	}}}.RenderWithContext(ctx, loaded, top)
+	t, job, err := prepare(ctx, in, cluster)
 	if err != nil {
 		return nil, err
 	}
-	out.Notes = out.Files[path.Join(loaded.Name(), "templates", "NOTES.txt")]
-	for name := range out.Files {
-		if strings.HasSuffix(name, "NOTES.txt") {
-			delete(out.Files, name)
-		}
+	result, err := generated.Resolve(job)
+	if err := cluster.explain(ctx, err); err != nil {
+		return nil, err
+	}
+	out := &Output{
+		Files:        withoutNotes(result.Files),
+		Notes:        result.Files[path.Join(t.chart.Name(), "templates", "NOTES.txt")],
+		Chart:        t.chart,
+		Alternate:    withoutNotes(result.Alternate),
+		Secrets:      sortedSet(slices.Concat(result.Secrets, cluster.secrets)),
+		Findings:     result.Findings,
+		Rotated:      result.Rotated,
+		UsedLookup:   t.usedLookup,
+		MadeUpValues: result.MadeUp,
+	}
+	if !in.Regenerate {
+		out.Held = result.Held
 	}
 	return out, nil
 }
 
-// Same reports whether a and b give the same objects and hooks.
-func Same(ctx context.Context, a, b Input, lookup Lookup) (bool, error) {
-	first, err := Render(ctx, a, lookup)
+// prepare loads and checks the chart, and describes the render to package generated.
+func prepare(ctx context.Context, in Input, cluster *lookups) (*templates, generated.Job, error) {
+	t, err := loadTemplates(in, cluster)
 	if err != nil {
-		return false, err
+		return nil, generated.Job{}, err
 	}
-	second, err := Render(ctx, b, lookup)
-	if err != nil {
-		return false, err
+	if err := t.validate(); err != nil {
+		return nil, generated.Job{}, err
 	}
-	return reflect.DeepEqual(first.Files, second.Files), nil
+	job := generated.Job{
+		Chart:         func(pass *generated.Pass) (map[string]string, error) { return t.run(ctx, pass) },
+		HasGenerators: t.instrumented != nil,
+		Namespace:     in.Release.Namespace,
+		Now:           in.Now,
+	}
+	if job.Now.IsZero() {
+		job.Now = time.Now()
+	}
+	if in.Regenerate {
+		return t, job, nil
+	}
+	offline := in
+	offline.Release.Revision, offline.Release.IsUpgrade = 1, false
+	job.Held, job.Rotate, job.Offline = in.Held, in.Rotate, lazyChart(ctx, offline, newLookups(nil))
+	job.Previous = previousRevision(ctx, in, cluster)
+	job.Live = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		return cluster.get(ctx, lookupKey{apiVersion, kind, namespace, name})
+	}
+	return t, job, nil
+}
+
+func previousRevision(ctx context.Context, in Input, cluster *lookups) *generated.Revision {
+	previous := in.Previous
+	if previous == nil {
+		return nil
+	}
+	earlier := in
+	earlier.Values, earlier.Release = previous.Values, previous.Release
+	if previous.Capabilities != nil {
+		earlier.Capabilities = *previous.Capabilities
+	}
+	return &generated.Revision{
+		Manifest:   previous.Manifest,
+		Chart:      lazyChart(ctx, earlier, cluster),
+		SameChart:  previous.SameChart,
+		SameValues: len(previous.Values)+len(in.Values) == 0 || reflect.DeepEqual(previous.Values, in.Values),
+		Foreign:    previous.Foreign,
+	}
+}
+
+// lazyChart loads the chart only if it is run, which most renders never need.
+func lazyChart(ctx context.Context, in Input, cluster *lookups) generated.Chart {
+	load := sync.OnceValues(func() (*templates, error) { return loadTemplates(in, cluster) })
+	return func(pass *generated.Pass) (map[string]string, error) {
+		t, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return t.run(ctx, pass)
+	}
+}
+
+func withoutNotes(files map[string]string) map[string]string {
+	maps.DeleteFunc(files, func(name, _ string) bool { return generated.IsNotes(name) })
+	return files
 }

@@ -1,0 +1,138 @@
+package generated
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Finding codes.
+const (
+	// CodeValueChanged: the chart asks for something else than before, so a held value is replaced.
+	CodeValueChanged = "GeneratedValueChanged"
+	// CodeValueMoved: a call now lands in another field, which gets a new value.
+	CodeValueMoved = "GeneratedValueMoved"
+	// CodeValueNotRecovered: a value could not be read back from what stands in the cluster.
+	CodeValueNotRecovered = "GeneratedValueNotRecovered"
+	// CodeValueKeptByChart: rotation cannot replace a value that the chart keeps through lookup.
+	CodeValueKeptByChart = "GeneratedValueKeptByChart"
+	// CodeCertificateNotRenewable: a certificate that skeg cannot renew is past two thirds of its life.
+	CodeCertificateNotRenewable = "CertificateNotRenewable"
+	// CodeCertificateOutdated: a certificate lacks a name that the chart asks for, and cannot be signed again.
+	CodeCertificateOutdated = "CertificateOutdated"
+)
+
+const (
+	remedySetValue  = "To keep the present value, give it to the chart through its values."
+	remedyChartKept = "Delete the object, then run `skeg rotate` at once; or give the chart a new value through its values."
+)
+
+// watchedCertificate is a certificate that only the chart can replace.
+type watchedCertificate struct {
+	Destination
+	lifetime
+}
+
+// Findings warns of the certificates that skeg cannot renew and that are past two thirds of their life.
+func (t Table) Findings(now time.Time) []plan.Finding {
+	var findings []plan.Finding
+	for _, r := range t.records {
+		life, ok := r.life()
+		destinations := r.destinations()
+		if ok && r.NoRenewal && r.State == "" && len(destinations) > 0 && !now.Before(life.twoThirds()) {
+			findings = append(findings, warning(CodeCertificateNotRenewable, destinations[0], remedyRotate(destinations[0]),
+				"the %s in %s %s and cannot be renewed, because the key of its CA was never stored", r.Sort, destinations[0].Key, life.expiry(now)))
+		}
+	}
+	for _, w := range t.watched {
+		if !now.Before(w.twoThirds()) {
+			findings = append(findings, warning(CodeCertificateNotRenewable, w.Destination, remedyChartKept,
+				"the certificate in %s %s and cannot be renewed, because the chart keeps it through lookup", w.Key, w.expiry(now)))
+		}
+	}
+	return findings
+}
+
+func remedyRotate(d Destination) string {
+	return fmt.Sprintf("Run `skeg rotate` with `--object %s/%s` at a quiet time. That replaces the CA, and skeg can renew the new one.", d.Kind, d.Name)
+}
+
+func warning(code string, d Destination, remedy, format string, args ...any) plan.Finding {
+	return plan.Finding{Code: code, Severity: plan.SeverityWarning, Object: d.Object(), Message: fmt.Sprintf(format, args...), Remedy: remedy}
+}
+
+// findings tells of every field whose value is not the one that stood there.
+func (s *settlement) findings(shown *rendering) []plan.Finding {
+	var findings []plan.Finding
+	for _, slot := range s.slots {
+		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == SortTime {
+			continue
+		}
+		if finding, ok := s.findingFor(slot, shown); ok {
+			findings = appendNew(findings, finding)
+		}
+	}
+	return findings
+}
+
+func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, bool) {
+	d, progress := slot.landings[0].Destination, slot.record.progress
+	switch {
+	case slot.rotated:
+	case progress.changed != "":
+		return warning(CodeValueChanged, d, remedySetValue, "the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), true
+	case len(slot.lacks) > 0:
+		return warning(CodeCertificateOutdated, d, remedyRotate(d),
+			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), true
+	case progress.missed:
+		if d, ok := s.firstAltered(slot, shown); ok {
+			return warning(CodeValueNotRecovered, d, remedySetValue,
+				"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), true
+		}
+	case slot.movedFrom != nil:
+		return warning(CodeValueMoved, d, remedySetValue,
+			"%s gets a new %s; the one that was in %s is not handed to another field", d.Key, slot.sort, slot.movedFrom), true
+	case slot.unread:
+		finding := warning(CodeValueNotRecovered, d, "Allow skeg to read the object.",
+			"could not read the object to see whether %s already has a value", d.Key)
+		finding.Severity = plan.SeverityUnchecked
+		return finding, true
+	}
+	if d, ok := s.firstDiverted(slot); ok {
+		return warning(CodeValueChanged, d, remedySetValue,
+			"%s does not get its held value, because the chart's course depends on other random values", d.Key), true
+	}
+	return plan.Finding{}, false
+}
+
+// firstAltered returns a destination of the slot whose generated part differs from what stands.
+func (s *settlement) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
+	for _, l := range slot.landings {
+		before, after := s.standing.leaf(l.Destination, l.apiVersion), shown.leaf(l.Destination)
+		if before != nil && after != nil && before.text != after.text &&
+			slices.ContainsFunc(l.generatedTokens(after.text), func(token string) bool { return !strings.Contains(before.text, token) }) {
+			return l.Destination, true
+		}
+	}
+	return Destination{}, false
+}
+
+// firstDiverted checks the survey's word: that the value lands where it was seen to land.
+func (s *settlement) firstDiverted(slot *slot) (Destination, bool) {
+	if slot.record.progress.drawn {
+		return Destination{}, false
+	}
+	for _, l := range slot.landings {
+		if l.sighting == nil || l.sighting.isKey || l.sighting.recased {
+			continue
+		}
+		field, want := s.output.leaf(l.Destination), needle(slot.record.Value)
+		if field != nil && isWord(want) && !strings.Contains(field.view(l.sighting.level), want) {
+			return l.Destination, true
+		}
+	}
+	return Destination{}, false
+}

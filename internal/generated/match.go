@@ -1,0 +1,159 @@
+package generated
+
+import (
+	"slices"
+)
+
+// match gives each slot the record that was held for its destination.
+func (s *settlement) match() {
+	s.matchBy(func(held, now place) bool { return held.Anchor == now.Anchor && held.Nth == now.Nth }, false)
+	// The text around a value changed, but it has the same rank among as many values.
+	s.matchBy(func(held, now place) bool { return !held.Former && held.Position == now.Position }, true)
+	for _, slot := range s.slots {
+		if slot.record == nil && slot.matters() && !s.drawsAnew(slot) {
+			s.matchBySite(slot)
+		}
+	}
+}
+
+// drawsAnew reports whether the slot's value is never held.
+func (s *settlement) drawsAnew(slot *slot) bool { return slot.volatile() && !s.source.trial }
+
+// matchBy pairs slots and records that share a field. Unless exclusive, a record may serve several
+// slots: when a chart splits one call in two, both destinations keep their value.
+func (s *settlement) matchBy(same func(held, now place) bool, exclusive bool) {
+	for _, slot := range s.slots {
+		if slot.record != nil || s.drawsAnew(slot) {
+			continue
+		}
+		var found []int
+		for _, l := range slot.landings {
+			for _, c := range s.heldAt[l.Destination] {
+				usable := s.held.records[c.record].Sort == slot.sort && !(exclusive && s.claimed[c.record])
+				if usable && same(c.place, l.place) && (len(found) == 0 || !l.Indirect && !c.place.Indirect && !c.place.Former) {
+					found = appendNew(found, c.record)
+				}
+			}
+		}
+		if len(found) == 0 {
+			continue
+		}
+		// A value in use wins over one that was put aside.
+		found = slices.Concat(s.inUse(found), found)
+		s.claim(slot, found[0])
+		if slices.ContainsFunc(s.inUse(found), func(i int) bool { return s.held.records[i].Value != slot.record.Value }) {
+			slot.record.progress.changed = "the chart now puts one value in fields that had different ones; the other fields take this one's"
+		}
+	}
+}
+
+func (s *settlement) inUse(records []int) []int {
+	return slices.DeleteFunc(slices.Clone(records), func(i int) bool { return s.held.records[i].State != "" })
+}
+
+// matchBySite is the fallback for a value that shows in no field, now or when it was drawn.
+func (s *settlement) matchBySite(slot *slot) {
+	c := slot.calls[0]
+	for i, r := range s.held.records {
+		if r.Site != c.site() || s.claimed[i] || r.Request != c.request.String() {
+			continue
+		}
+		from := r.destinations()
+		switch {
+		case len(from) == 0, len(slot.landings) == 0 && (c.small() || slot.unplanned):
+			s.claim(slot, i)
+			return
+		case len(slot.landings) > 0 && r.State == "" && !slot.landings[0].object.isHook():
+			slot.movedFrom = &from[0]
+		}
+	}
+}
+
+func (s *settlement) claim(slot *slot, index int) {
+	held := s.held.records[index]
+	held.progress.doubted = held.progress.doubted || held.State != ""
+	s.claimed[index] = true
+	slot.adopt(held)
+}
+
+// heldPlace is a place of the record with that index.
+type heldPlace struct {
+	record int
+	place  place
+}
+
+func indexPlaces(records []record) map[Destination][]heldPlace {
+	index := map[Destination][]heldPlace{}
+	for _, former := range []bool{false, true} {
+		for i, r := range records {
+			for _, p := range r.Places {
+				if p.Former == former {
+					index[p.Destination] = append(index[p.Destination], heldPlace{i, p})
+				}
+			}
+		}
+	}
+	return index
+}
+
+// Bounds on what is kept for destinations that are not rendered, so that the table fits in a Secret.
+const (
+	formerPlacesKept = 16
+	unusedBytesKept  = 256 << 10
+)
+
+// table returns what to hold after this render: the values in use, then those that may be needed again.
+func (s *settlement) table() Table {
+	readBack := s.readBack()
+	table := Table{orders: s.final.usedOrders(), watched: watchCertificates(readBack)}
+	for _, slot := range s.slots {
+		if slot.record != nil && slot.matters() && !s.drawsAnew(slot) {
+			r := *slot.record
+			if len(slot.landings) > 0 {
+				r.Places = append(slot.places(), s.formerPlaces(slot)...)
+			}
+			table.records = append(table.records, r)
+		}
+	}
+	room := unusedBytesKept
+	for i, r := range s.held.records {
+		r.Places = s.vacant(r.Sort, r.Places)
+		if s.claimed[i] || r.progress.drawn || len(r.Places) == 0 || r.Sort == SortTime {
+			continue
+		}
+		r.State = StateUnused
+		if slices.ContainsFunc(r.Places, func(p place) bool { return readBack[p.Destination] != nil }) {
+			r.State = StateKeptByChart
+		} else if s.rotate.picks(r) {
+			s.dropped = append(s.dropped, r)
+			continue
+		}
+		const overhead = 512
+		if room -= overhead + len(r.Value) + len(r.Key) + 8*len(r.Pieces); room >= 0 {
+			table.records = append(table.records, r)
+		}
+	}
+	return table
+}
+
+// formerPlaces returns where the slot's value used to land, in case the chart goes back to that.
+func (s *settlement) formerPlaces(slot *slot) []place {
+	former := slices.DeleteFunc(s.vacant(slot.sort, slot.earlier), func(p place) bool {
+		return slices.ContainsFunc(slot.landings, func(l landing) bool { return l.Destination == p.Destination })
+	})
+	for i := range former {
+		former[i].Former = true
+	}
+	return former[:min(len(former), formerPlacesKept)]
+}
+
+// vacant leaves out the places that a value of this render takes.
+func (s *settlement) vacant(sort Sort, places []place) []place {
+	return slices.DeleteFunc(slices.Clone(places), func(p place) bool {
+		return slices.ContainsFunc(s.slots, func(slot *slot) bool {
+			return slot.sort == sort && slices.ContainsFunc(slot.landings, func(l landing) bool {
+				return l.Destination == p.Destination && l.Anchor == p.Anchor && l.Nth == p.Nth
+			})
+		})
+	})
+}

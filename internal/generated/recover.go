@@ -1,0 +1,207 @@
+package generated
+
+import (
+	"cmp"
+	"crypto/x509"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// recoverValues reads from the cluster the values that the table lacks or is not trusted on.
+func (s *settlement) recoverValues() {
+	for _, slot := range s.slots {
+		if slot.record != nil && !slot.record.progress.doubted || slot.volatile() {
+			continue
+		}
+		found, stands := s.readValue(slot)
+		switch {
+		case found == nil:
+			// Only the render of the standing values may pin: another input may have changed the field since.
+			slot.missed = stands && (slot.record == nil || !slot.record.progress.missed)
+			slot.unread = slot.record == nil && slices.ContainsFunc(slot.landings, func(l landing) bool {
+				return l.object.holdsPayload() && s.standing.unread[l.Object()]
+			})
+		case slot.record != nil && slot.record.Value == found.Value:
+			slot.record.progress.doubted = false
+		default:
+			found.Created = cmp.Or(found.Created, s.created())
+			slot.adopt(*found)
+			slot.recovered, slot.movedFrom = true, nil
+		}
+	}
+}
+
+// readValue returns the value that stands where the slot lands, and whether anything does.
+func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
+	for _, l := range slot.landings {
+		field := s.standing.leaf(l.Destination, l.apiVersion)
+		if field == nil || l.Indirect {
+			continue
+		}
+		if l.sighting == nil {
+			stands = true
+			continue
+		}
+		text := field.view(l.sighting.level)
+		switch req := slot.calls[0].request.(type) {
+		case certRequest:
+			found = s.readCertificate(slot, req, l, text)
+		case keyRequest:
+			found = readKey(l, text)
+		case inline:
+			found = s.readInline(slot, req, l, text)
+		}
+		if found != nil {
+			found.Request = slot.calls[0].request.String()
+			return found, true
+		}
+		// A line that is new in a configuration file replaces nothing.
+		lead := strings.TrimSpace(label(l.before.view(l.level()), l.offset))
+		stands = stands || strings.Contains(text, lead) && !gainedLine(l, text, lead)
+	}
+	return nil, stands
+}
+
+// gainedLine reports whether the field has gained a line with this beginning.
+func gainedLine(l landing, text, lead string) bool {
+	return lead != "" && strings.Count(l.before.view(l.level()), lead) > strings.Count(text, lead)
+}
+
+// readInline picks the value out by its whole line, or else by what leads up to it.
+func (s *settlement) readInline(slot *slot, req inline, l landing, text string) *record {
+	probe := l.before.view(l.level())
+	start, end := lineAround(probe, l.offset)
+	valueEnd := l.offset + len(l.sighting.text)
+	if valueEnd > end {
+		return nil
+	}
+	capture := "(" + req.pattern() + ")"
+	patterns := []string{`(?m)^[ \t]*` + s.linePattern(l, start+indentation(probe[start:l.offset]), l.offset) + capture + s.linePattern(l, valueEnd, end) + `$`}
+	if lead := strings.TrimLeft(label(probe, l.offset), " \t"); wordPattern.MatchString(lead) {
+		next := `$`
+		if valueEnd < end {
+			next = regexp.QuoteMeta(string([]rune(probe[valueEnd:end])[:1]))
+		}
+		patterns = append(patterns, `(?m)(?:^|[{,])[ \t]*`+s.linePattern(l, l.offset-len(lead), l.offset)+capture+next)
+	}
+	for _, pattern := range patterns {
+		matcher, err := regexp.Compile(pattern)
+		if err != nil {
+			continue // The field is not text.
+		}
+		if found, ok := counterpart(matcher, probe, l.offset, text); ok {
+			r := &record{Value: found}
+			// What is made from other generated values can be checked only once those are known.
+			if len(req.inputs()) == 0 && req.mismatch(r) != "" {
+				continue
+			}
+			return r
+		}
+	}
+	return nil
+}
+
+// linePattern matches a stretch of the landing's line, with any value in place of the generated ones.
+func (s *settlement) linePattern(l landing, from, to int) string {
+	pattern := regexp.QuoteMeta(l.before.view(l.level())[from:to])
+	for _, u := range s.survey.units {
+		req, isInline := u.calls[0].request.(inline)
+		for _, other := range u.landings {
+			if isInline && other.before == l.before && other.sighting != nil {
+				pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other.sighting.text), "(?:"+req.pattern()+")")
+			}
+		}
+	}
+	return pattern
+}
+
+// counterpart returns the match in text that corresponds to the match at offset in probe.
+// It gives up when the two have different numbers of candidates.
+func counterpart(matcher *regexp.Regexp, probe string, offset int, text string) (string, bool) {
+	ours, theirs := matcher.FindAllStringSubmatchIndex(probe, -1), matcher.FindAllStringSubmatchIndex(text, -1)
+	wanted := heading(probe, offset)
+	under := func(text string, matches [][]int) [][]int {
+		return slices.DeleteFunc(slices.Clone(matches), func(m []int) bool { return heading(text, m[2]) != wanted })
+	}
+	pick := func(ours, theirs [][]int) (string, bool) {
+		i := slices.IndexFunc(ours, func(m []int) bool { return m[2] == offset })
+		if i < 0 || len(ours) != len(theirs) {
+			return "", false
+		}
+		return text[theirs[i][2]:theirs[i][3]], true
+	}
+	if found, ok := pick(under(probe, ours), under(text, theirs)); ok {
+		return found, true
+	}
+	// The headings were reworded. A match whose heading is still in use belongs to another value.
+	found, ok := pick(ours, theirs)
+	for _, m := range theirs {
+		if ok && text[m[2]:m[3]] == found && slices.ContainsFunc(ours, func(own []int) bool { return heading(probe, own[2]) == heading(text, m[2]) }) {
+			return "", false
+		}
+	}
+	return found, ok
+}
+
+// pemCounterparts returns the PEM blocks in text, with first the one that has the landing's rank.
+func pemCounterparts(l landing, text, label string) (blocks []string, sameCount bool) {
+	ours, theirs := findPEM(l.before.view(l.level()), label), findPEM(text, label)
+	i := slices.IndexFunc(ours, func(block string) bool { return needle(block) == l.sighting.text })
+	if i < 0 || len(ours) != len(theirs) {
+		return theirs, false
+	}
+	return append([]string{theirs[i]}, theirs...), true
+}
+
+func readKey(l landing, text string) *record {
+	if blocks, ranked := pemCounterparts(l, text, "PRIVATE KEY"); ranked {
+		return &record{Value: blocks[0]}
+	}
+	return nil
+}
+
+func (s *settlement) readCertificate(slot *slot, req certRequest, l landing, text string) *record {
+	if l.sighting.isKey {
+		return nil
+	}
+	blocks, ranked := pemCounterparts(l, text, labelCertificate)
+	alone := len(findPEM(l.before.view(l.level()), labelCertificate)) == 1
+	for _, sameName := range []bool{true, false} {
+		for i, block := range blocks {
+			cert, err := parseCertificate(block)
+			if err != nil || cert.IsCA != req.isCA || sameName && cert.Subject.CommonName != req.commonName || !sameName && (i > 0 || !ranked && !alone) {
+				continue
+			}
+			if alone && !ranked && i == 0 {
+				block = strings.Join(blocks, "") // It is followed by the one that it replaced.
+			}
+			found := &record{Value: block, Created: cert.NotBefore.UTC(), Days: int(cert.NotAfter.Sub(cert.NotBefore).Round(day) / day)}
+			if found.Key = s.readCertificateKey(slot, cert); found.Key == "" && req.key == "" {
+				found.Key, found.KeyLost = slot.calls[0].value.key, true
+			}
+			return found
+		}
+	}
+	return nil
+}
+
+// readCertificateKey looks where the key lands, and in the table, which has it after a rollback past a renewal.
+func (s *settlement) readCertificateKey(slot *slot, cert *x509.Certificate) string {
+	var keys []string
+	for _, l := range slot.landings {
+		if field := s.standing.leaf(l.Destination, l.apiVersion); field != nil && l.sighting != nil && l.sighting.isKey {
+			keys = append(keys, findPEM(field.view(l.sighting.level), "PRIVATE KEY")...)
+		}
+	}
+	for _, r := range s.held.records {
+		keys = append(keys, r.Key)
+	}
+	if i := slices.IndexFunc(keys, func(key string) bool { return keyBelongs(key, cert) }); i >= 0 {
+		return keys[i]
+	}
+	return ""
+}
+
+func (s *settlement) created() time.Time { return s.source.now.Truncate(time.Second) }

@@ -1,0 +1,311 @@
+package generated
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Chart runs a chart's templates once, with the pass's functions, and returns the text of each file.
+type Chart func(*Pass) (map[string]string, error)
+
+// Job is a render whose generated values are to be held.
+type Job struct {
+	Chart Chart
+	// HasGenerators says that the chart's templates name a generator, whether or not they call it.
+	HasGenerators bool
+	// Namespace is that of objects that name none.
+	Namespace string
+	Held      Table
+	Now       time.Time
+
+	// Previous is nil when the release has no record.
+	Previous *Revision
+	// Live reads an object from the cluster, for a release with no record. It may be nil.
+	Live func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
+	Rotate *Selection
+	// Offline is Chart as a first install without a cluster. Rotation tells by it what the chart keeps for itself.
+	Offline Chart
+}
+
+// Revision is the revision that stands in the cluster.
+type Revision struct {
+	Manifest string
+	// Chart is today's chart with that revision's values.
+	Chart                 Chart
+	SameChart, SameValues bool
+	// Foreign says that the revision was not rendered from Job.Held.
+	Foreign bool
+}
+
+// Result is a render with its generated values held.
+type Result struct {
+	Files map[string]string
+	// Alternate is Files with every drawn value different, or nil when no field depends on one.
+	Alternate map[string]string
+	Held      Table
+	// Secrets lists every generated value, held or not.
+	Secrets  []string
+	Findings []plan.Finding
+	Rotated  []Entry
+	// MadeUp says that some field depends on a generated value.
+	MadeUp bool
+}
+
+// session is what the passes of one job share.
+type session struct {
+	source        *source
+	parser        *parser
+	standing      *standing
+	hasGenerators bool
+	foreign       bool
+	// drawn lists the values made so far, to keep them out of errors.
+	drawn []string
+}
+
+func newSession(job Job, src *source) *session {
+	parser := &parser{namespace: job.Namespace, parsed: map[string][]*object{}}
+	s := &session{
+		source: src, parser: parser, hasGenerators: job.HasGenerators, drawn: job.Held.Secrets(),
+		standing: &standing{parser: parser, read: job.Live, live: map[Destination]*object{}, unread: map[string]bool{}},
+	}
+	if job.Previous != nil {
+		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
+		s.foreign = job.Previous.Foreign
+	}
+	return s
+}
+
+func (s *session) run(chart Chart, orders map[string][]string, supply func(*call) (value, error)) (*Pass, error) {
+	pass := &Pass{supply: supply, orders: orders}
+	pass.Restart()
+	files, err := chart(pass)
+	if err != nil {
+		secrets := slices.Clone(s.drawn)
+		for _, c := range pass.calls {
+			secrets = append(secrets, record{Sort: c.request.sort(), Value: c.value.text, Key: c.value.key}.secrets()...)
+		}
+		return nil, Redact(err, tidySecrets(secrets))
+	}
+	pass.output = s.parser.rendering(files)
+	return pass, nil
+}
+
+func (s *session) probe(chart Chart, orders map[string][]string) (*survey, error) {
+	first, err := s.firstPass(chart, orders)
+	if err != nil {
+		return nil, err
+	}
+	return s.survey(chart, first)
+}
+
+// Resolve renders the job's chart so that every destination keeps the value that it has.
+func Resolve(job Job) (*Result, error) {
+	s := newSession(job, newSource(job.Now))
+	sv, err := s.probe(job.Chart, job.Held.orders)
+	if err != nil {
+		return nil, err
+	}
+	held, retraced := job.Held, needsRetracing(job, sv)
+	if s.foreign {
+		held = held.doubted()
+	}
+	if retraced {
+		held = s.retrace(job.Previous, held)
+	}
+	if len(held.orders)+len(job.Held.orders) > 0 && !reflect.DeepEqual(held.orders, job.Held.orders) {
+		if sv, err = s.probe(job.Chart, held.orders); err != nil {
+			return nil, err
+		}
+	}
+	st, err := s.settle(sv, terms{held: held, rotate: job.Rotate})
+	if err != nil {
+		return nil, err
+	}
+	shown, pins := st.pinAll(held.pins, job.Previous == nil, false)
+	if !retraced && job.Previous != nil && st.checksumMoves(shown) {
+		shown, pins = st.applyPins(slices.Concat(pins, s.retrace(job.Previous, held).pins))
+	}
+	return st.result(job, shown, pins)
+}
+
+// needsRetracing reports whether the standing revision may have generated values that the table lacks.
+func needsRetracing(job Job, sv *survey) bool {
+	switch {
+	case job.Previous == nil:
+		return false
+	case job.Previous.Foreign && len(sv.first.orderings) > 0:
+		return true
+	case !job.Previous.Foreign && !job.Held.IsZero():
+		return false
+	}
+	return job.Previous.Foreign && job.HasGenerators && !job.Previous.SameValues ||
+		slices.ContainsFunc(sv.units, func(u *unit) bool { return u.matters() && !u.volatile() })
+}
+
+// doubted returns the table for a revision that was not rendered from it.
+func (t Table) doubted() Table {
+	t.records = slices.Clone(t.records)
+	for i := range t.records {
+		t.records[i].progress.doubted = true
+	}
+	return t
+}
+
+// retrace renders the standing revision's values again, and returns the table that would have given
+// its manifest. Today's chart may refuse those values; recovery then falls to the render proper.
+func (s *session) retrace(previous *Revision, held Table) Table {
+	first, err := s.firstPass(previous.Chart, held.orders)
+	if err == nil && s.foreign {
+		if orders := s.recoverOrders(previous.Chart, first); len(orders) > 0 {
+			first, err = s.firstPass(previous.Chart, orders)
+		}
+	}
+	if err != nil {
+		return held
+	}
+	sv, err := s.survey(previous.Chart, first)
+	if err != nil {
+		return held
+	}
+	st, err := s.settle(sv, terms{held: held, frozen: true})
+	if err != nil {
+		return held
+	}
+	table := st.table()
+	_, pins := st.pinAll(held.pins, true, previous.SameChart)
+	table.pins = st.keptPins(table, pins)
+	return table
+}
+
+// pinAll applies the held pins and then new ones, and returns those that took effect.
+// Checksums are pinned only for a render of the values that stand in the cluster.
+func (s *settlement) pinAll(held []pin, checksums, sameChart bool) (*rendering, []pin) {
+	pins := slices.DeleteFunc(slices.Clone(held), s.overruled)
+	shown, _ := s.applyPins(pins)
+	shown, pins = s.applyPins(append(pins, s.valuePins(shown, sameChart)...))
+	if checksums && (s.standing.manifest != nil || s.recoveredAny()) {
+		return s.applyPins(append(pins, s.checksumPins(shown, sameChart)...))
+	}
+	return shown, pins
+}
+
+// overruled reports whether a revision that was not rendered from the table lacks what a pin shows.
+func (s *settlement) overruled(p pin) bool {
+	if !s.foreign {
+		return false
+	}
+	stands := s.standing.leaf(p.Field, "")
+	return stands != nil && !strings.Contains(stands.text, p.Text)
+}
+
+func (s *settlement) recoveredAny() bool {
+	for _, o := range s.standing.live {
+		if o != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// keptPins adds to the pins in effect those of values that are held but not rendered now.
+func (s *settlement) keptPins(table Table, applied []pin) []pin {
+	for _, p := range s.held.pins {
+		if p.Kind == pinValue && slices.ContainsFunc(table.records, func(r record) bool {
+			return r.State != "" && slices.Contains(r.destinations(), p.Field)
+		}) {
+			applied = appendNew(applied, p)
+		}
+	}
+	return applied
+}
+
+func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, error) {
+	result := &Result{Files: shown.files, Held: s.table()}
+	result.Held.pins = s.keptPins(result.Held, pins)
+	s.noteBrokenPins(result.Held.pins)
+	result.Findings = append(s.findings(shown), result.Held.Findings(job.Now)...)
+	secrets, replaced := result.Held.Secrets(), s.dropped
+	for _, slot := range s.slots {
+		result.MadeUp = result.MadeUp || len(slot.landings) > 0
+		if slot.record == nil {
+			continue
+		}
+		secrets = append(secrets, slot.record.secrets()...)
+		if slot.rotated || slot.renewed {
+			replaced = append(replaced, *slot.record)
+		}
+	}
+	result.Secrets, result.Rotated = tidySecrets(secrets), entries(replaced)
+	for i := range result.Held.records {
+		result.Held.records[i].progress = progress{}
+	}
+	if job.Rotate != nil {
+		kept := s.keptByChart(job)
+		if len(kept)+len(result.Rotated) == 0 {
+			return nil, &NoMatchError{Held: result.Held.Entries()}
+		}
+		result.Findings = append(result.Findings, kept...)
+	}
+	alternate, err := s.alternate()
+	if alternate != nil {
+		if alternate = s.mirrorPins(alternate, shown); !maps.Equal(alternate.files, shown.files) {
+			result.Alternate = alternate.files
+		}
+	}
+	return result, err
+}
+
+// noteBrokenPins marks the values whose standing text is lost with a pin that no longer fits.
+func (s *settlement) noteBrokenPins(kept []pin) {
+	for _, p := range s.held.pins {
+		for _, slot := range s.slots {
+			if p.Kind == pinValue && !slices.Contains(kept, p) && slot.record != nil && slices.Contains(slot.record.destinations(), p.Field) {
+				slot.record.progress.missed = true
+			}
+		}
+	}
+}
+
+// keptByChart tells of the selected keys that would be generated if the chart did not look them up.
+func (s *settlement) keptByChart(job Job) []plan.Finding {
+	readBack := s.readBack()
+	if len(readBack) == 0 {
+		return nil
+	}
+	offline, err := s.probe(job.Offline, nil)
+	var findings []plan.Finding
+	for _, d := range slices.SortedFunc(maps.Keys(readBack), compareDestinations) {
+		if job.Rotate.matches(d) && (err != nil || offline.lands(d)) {
+			findings = append(findings, warning(CodeValueKeptByChart, d, remedyChartKept,
+				"%s is not rotated, because the chart keeps it through lookup", d.Key))
+		}
+	}
+	return findings
+}
+
+// Pair renders two jobs with the same generated values, volatile ones included, so that their files
+// differ only where their inputs make them. The files are for comparing and must never be applied.
+func Pair(a, b Job) (first, second map[string]string, err error) {
+	src, held := newTrialSource(a.Now), a.Held
+	var files [2]map[string]string
+	for i, job := range []Job{a, b} {
+		job.Live = nil
+		s := newSession(job, src)
+		sv, err := s.probe(job.Chart, a.Held.orders)
+		if err != nil {
+			return nil, nil, err
+		}
+		st, err := s.settle(sv, terms{held: held, frozen: true})
+		if err != nil {
+			return nil, nil, err
+		}
+		files[i], held = st.output.files, st.table()
+	}
+	return files[0], files[1], nil
+}

@@ -1,0 +1,113 @@
+package render
+
+import (
+	"context"
+	"fmt"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/skeg-dev/skeg/internal/generated"
+)
+
+// templates is a chart with its values, ready to be run any number of times.
+type templates struct {
+	chart *chart.Chart
+	// instrumented is nil until the chart is known to have generators.
+	instrumented *chart.Chart
+	values       map[string]any
+	release      Release
+	capabilities *common.Capabilities
+	cluster      *lookups
+	// unused is a merge of the values that no template has had the chance to change.
+	unused     common.Values
+	usedLookup bool
+}
+
+func loadTemplates(in Input, cluster *lookups) (*templates, error) {
+	loaded, err := loadChart(in.Files, in.Values)
+	if err != nil {
+		return nil, err
+	}
+	t := &templates{chart: loaded, values: in.Values, release: in.Release, cluster: cluster}
+	if t.capabilities, err = in.Capabilities.forChart(loaded); err != nil {
+		return nil, err
+	}
+	if t.unused, err = t.mergeValues(); err != nil {
+		return nil, err
+	}
+	if namesGenerator(loaded) {
+		t.instrumented = instrumentChart(loaded, loaded.Name())
+	}
+	return t, nil
+}
+
+func (t *templates) mergeValues() (common.Values, error) {
+	options := common.ReleaseOptions{
+		Name: t.release.Name, Namespace: t.release.Namespace, Revision: t.release.Revision,
+		IsUpgrade: t.release.IsUpgrade, IsInstall: !t.release.IsUpgrade,
+	}
+	const skipSchema = true // Helm's check follows a $ref to any file or URL.
+	top, err := util.ToRenderValuesWithSchemaValidation(t.chart, t.values, options, t.capabilities, skipSchema)
+	if err != nil {
+		return nil, valuesError(t.chart, err)
+	}
+	return top, nil
+}
+
+func (t *templates) validate() error {
+	values, _ := t.unused["Values"].(common.Values)
+	return validateValues(t.chart, values)
+}
+
+// run is one pass. A generator that only tpl reaches, from values or files, shows no sooner than here.
+func (t *templates) run(ctx context.Context, pass *generated.Pass) (map[string]string, error) {
+	files, err := t.execute(ctx, pass)
+	if err != nil || t.instrumented != nil || !pass.CalledGenerator() {
+		return files, err
+	}
+	t.instrumented = instrumentChart(t.chart, t.chart.Name())
+	pass.Restart()
+	return t.execute(ctx, pass)
+}
+
+func (t *templates) execute(ctx context.Context, pass *generated.Pass) (files map[string]string, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	top := t.unused
+	if t.unused = nil; top == nil {
+		if top, err = t.mergeValues(); err != nil {
+			return nil, err
+		}
+	}
+	var lookupErr error
+	funcs := pass.Funcs()
+	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		t.usedLookup = true
+		var object map[string]any
+		if object, lookupErr = t.cluster.get(ctx, lookupKey{apiVersion, kind, namespace, name}); t.cluster.lookup != nil {
+			pass.NoteLookup(kind, namespace, name, object)
+		}
+		return copyObject(object), lookupErr
+	}
+	source := t.chart
+	if t.instrumented != nil {
+		source = t.instrumented
+	}
+	if files, err = (engine.Engine{CustomTemplateFuncs: funcs}).RenderWithContext(ctx, source, top); err != nil {
+		return nil, &templateError{message: fmt.Sprintf("render chart %s: %s", t.chart.Name(), truePositions(err.Error(), source)), cause: lookupErr}
+	}
+	return files, nil
+}
+
+// templateError keeps a failed lookup's error, which Helm's engine turns into text.
+type templateError struct {
+	message string
+	cause   error
+}
+
+func (e *templateError) Error() string { return e.message }
+func (e *templateError) Unwrap() error { return e.cause }

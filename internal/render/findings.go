@@ -1,0 +1,13 @@
+package render
+
+import "github.com/skeg-dev/skeg/internal/generated"
+
+// The codes of Output.Findings. Package generated describes them.
+const (
+	CodeValueChanged            = generated.CodeValueChanged
+	CodeValueMoved              = generated.CodeValueMoved
+	CodeValueNotRecovered       = generated.CodeValueNotRecovered
+	CodeValueKeptByChart        = generated.CodeValueKeptByChart
+	CodeCertificateNotRenewable = generated.CodeCertificateNotRenewable
+	CodeCertificateOutdated     = generated.CodeCertificateOutdated
+)
