@@ -59,7 +59,7 @@ linters:
           list-mode: strict
           files: ["${base-path}/plan/**", "!$test"]
           allow: [$gostd]
-        layer-1-basics:
+        layer-basics:
           list-mode: lax
           files:
             - "${base-path}/internal/redact/**"
@@ -67,24 +67,33 @@ linters:
             - "${base-path}/internal/crd/**"
             - "${base-path}/internal/finding/**"
             - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          deny: &upward [{pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}]
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
-        layer-2-charts:
+        layer-generated:
+          list-mode: lax
+          files: ["${base-path}/internal/generated/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/skeg-dev/skeg/api/v1
+            - github.com/skeg-dev/skeg/plan
+            - github.com/skeg-dev/skeg/internal/redact
+            - github.com/skeg-dev/skeg/internal/yamltext
+            - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/finding
+        layer-charts:
           list-mode: lax
           files:
             - "${base-path}/internal/source/**"
             - "${base-path}/internal/values/**"
             - "${base-path}/internal/input/**"
-            - "${base-path}/internal/generated/**"
             - "${base-path}/internal/render/**"
             - "${base-path}/internal/patch/**"
             - "${base-path}/internal/manifest/**"
             - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+            - "!**/*test/*.go"
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -92,13 +101,12 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
-        layer-3-cluster:
+            - github.com/skeg-dev/skeg/internal/generated
+            - github.com/skeg-dev/skeg/internal/source/ # its own parts
+        layer-cluster:
           list-mode: lax
-          files:
-            - "${base-path}/internal/cluster/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/internal/cluster/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -106,22 +114,17 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
-        layer-4-state:
+        layer-diff:
           list-mode: lax
-          files:
-            - "${base-path}/internal/diff/**"
-            - "${base-path}/internal/health/**"
-            - "${base-path}/internal/history/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/internal/diff/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -129,21 +132,21 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
             - github.com/skeg-dev/skeg/internal/cluster
-        layer-5-preflight:
+        layer-state:
           list-mode: lax
           files:
-            - "${base-path}/internal/preflight/**"
+            - "${base-path}/internal/health/**"
+            - "${base-path}/internal/history/**"
             - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -151,10 +154,30 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
+            - github.com/skeg-dev/skeg/internal/render
+            - github.com/skeg-dev/skeg/internal/patch
+            - github.com/skeg-dev/skeg/internal/manifest
+            - github.com/skeg-dev/skeg/internal/cluster
+            - github.com/skeg-dev/skeg/internal/diff
+        layer-preflight:
+          list-mode: lax
+          files: ["${base-path}/internal/preflight/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/skeg-dev/skeg/api/v1
+            - github.com/skeg-dev/skeg/plan
+            - github.com/skeg-dev/skeg/internal/redact
+            - github.com/skeg-dev/skeg/internal/yamltext
+            - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
+            - github.com/skeg-dev/skeg/internal/source
+            - github.com/skeg-dev/skeg/internal/values
+            - github.com/skeg-dev/skeg/internal/input
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -162,13 +185,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
-        layer-6-execute:
+        layer-execute:
           list-mode: lax
-          files:
-            - "${base-path}/internal/execute/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/internal/execute/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -176,10 +196,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -188,13 +208,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
             - github.com/skeg-dev/skeg/internal/preflight
-        layer-7-engine:
+        layer-engine:
           list-mode: lax
-          files:
-            - "${base-path}/internal/engine/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/internal/engine/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -202,10 +219,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -215,15 +232,14 @@ linters:
             - github.com/skeg-dev/skeg/internal/history
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
-        layer-8-clients:
+        layer-clients:
           list-mode: lax
           files:
             - "${base-path}/release/**"
             - "${base-path}/internal/operator/**"
             - "${base-path}/internal/report/**"
             - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -231,10 +247,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -245,13 +261,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
             - github.com/skeg-dev/skeg/internal/engine
-        layer-9-cli:
+        layer-cli:
           list-mode: lax
-          files:
-            - "${base-path}/internal/cli/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/internal/cli/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -259,10 +272,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -276,13 +289,10 @@ linters:
             - github.com/skeg-dev/skeg/release
             - github.com/skeg-dev/skeg/internal/operator
             - github.com/skeg-dev/skeg/internal/report
-        layer-10-main:
+        layer-main:
           list-mode: lax
-          files:
-            - "${base-path}/cmd/skeg/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}
+          files: ["${base-path}/cmd/skeg/**", "!$test"]
+          deny: *upward
           allow:
             - github.com/skeg-dev/skeg/api/v1
             - github.com/skeg-dev/skeg/plan
@@ -290,10 +300,10 @@ linters:
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
             - github.com/skeg-dev/skeg/internal/finding
+            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
             - github.com/skeg-dev/skeg/internal/values
             - github.com/skeg-dev/skeg/internal/input
-            - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/render
             - github.com/skeg-dev/skeg/internal/patch
             - github.com/skeg-dev/skeg/internal/manifest
@@ -310,7 +320,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/cli
         product:
           list-mode: lax
-          files: ["$all", "!$test", "!${base-path}/internal/sandbox/**", "!${base-path}/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/internal/sandbox/**", "!${base-path}/internal/testenv/**"]
           deny:
             - {pkg: github.com/skeg-dev/skeg/internal/sandbox, desc: only tests and the demo use the sandbox}
             - {pkg: github.com/skeg-dev/skeg/internal/testenv, desc: only tests use testenv}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -101,14 +102,14 @@ func (s *Sandbox) startAPIServer(ctx context.Context, programs programs, options
 	if err := s.connect(); err != nil {
 		return err
 	}
-	gates, err := featureFlags(ctx, programs[tools.APIServer])
+	compatibility, err := compatibilityFlags(ctx, programs)
 	if err != nil {
 		return err
 	}
 	if err := s.run(programs[tools.Etcd], etcdFlags(etcd, peer)...); err != nil {
 		return err
 	}
-	if err := s.run(programs[tools.APIServer], append(apiServerFlags(etcd, ports[2], options), gates...)...); err != nil {
+	if err := s.run(programs[tools.APIServer], append(apiServerFlags(etcd, ports[2], options), compatibility...)...); err != nil {
 		return err
 	}
 	return s.await(ctx, "the API server", s.ready)
@@ -145,20 +146,34 @@ func apiServerFlags(etcd, port string, options Options) []string {
 	}
 }
 
-// featureFlags turns MutatingAdmissionPolicy on where it is still in beta.
-func featureFlags(ctx context.Context, apiServer string) ([]string, error) {
-	output, err := exec.CommandContext(ctx, apiServer, "--version").Output()
+// compatibilityFlags returns what the API server needs when the programs are older than the pinned ones.
+func compatibilityFlags(ctx context.Context, programs programs) ([]string, error) {
+	kubernetes, kubernetesErr := versionOf(ctx, programs[tools.APIServer])
+	etcd, etcdErr := versionOf(ctx, programs[tools.Etcd])
+	if err := errors.Join(kubernetesErr, etcdErr); err != nil {
+		return nil, err
+	}
+	var flags []string
+	if minor := kubernetes.Minor(); minor == 34 || minor == 35 {
+		flags = append(flags, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
+	// With the watch cache over etcd 3.4, each change to a pod takes seconds to be played.
+	if etcd.LessThan(version.MajorMinor(3, 5)) {
+		flags = append(flags, "--watch-cache=false")
+	}
+	return flags, nil
+}
+
+func versionOf(ctx context.Context, program string) (*version.Version, error) {
+	output, err := exec.CommandContext(ctx, program, "--version").Output()
 	if err != nil {
-		return nil, fmt.Errorf("run %s --version: %w", apiServer, err)
+		return nil, fmt.Errorf("run %s --version: %w", program, err)
 	}
-	v, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes "))
+	v, err := version.ParseGeneric(regexp.MustCompile(`\d+\.\d+`).FindString(string(output)))
 	if err != nil {
-		return nil, fmt.Errorf("read the version of %s: %w", apiServer, err)
+		return nil, fmt.Errorf("read the version of %s: %w", program, err)
 	}
-	if v.Minor() != 34 && v.Minor() != 35 {
-		return nil, nil
-	}
-	return []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}, nil
+	return v, nil
 }
 
 func (s *Sandbox) startControllers(programs programs) error {

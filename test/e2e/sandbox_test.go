@@ -270,3 +270,12 @@ func processesIn(t *testing.T, dir string) []string {
 	}
 	return found
 }
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	h := inRepository(newHarness(t))
+	demo, err := goBuild(t.Context(), t.TempDir(), "internal/sandbox/cmd/demo")
+	require.NoError(t, err)
+	run := h.start("demo", demo, "-skeg", h.skegPath()).wait().ok()
+	assert.Regexp(t, `(?s)Plan the install.*Ready=True.*Plan the upgrade.*replicas.*Ready=True.*kept the first one.*HelmRelease is gone`, run.stdout)
+}

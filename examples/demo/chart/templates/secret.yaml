@@ -1,0 +1,7 @@
+# Helm would draw a new password at every upgrade. skeg holds the first one.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+data:
+  password: {{ randAlphaNum 24 | b64enc }}
