@@ -33,6 +33,7 @@ type answer struct {
 type basis struct {
 	listed, polled time.Time // of the oldest index or tag list, and of the git references; zero if none was used
 	stale          error
+	assembled      bool // from a git checkout, by this process, with these remote dependencies
 	dependencies   []fetchedDependency
 }
 

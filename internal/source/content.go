@@ -3,6 +3,7 @@ package source
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/gob"
@@ -122,10 +123,7 @@ func (j *job) packaged(ctx context.Context, identity []string, download func(con
 			return c, disk.Save(j.cache, record, c)
 		},
 	})
-	if err == nil {
-		err = got.Stale // its files are gone, or it would not have been downloaded again
-	}
-	return got.Value, err
+	return got.Value, cmp.Or(err, got.Stale) // a stale one has lost its files
 }
 
 // checkSigned refuses a chart with a good signature that is offered as another version. That

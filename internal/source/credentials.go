@@ -7,12 +7,16 @@ import (
 	"maps"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/helmpath"
 	"sigs.k8s.io/yaml"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/source/gitrepo"
+	"github.com/skeg-dev/skeg/internal/source/oci"
 	"github.com/skeg-dev/skeg/internal/source/remote"
 )
 
@@ -58,6 +62,20 @@ func readCredentials(request Request, options Options) (*credentials, error) {
 		c.personal, err = personalRepositories()
 	}
 	return c, err
+}
+
+func homeOf(chart v1.Chart) (*url.URL, error) {
+	switch {
+	case chart.Git != "":
+		return gitrepo.ParseURL(chart.Git)
+	case isLocal(chart):
+		return nil, nil
+	}
+	u, err := parseRepository(chart.Repository)
+	if err == nil && u.Scheme == "oci" {
+		u = registryURL(u, chart.PlainHTTP)
+	}
+	return u, err
 }
 
 func personalRepositories() ([]helmRepository, error) {
@@ -146,6 +164,37 @@ func (c *credentials) forURL(u *url.URL) (remote.Access, error) {
 		}
 	}
 	return access, nil
+}
+
+// forRegistry is the login to an OCI registry.
+func (c *credentials) forRegistry(server *url.URL, options Options) oci.Login {
+	login := oci.Login{Access: c.fromSecret(server), DockerConfig: c.secret[".dockerconfigjson"]}
+	if options.UserCredentials {
+		login.Files = append(login.Files, helmFile("HELM_REGISTRY_CONFIG", "registry/config.json"))
+	}
+	if dir := dockerDir(); options.DockerConfig && dir != "" {
+		login.Files = append(login.Files, filepath.Join(dir, "config.json"))
+	}
+	return login
+}
+
+func dockerDir() string {
+	if dir := os.Getenv("DOCKER_CONFIG"); dir != "" {
+		return dir
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(home, ".docker")
+	}
+	return ""
+}
+
+// forSSH is the login to a git server over SSH.
+func (c *credentials) forSSH(u *url.URL) gitrepo.SSH {
+	login := gitrepo.SSH{KnownHosts: c.secret["known_hosts"]}
+	if c.isHome(u) {
+		login.Identity, login.Passphrase = c.secret["identity"], []byte(c.line("password"))
+	}
+	return login
 }
 
 func findRepository(repositories []helmRepository, u *url.URL) (helmRepository, bool) {

@@ -16,7 +16,9 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/source/disk"
 	"github.com/skeg-dev/skeg/internal/source/fault"
+	"github.com/skeg-dev/skeg/internal/source/gitrepo"
 	"github.com/skeg-dev/skeg/internal/source/memo"
+	"github.com/skeg-dev/skeg/internal/source/oci"
 )
 
 // ErrInvalid marks errors that retrying cannot help until the spec changes.
@@ -81,12 +83,16 @@ type Fetcher struct {
 	refreshedAll atomic.Pointer[time.Time]
 	refreshed    *lru.Cache[string, time.Time] // by source URL
 
-	answers  *memo.Table[*answer]
-	contents *memo.Table[content]
-	clients  *memo.Table[*http.Client]
-	indexes  *memo.Table[*repositoryIndex]
-	versions *memo.Table[listedVersions]
-	//MORE
+	answers   *memo.Table[*answer]
+	contents  *memo.Table[content]
+	clients   *memo.Table[*http.Client]
+	indexes   *memo.Table[*repositoryIndex]
+	versions  *memo.Table[listedVersions]
+	sessions  *memo.Table[*oci.Session]
+	tags      *memo.Table[[]string]
+	manifests *memo.Table[string] // digests, by tag
+	refs      *memo.Table[gitrepo.Refs]
+	commits   *memo.Table[string] // full hashes of what the mirrors have
 }
 
 // New returns a Fetcher. It touches no disk until a chart needs it.
@@ -114,7 +120,11 @@ func New(options Options) (*Fetcher, error) {
 		clients:   memo.New[*http.Client](rememberedServers, options.now),
 		indexes:   memo.New[*repositoryIndex](rememberedServers, options.now),
 		versions:  memo.New[listedVersions](rememberedListings, options.now),
-		//MORE
+		sessions:  memo.New[*oci.Session](rememberedServers, options.now),
+		tags:      memo.New[[]string](rememberedListings, options.now),
+		manifests: memo.New[string](rememberedCharts, options.now),
+		refs:      memo.New[gitrepo.Refs](rememberedListings, options.now),
+		commits:   memo.New[string](rememberedListings, options.now),
 	}, nil
 }
 

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,20 +62,28 @@ func (j *job) fromIndex(ctx context.Context, u *url.URL, chart v1.Chart, want wa
 		if err != nil {
 			return content{}, err
 		}
-		// Without a digest, only a new index can tell of a new archive.
-		edition := entry.Digest
-		if edition == "" {
-			edition = x.Sum
-		}
-		identity := []string{r.key, chart.Name, entry.Version, entry.URLs[0], edition, trust(chart, j.request.VerifyKeys)}
-		return j.packaged(ctx, identity, func(ctx context.Context) (content, error) {
-			c, err := j.downloadListed(ctx, r, chart, entry)
-			if err != nil {
-				return content{}, fmt.Errorf("version %s: %w", entry.Version, err)
-			}
-			return c, nil
+		c, err := j.packaged(ctx, j.identity(r, x, chart, entry), func(ctx context.Context) (content, error) {
+			return j.downloadListed(ctx, r, chart, entry)
 		})
+		if err == nil && chart.Verify != nil {
+			err = checkSignedAs(c, chart.Name, entry.Version)
+		}
+		if err != nil {
+			return content{}, fmt.Errorf("version %s: %w", entry.Version, err)
+		}
+		return c, nil
 	})
+}
+
+// identity names a listed archive, and the right to it.
+func (j *job) identity(r repository, x *repositoryIndex, chart v1.Chart, entry index.Entry) []string {
+	// Without a digest, only a new index can tell of a new archive.
+	identity := []string{r.key, entry.URLs[0], cmp.Or(entry.Digest, x.Sum), trust(chart, j.request.VerifyKeys)}
+	if u, err := r.locate(entry.URLs[0]); err == nil && u.Scheme == "oci" {
+		login := j.credentials.forRegistry(registryURL(u, j.request.Chart.PlainHTTP), j.options)
+		identity = append(identity, entry.Version, fingerprint(login))
+	}
+	return identity
 }
 
 // choose prefers the pinned archive, so that a newer version in the range does not break a pin.
@@ -127,20 +136,24 @@ func (j *job) downloadListed(ctx context.Context, r repository, chart v1.Chart, 
 	}
 	defer archive.Discard()
 	digest := "sha256:" + archive.Sum
-	if entry.Digest != "" && listedDigest(entry) != digest {
-		return content{}, fault.New(fault.ErrMissing, "the archive's digest is %s, but the index says %s; "+
-			"ask the publisher to run `helm repo index` again", digest, listedDigest(entry))
+	if err := checkListed(entry, digest); err != nil {
+		return content{}, err
 	}
 	if chart.Verify != nil {
 		if err := r.verify(ctx, u, digest, j.request.VerifyKeys); err != nil {
 			return content{}, err
 		}
 	}
-	c, err := j.unpack(archive, digest)
-	if err != nil || chart.Verify == nil {
-		return c, err
+	return j.unpack(archive, digest)
+}
+
+// checkListed counts a mismatch as missing, because the index may be older than the archive.
+func checkListed(entry index.Entry, digest string) error {
+	if entry.Digest != "" && listedDigest(entry) != digest {
+		return fault.New(fault.ErrMissing, "the archive's digest is %s, but the index says %s; "+
+			"ask the publisher to run `helm repo index` again", digest, listedDigest(entry))
 	}
-	return c, checkSignedAs(c, chart.Name, entry.Version)
+	return nil
 }
 
 func checkSignedAs(c content, name, version string) error {

@@ -17,7 +17,7 @@ import (
 const (
 	firstBackoff = 2 * time.Second
 	maxBackoff   = time.Minute
-	// patience is how long a caller waits for a source that was down at the last attempt.
+	// patience is how long callers wait for a new attempt at a source that was down at the last one.
 	patience = 2 * time.Second
 	// doubtGap is the least time between two reloads that Doubt causes.
 	doubtGap = 10 * time.Second
@@ -184,7 +184,7 @@ func (t *Table[V]) wait(ctx context.Context, f *flight, briefly bool) (finished 
 	defer t.mu.Lock()
 	var enough <-chan time.Time
 	if briefly {
-		enough = time.After(patience)
+		enough = time.After(patience - t.now().Sub(f.began))
 	}
 	select {
 	case <-f.done:
