@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,14 +58,12 @@ func (l *loader) loadKustomization(dir string, restriction types.LoadRestriction
 	}
 }
 
+// quotedContent matches the parts of kustomize's errors that repeat a literal, a patch or an object, which may be secret.
+var quotedContent = regexp.MustCompile("(?s)(unknown anchor) '[^']*'|(with config): `.*`|" +
+	`(literal sources|env source files|node contents|in object|patch from|invalid map key|cannot (?:un)?marshal|cannot decode).*`)
+
 func kustomizeError(err error) error {
-	// These are followed by a generator's literals or a whole object, which may be secret.
-	message := err.Error()
-	for _, mark := range []string{"literal sources", "env source files", "node contents", "in object", "[patch:"} {
-		if before, _, found := strings.Cut(message, mark); found {
-			message = before + mark + " (not shown)"
-		}
-	}
+	message := quotedContent.ReplaceAllString(err.Error(), "$1$2$3 (not shown)")
 	if strings.Contains(message, "security; file") {
 		message += "; --load-restrictor LoadRestrictionsNone allows it"
 	}

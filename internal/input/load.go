@@ -21,6 +21,7 @@ import (
 // Codes of findings. The YAML ones are in package yamltext.
 const (
 	CodeEncryptedManifest = "EncryptedManifest"
+	CodeEmptyInput        = "EmptyInput"
 	CodeDeclaredTwice     = "DeclaredTwice"
 )
 
@@ -191,6 +192,8 @@ func (l *loader) loadBytes(data []byte, file, dir string, named bool) {
 	docs, err := yamltext.Parse(data)
 	if err != nil {
 		l.fail(file, err)
+	} else if named && len(docs) == 0 {
+		l.warn(CodeEmptyInput, "", file+" holds no document", "Check the command that wrote it.")
 	}
 	for _, doc := range docs {
 		l.add(object{doc: doc, file: file, dir: dir}, named)

@@ -86,7 +86,7 @@ func (l *loader) add(o object, mustBeObject bool) {
 		for i := range items {
 			l.add(o.item(i), true)
 		}
-	case meantAsRelease(apiVersion, kind):
+	case o.meantAsRelease():
 		l.addRelease(o)
 	case apiVersion == "v1" && (kind == "Secret" || kind == "ConfigMap"):
 		l.addData(o)

@@ -13,11 +13,13 @@ import (
 )
 
 // meantAsRelease also accepts near misses, so that a typing mistake in the type cannot hide a release.
-func meantAsRelease(apiVersion, kind string) bool {
-	group, _, versioned := strings.Cut(apiVersion, "/")
+func (o object) meantAsRelease() bool {
+	kind := o.text("kind")
+	group, _, versioned := strings.Cut(o.text("apiVersion"), "/")
 	if group == v1.GroupVersion.Group {
 		_, near := yamltext.Nearest(kind, []string{v1.Kind}, 4)
-		return near || kind == ""
+		_, hasChart := pathOf("spec", "chart").Lookup(o.fields())
+		return near || hasChart || kind == ""
 	}
 	_, near := yamltext.Nearest(group, []string{v1.GroupVersion.Group}, 3)
 	return strings.EqualFold(kind, v1.Kind) && (near || !versioned)

@@ -1,6 +1,7 @@
 package values
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -43,7 +44,7 @@ func loadFamily(files []*archive.BufferedFile) (*family, error) {
 func members(parent member, names func(parent, sub *chart.Chart) []string) []member {
 	all := []member{parent}
 	subcharts := slices.Clone(parent.Dependencies())
-	slices.SortStableFunc(subcharts, func(a, b *chart.Chart) int { return slices.Compare([]byte(a.Name()), []byte(b.Name())) })
+	slices.SortStableFunc(subcharts, func(a, b *chart.Chart) int { return cmp.Compare(a.Name(), b.Name()) })
 	for _, sub := range subcharts {
 		for _, name := range names(parent.Chart, sub) {
 			all = append(all, members(member{sub, parent.root.Key(name), parent.dir + "charts/" + sub.Name() + "/"}, names)...)
@@ -98,14 +99,26 @@ func (m member) rawValues() []byte {
 func (f *family) origins(path yamltext.Path) []yamltext.Path {
 	for _, m := range f.members {
 		if global := m.root.Key(globalKey); len(path) > len(global) && path.HasPrefix(global) {
-			var paths []yamltext.Path
-			for depth := range len(global) {
-				paths = append(paths, slices.Concat(path[:depth], path[len(m.root):]))
-			}
-			return paths
+			return f.globalOrigins(m.root, path[len(m.root):])
 		}
 	}
 	return []yamltext.Path{path}
+}
+
+// sharedDepth is the length of global.a.b.c. Helm copies global values only two levels deep,
+// so from there on what a subchart sets also reaches its parents and siblings.
+const sharedDepth = 4
+
+func (f *family) globalOrigins(root, global yamltext.Path) []yamltext.Path {
+	var parents, others []yamltext.Path
+	for _, m := range f.members {
+		if root.HasPrefix(m.root) {
+			parents = append(parents, slices.Concat(m.root, global))
+		} else if len(global) >= sharedDepth {
+			others = append(others, slices.Concat(m.root, global))
+		}
+	}
+	return append(parents, others...)
 }
 
 // coalesce returns the values that the templates see, and the charts that are enabled.

@@ -115,7 +115,10 @@ func unknownKeys(failure *jsonschema.ValidationError, globalsAt func([]string) [
 			locations = append(locations, append(slices.Clip(failure.InstanceLocation), key))
 		}
 	case *kind.PropertyNames:
-		locations = append(locations, append(slices.Clip(failure.InstanceLocation), k.Property))
+		if len(failure.InstanceLocation) > 0 {
+			return nil, false // The library does not keep this kind's location intact.
+		}
+		locations = append(locations, []string{k.Property})
 	case *kind.FalseSchema:
 		locations = append(locations, failure.InstanceLocation)
 	case *kind.AnyOf, *kind.OneOf:

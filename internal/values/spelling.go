@@ -23,14 +23,15 @@ func (f *family) misspellings(own stack) []plan.Finding {
 		}
 		f.checkKeys(values, nil, func(path, meant yamltext.Path) {
 			setting, _ := l.setting(path)
+			remedy := "Correct the key, or remove it."
+			if len(meant) > len(path) {
+				remedy = "A key with dots is one key: nest its parts instead."
+			}
 			findings = append(findings, plan.Finding{
 				Code: CodeMisspeltValue, Severity: plan.SeverityWarning,
 				Message: fmt.Sprintf("%s: the chart has no value %s; did you mean %s?", setting.Place(), path, meant),
-				Remedy:  "Correct the key. A key with dots is one key: nest its parts instead.",
+				Remedy:  remedy,
 			})
-			if !strings.Contains(path[len(path)-1].Key, ".") {
-				findings[len(findings)-1].Remedy = "Correct the key, or remove it."
-			}
 		})
 	}
 	return findings
@@ -67,13 +68,13 @@ func (f *family) checkKeys(values map[string]any, path yamltext.Path, report fun
 func (f *family) keysAt(path yamltext.Path) []string {
 	var keys []string
 	for _, m := range f.members {
-		inChart := path
+		var inChart yamltext.Path
 		switch {
 		case len(m.root) == len(path)+1 && m.root.HasPrefix(path):
 			keys = append(keys, m.root[len(path)].Key)
 			continue
 		case slices.Equal(path, m.root):
-			keys, inChart = append(keys, globalKey), nil
+			keys = append(keys, globalKey)
 		case path.HasPrefix(m.root):
 			inChart = path[len(m.root):]
 		default:

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	yaml11 "go.yaml.in/yaml/v2"
+	"go.yaml.in/yaml/v3"
 )
 
 // Error says why input cannot be read.
@@ -60,10 +61,12 @@ func syntaxError(text string, err error) *Error {
 		}
 	}
 	e := splitMessage(err)
-	if !unfinished.MatchString(e.Cause) {
-		if at := whereParsingStops(text); at != nil && at.Cause == e.Cause {
-			e.Line = at.Line
-		}
+	locate := whereParsingStops
+	if unfinished.MatchString(e.Cause) {
+		locate = whereConstructBegins
+	}
+	if at := locate(text); at.Cause == e.Cause {
+		e.Line = at.Line
 	}
 	switch {
 	case strings.HasPrefix(e.Cause, "control characters"):
@@ -71,8 +74,13 @@ func syntaxError(text string, err error) *Error {
 		e.Cause = "a control character is not allowed in YAML; remove it"
 	case strings.HasPrefix(e.Cause, "found incompatible YAML"):
 		e.Cause = "Helm and kubectl read YAML 1.1 only; remove the %YAML line"
-	case indentedByTab(text, e.Line):
+	case strings.HasPrefix(lineText(text, e.Line), "\t"):
 		e.Cause = "a tab indents this line; YAML needs spaces"
+	case strings.HasPrefix(lineText(text, e.Line), "```"):
+		e.Cause = "a Markdown code fence is not YAML; remove it"
+	case strings.Contains(text, ":\u00a0"):
+		e.Line = lineAt(text, strings.Index(text, ":\u00a0"))
+		e.Cause = "a no-break space follows a colon; YAML needs a plain space"
 	default:
 		e.Cause = "invalid YAML: " + e.Cause + "; check the indentation and the quotes"
 	}
@@ -101,6 +109,18 @@ func whereParsingStops(text string) *Error {
 	}
 }
 
+// whereConstructBegins shifts the text down, because the newer parser takes the first line for none.
+func whereConstructBegins(text string) *Error {
+	decoder := yaml.NewDecoder(strings.NewReader("\n" + text))
+	for {
+		if err := decoder.Decode(&yaml.Node{}); err != nil {
+			e := splitMessage(err)
+			e.Line--
+			return e
+		}
+	}
+}
+
 // undecoded takes a document without expanding it.
 type undecoded struct{}
 
@@ -113,7 +133,11 @@ func lineAt(text string, offset int) int {
 	return 1 + strings.Count(text[:offset], "\n")
 }
 
-func indentedByTab(text string, line int) bool {
+// lineText returns a line without the spaces that indent it.
+func lineText(text string, line int) string {
 	lines := strings.Split(text, "\n")
-	return line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t")
+	if line < 1 || line > len(lines) {
+		return ""
+	}
+	return strings.TrimLeft(lines[line-1], " ")
 }

@@ -1,10 +1,12 @@
 package yamltext
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +32,7 @@ func Parse(data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	text = withoutJSONEscapes(text)
 	// Only the newer parser gives lines, and only the older one gives Helm's meaning, so both run.
 	trees := yaml.NewDecoder(strings.NewReader(text))
 	meanings := yaml11.NewDecoder(strings.NewReader(text))
@@ -59,6 +62,22 @@ func Parse(data []byte) ([]Document, error) {
 			docs = append(docs, doc)
 		}
 	}
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\(\\|/|ud[89ab]..\\ud[c-f]..)`)
+
+// withoutJSONEscapes rewrites the two escapes that JSON has and YAML 1.1 lacks: \/ and surrogate pairs.
+func withoutJSONEscapes(text string) string {
+	if !strings.Contains(text, `\`) || !json.Valid([]byte(text)) {
+		return text
+	}
+	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		var plain string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &plain) != nil {
+			return escape
+		}
+		return plain
+	})
 }
 
 // Line returns the line of path, or of its nearest parent that the document has.
@@ -130,7 +149,7 @@ func asNumber(raw any) (float64, bool) {
 
 func keyText(key any) string {
 	if f, ok := key.(float64); ok {
-		return strconv.FormatFloat(f, 'g', -1, 32)
+		return strings.NewReplacer("+Inf", ".inf", "-Inf", "-.inf", "NaN", ".nan").Replace(strconv.FormatFloat(f, 'g', -1, 32))
 	}
 	return fmt.Sprint(key)
 }

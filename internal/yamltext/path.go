@@ -90,7 +90,7 @@ func ParsePath(s string) (Path, error) {
 			digits, after, closed := strings.Cut(rest[1:], "]")
 			index, err := strconv.ParseUint(digits, 10, 31)
 			if !closed || err != nil {
-				return nil, errors.New(`brackets take a list index, such as [0]; write a dot in a key as \.`)
+				return nil, errors.New(`brackets take a list index, such as [0]; put a backslash before one that is part of a key`)
 			}
 			p, rest = p.Index(int(index)), after
 		}
