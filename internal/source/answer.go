@@ -119,12 +119,9 @@ func (f *Fetcher) ask(ctx context.Context, request Request, previous *answer) (*
 	}
 	a := &answer{}
 	if request.Chart.Git != "" {
-		a.Content, a.Commit, err = j.fromGit(ctx, previous)
+		*a, err = j.fromGit(ctx, previous)
 	} else {
 		a.Content, err = j.fromRepository(ctx, request.Chart)
-	}
-	if err == nil {
-		err = checkPin(request.Chart, a.Content.Digest)
 	}
 	a.basis = j.basis
 	return a, err

@@ -2,16 +2,17 @@ package source
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/gob"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
 	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/source/disk"
@@ -69,24 +70,41 @@ func (f *Fetcher) store(files chartfs.Files, digest string) (content, error) {
 	return c, draft.Keep(c.entry())
 }
 
+// encodeFiles writes each name and content after its length. Unlike a general format, this
+// needs no second copy of the chart in memory.
 func encodeFiles(w io.Writer, files chartfs.Files) error {
-	buffered := bufio.NewWriter(w)
-	if err := gob.NewEncoder(buffered).Encode(files); err != nil {
-		return err
+	buffered := bufio.NewWriter(w) // Flush reports any error
+	for _, file := range files {
+		for _, field := range [][]byte{[]byte(file.Name), file.Data} {
+			_, _ = buffered.Write(binary.AppendUvarint(nil, uint64(len(field))))
+			_, _ = buffered.Write(field)
+		}
 	}
 	return buffered.Flush()
 }
 
+// decodeFiles trusts data, whose checksum has been checked.
+func decodeFiles(data []byte) (files chartfs.Files) {
+	next := func() []byte {
+		size, n := binary.Uvarint(data)
+		field := data[n:][:size:size]
+		data = data[n:][size:]
+		return field
+	}
+	for len(data) > 0 {
+		files = append(files, &archive.BufferedFile{Name: string(next()), Data: next()})
+	}
+	return files
+}
+
 func (f *Fetcher) readFiles(c content) (chartfs.Files, error) {
-	var files chartfs.Files
 	data, err := os.ReadFile(f.cache.Path(c.entry()))
-	if sum := sha256.Sum256(data); err != nil || hex.EncodeToString(sum[:]) != c.Sum ||
-		gob.NewDecoder(bytes.NewReader(data)).Decode(&files) != nil {
+	if sum := sha256.Sum256(data); err != nil || hex.EncodeToString(sum[:]) != c.Sum {
 		f.cache.Remove(c.entry())
 		return nil, fault.New(fault.ErrDamaged, "the cached copy of %s %s is gone or damaged", c.Name, c.Version)
 	}
 	f.cache.Touch(c.entry())
-	return files, nil
+	return decodeFiles(data), nil
 }
 
 func (f *Fetcher) stored(c content) bool {
@@ -94,10 +112,10 @@ func (f *Fetcher) stored(c content) bool {
 }
 
 // unpack stores a downloaded archive's chart.
-func (f *Fetcher) unpack(archive *disk.Draft, digest string) (content, error) {
+func (f *Fetcher) unpack(download *disk.Draft, digest string) (content, error) {
 	f.unpacks <- struct{}{}
 	defer func() { <-f.unpacks }()
-	files, err := chartfs.Unpack(archive.Reader(), &chartfs.Budget{})
+	files, err := chartfs.Unpack(download.Reader(), &chartfs.Budget{})
 	if err != nil {
 		return content{}, err
 	}

@@ -112,7 +112,7 @@ func (a *assembly) resolve(ctx context.Context, p parent, position int, d *chart
 	want, err := parseWanted(d.Version)
 	if d.Repository == "" {
 		// Helm takes what is in charts/, even at another version.
-		if sub, ok := p.find(d.Name, func(v string) bool { return err == nil && want.admits(v) }); ok {
+		if sub, ok := p.find(d.Name, func(v string) bool { return err == nil && want.fits(v) }); ok {
 			return sub, nil
 		}
 		if sub, ok := p.find(d.Name, func(string) bool { return true }); ok {
@@ -131,10 +131,9 @@ func (a *assembly) resolve(ctx context.Context, p parent, position int, d *chart
 
 // fromFolder prefers the folder to a copy in charts/, so that a change there reaches its users.
 func (a *assembly) fromFolder(ctx context.Context, p parent, folder, name string, want wanted) (subchart, error) {
-	admits := func(version string) bool { return want.text == "" || want.admits(version) }
 	dir, err := chartfs.Resolve(a.checkout, a.locate(p.dir, folder))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, chartfs.ErrOutside) {
-		if sub, ok := p.find(name, admits); ok {
+		if sub, ok := p.find(name, want.fits); ok {
 			return sub, nil
 		}
 	}
@@ -151,7 +150,7 @@ func (a *assembly) fromFolder(ctx context.Context, p parent, folder, name string
 	if err != nil {
 		return subchart{}, err
 	}
-	if sub := found[0]; sub.name != name || !admits(sub.version) {
+	if sub := found[0]; sub.name != name || !want.fits(sub.version) {
 		return subchart{}, fmt.Errorf("file://%s holds %s %s, not %s %s; correct the dependency's name or version",
 			folder, sub.name, sub.version, name, want.text)
 	}
@@ -170,7 +169,7 @@ func (a *assembly) locate(dir, folder string) string {
 
 func (a *assembly) fromRemote(ctx context.Context, p parent, position int, d *chart.Dependency, want wanted) (subchart, error) {
 	source := v1.Chart{Repository: d.Repository, Name: d.Name, Version: d.Version, PlainHTTP: a.request.Chart.PlainHTTP}
-	admits := func(version string) bool { return want.text == "" || want.admits(version) }
+	admits := want.fits
 	locked := p.locked(position, d, admits)
 	if locked != nil {
 		source.Repository, source.Version = locked.Repository, locked.Version
@@ -189,6 +188,9 @@ func (a *assembly) fromRemote(ctx context.Context, p parent, position int, d *ch
 		return subchart{}, err
 	}
 	c, err := a.fromRepository(ctx, source)
+	if remote.Refused(err) {
+		err = fmt.Errorf("%w, under repositories.yaml or .dockerconfigjson if it is not the chart's own host", err)
+	}
 	if err != nil {
 		return subchart{}, fmt.Errorf("fetch it from %s: %w", remote.Redact(source.Repository), notTheSpec(err))
 	}

@@ -106,7 +106,7 @@ func TestGitChartFollowsItsRemoteDependency(t *testing.T) {
 	git.Init("repo").Commit(st.Chart("app", "1.0.0", dependency("db", "1.x", repo.URL)))
 	server, f := git.HTTP(st.Options{Username: "me", Password: "for git only"}), newFixture(t, Options{})
 	request := fromGit(server.URL+"/repo", "", "").with(server.Credentials())
-	_ = f.fails(request, "dependency db", "access was refused")
+	_ = f.fails(request, "dependency db", "access was refused", "under repositories.yaml")
 	assert.Empty(t, repo.Requests("")[0].Header.Get("Authorization"))
 
 	request.Credentials["repositories.yaml"] = fmt.Appendf(nil, "repositories: [{url: '%s/', username: reader, password: %s}]", repo.URL, password)

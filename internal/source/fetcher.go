@@ -87,7 +87,6 @@ type Fetcher struct {
 	contents  *memo.Table[content]
 	clients   *memo.Table[*http.Client]
 	indexes   *memo.Table[*repositoryIndex]
-	versions  *memo.Table[listedVersions]
 	sessions  *memo.Table[*oci.Session]
 	tags      *memo.Table[[]string]
 	manifests *memo.Table[string] // digests, by tag
@@ -119,7 +118,6 @@ func New(options Options) (*Fetcher, error) {
 		contents:  memo.New[content](rememberedCharts, options.now),
 		clients:   memo.New[*http.Client](rememberedServers, options.now),
 		indexes:   memo.New[*repositoryIndex](rememberedServers, options.now),
-		versions:  memo.New[listedVersions](rememberedListings, options.now),
 		sessions:  memo.New[*oci.Session](rememberedServers, options.now),
 		tags:      memo.New[[]string](rememberedListings, options.now),
 		manifests: memo.New[string](rememberedCharts, options.now),

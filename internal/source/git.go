@@ -23,28 +23,49 @@ const commitLength = 40
 
 var commitPattern = regexp.MustCompile(`^[0-9a-fA-F]{7,40}$`)
 
-func (j *job) fromGit(ctx context.Context, previous *answer) (content, string, error) {
+func (j *job) fromGit(ctx context.Context, previous *answer) (answer, error) {
 	mirror, err := j.mirror(ctx, j.credentials.home)
 	if err != nil {
-		return content{}, "", err
+		return answer{}, err
 	}
-	commit, err := j.commitFor(ctx, mirror, j.request.Chart.Ref)
+	ref := j.request.Chart.Ref
+	if len(ref) == commitLength && commitPattern.MatchString(ref) {
+		return j.fromCommit(ctx, mirror, strings.ToLower(ref), previous)
+	}
+	query := memo.Query[gitrepo.Refs]{
+		Key:  mirror.Key,
+		Load: func(ctx context.Context, _ gitrepo.Refs) (gitrepo.Refs, error) { return mirror.Remote.List(ctx) },
+	}
+	if j.request.MaxAge != 0 {
+		query.MaxAge = j.options.GitPollInterval
+	}
+	return consult(ctx, j, j.refs, query, &j.polled, func(refs gitrepo.Refs) (answer, error) {
+		commit, err := findRef(refs, ref)
+		if err != nil {
+			return answer{}, err
+		}
+		return j.fromCommit(ctx, mirror, commit, previous)
+	})
+}
+
+func (j *job) fromCommit(ctx context.Context, mirror gitrepo.Mirror, commit string, previous *answer) (answer, error) {
+	commit, err := j.fetchCommit(ctx, mirror, commit)
 	if err != nil {
-		return content{}, "", err
+		return answer{}, err
 	}
-	j.assembled = true
+	j.assembled, j.dependencies = true, nil
 	if previous != nil && previous.assembled && previous.Commit == commit && j.unchanged(ctx, previous) {
-		return previous.Content, commit, nil
+		return answer{Content: previous.Content, Commit: commit}, nil
 	}
+	a := answer{Commit: commit}
 	files, err := j.readCommit(ctx, mirror, commit)
-	var c content
 	if err == nil {
-		c, err = j.store(files, "")
+		a.Content, err = j.store(files, "")
 	}
 	if err != nil {
-		return content{}, "", fmt.Errorf("commit %.12s: %w", commit, err)
+		return answer{}, fmt.Errorf("commit %.12s: %w", commit, err)
 	}
-	return c, commit, nil
+	return a, checkPin(j.request.Chart, a.Content.Digest)
 }
 
 // unchanged reports whether the remote dependencies of an answer still come to the same.
@@ -75,7 +96,8 @@ func (j *job) readCommit(ctx context.Context, mirror gitrepo.Mirror, commit stri
 	defer checkout.Close()
 	dir, err := chartfs.Resolve(checkout, gitPath(j.request.Chart))
 	if absent := (*fs.PathError)(nil); errors.Is(err, fs.ErrNotExist) && errors.As(err, &absent) {
-		return nil, fmt.Errorf("there is no folder %s; %s", absent.Path, nearest(absent.Path, foldersBeside(checkout, absent.Path)))
+		return nil, fault.New(fault.ErrMissing, "there is no folder %s; %s",
+			absent.Path, nearest(absent.Path, foldersBeside(checkout, absent.Path)))
 	} else if err != nil {
 		return nil, err
 	}
@@ -113,27 +135,7 @@ func (j *job) mirror(ctx context.Context, u *url.URL) (mirror gitrepo.Mirror, er
 	return mirror, err
 }
 
-// commitFor resolves a reference, and makes sure that the mirror has the commit.
-func (j *job) commitFor(ctx context.Context, mirror gitrepo.Mirror, ref string) (string, error) {
-	if len(ref) == commitLength && commitPattern.MatchString(ref) {
-		return j.fetchCommit(ctx, mirror, strings.ToLower(ref))
-	}
-	query := memo.Query[gitrepo.Refs]{
-		Key:  mirror.Key,
-		Load: func(ctx context.Context, _ gitrepo.Refs) (gitrepo.Refs, error) { return mirror.Remote.List(ctx) },
-	}
-	if j.request.MaxAge != 0 {
-		query.MaxAge = j.options.GitPollInterval
-	}
-	return consult(ctx, j, j.refs, query, &j.polled, func(refs gitrepo.Refs) (string, error) {
-		commit, err := findRef(refs, ref)
-		if err != nil {
-			return "", err
-		}
-		return j.fetchCommit(ctx, mirror, commit)
-	})
-}
-
+// fetchCommit makes sure that the mirror has a commit, and returns its full hash.
 func (j *job) fetchCommit(ctx context.Context, mirror gitrepo.Mirror, commit string) (string, error) {
 	got, err := j.commits.Get(ctx, memo.Query[string]{
 		Key: mirror.Key + commit, NotBefore: j.notBefore,

@@ -176,6 +176,16 @@ func TestGitPolling(t *testing.T) {
 	repo.Run("tag", "fresh")
 	request.Chart.Ref = "fresh"
 	assert.Equal(t, rewritten, f.get(request).Commit, "a new tag is found before the next poll")
+
+	repo.Commit(st.Chart("added", "1.0.0").Under("added"))
+	f.pass(10 * time.Second)
+	added := fromGit(request.Chart.Git, "", "added")
+	digest := f.get(added).Digest // and so is a new folder
+
+	repo.Commit(st.Files{"added/values.yaml": "greeting: changed"})
+	f.get(added.pinned(digest))
+	f.Refresh()
+	_ = f.fails(added.pinned(digest), "chart.digest pins")
 }
 
 func TestDamagedMirrorHeals(t *testing.T) {

@@ -69,7 +69,7 @@ func (j *job) fromRegistry(ctx context.Context, u *url.URL, chart v1.Chart, want
 	}
 	if chart.Digest != "" {
 		c, err := j.pulled(ctx, r, chart, chart.Digest)
-		if err == nil && want.text != "" && !want.admits(c.Version) {
+		if err == nil && !want.fits(c.Version) {
 			err = invalid("chart.digest pins version %s, but chart.version asks for %s; change them together", c.Version, want.text)
 		}
 		return c, err

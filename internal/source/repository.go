@@ -71,7 +71,7 @@ func (j *job) fromIndex(ctx context.Context, u *url.URL, chart v1.Chart, want wa
 		if err != nil {
 			return content{}, fmt.Errorf("version %s: %w", entry.Version, err)
 		}
-		return c, nil
+		return c, checkPin(chart, c.Digest)
 	})
 }
 
@@ -105,8 +105,8 @@ func (j *job) versionsIn(ctx context.Context, x *repositoryIndex, name string) (
 	if !x.charts.Has(name) {
 		return listedVersions{}, fault.New(fault.ErrMissing, "the repository has no such chart; %s", nearest(name, x.charts.Names()))
 	}
-	got, err := j.versions.Get(ctx, memo.Query[listedVersions]{
-		Key: x.Sum + name, ForgetFailure: true,
+	got, err := x.versions.Get(ctx, memo.Query[listedVersions]{
+		Key: name, ForgetFailure: true,
 		Load: func(context.Context, listedVersions) (listedVersions, error) {
 			entries, err := j.readEntries(x, name)
 			listed := listedVersions{entries: make(map[string]index.Entry, len(entries))}

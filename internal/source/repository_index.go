@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/source/disk"
 	"github.com/skeg-dev/skeg/internal/source/fault"
 	"github.com/skeg-dev/skeg/internal/source/index"
+	"github.com/skeg-dev/skeg/internal/source/memo"
 	"github.com/skeg-dev/skeg/internal/source/remote"
 )
 
@@ -21,8 +22,9 @@ type repositoryIndex struct {
 	Sum                string
 	ETag, LastModified string
 
-	file   string
-	charts *index.Index
+	file     string
+	charts   *index.Index
+	versions *memo.Table[listedVersions] // of the charts that were asked for
 }
 
 func indexFile(r repository, sum string) string { return disk.Key(r.key, sum) + ".index" }
@@ -68,7 +70,7 @@ func (f *Fetcher) saveIndex(r repository, response *http.Response) (*repositoryI
 		Sum: draft.Sum, file: indexFile(r, draft.Sum),
 		ETag: response.Header.Get("ETag"), LastModified: lastModified(response.Header),
 	}
-	if x.charts, err = index.Scan(draft.Reader()); err != nil {
+	if err := f.scan(x, draft.Reader()); err != nil {
 		// A maintenance page is an outage too.
 		return nil, fault.New(fault.ErrUnavailable, "read index.yaml: %w; check the repository's URL", err)
 	}
@@ -94,7 +96,7 @@ func (f *Fetcher) cachedIndex(r repository, previous *repositoryIndex) *reposito
 		return nil
 	}
 	if previous != nil && previous.Sum == x.Sum {
-		x.charts = previous.charts
+		x.charts, x.versions = previous.charts, previous.versions
 		return &x
 	}
 	file, err := os.Open(f.cache.Path(x.file))
@@ -107,10 +109,16 @@ func (f *Fetcher) cachedIndex(r repository, previous *repositoryIndex) *reposito
 	if err != nil || hex.EncodeToString(sum.Sum(nil)) != x.Sum {
 		return nil
 	}
-	if x.charts, err = index.Scan(io.NewSectionReader(file, 0, size)); err != nil {
+	if f.scan(&x, io.NewSectionReader(file, 0, size)) != nil {
 		return nil
 	}
 	return &x
+}
+
+func (f *Fetcher) scan(x *repositoryIndex, file *io.SectionReader) (err error) {
+	x.versions = memo.New[listedVersions](rememberedListings, f.options.now)
+	x.charts, err = index.Scan(file)
+	return err
 }
 
 func (f *Fetcher) readEntries(x *repositoryIndex, name string) ([]index.Entry, error) {

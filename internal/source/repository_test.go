@@ -34,6 +34,7 @@ func TestRepositoryVersions(t *testing.T) {
 	} {
 		c := f.get(fromRepo(repo.URL, "web", row.ask))
 		assert.Equal(t, row.want, c.Version, row.reason)
+		assert.Equal(t, "7", c.AppVersion)
 		assert.Equal(t, row.want, loaded(t, c).Metadata.Version, row.reason)
 	}
 	assert.Len(t, repo.Requests("index.yaml"), 1)
@@ -158,6 +159,12 @@ func TestDigests(t *testing.T) {
 	f.Refresh()
 	assert.NotEqual(t, c.ContentDigest, f.get(fromRepo(repo.URL, "web", "1.0.0")).ContentDigest, "a republished version is noticed")
 	_ = f.fails(fromRepo(repo.URL, "web", "1.0.0").pinned(c.Digest), "chart.digest pins "+c.Digest)
+
+	published := st.Chart("web", "1.2.0")
+	repo.Add(published)
+	f.pass(time.Minute)
+	pin := fmt.Sprintf("sha256:%x", sha256.Sum256(published.Archive(t)))
+	assert.Equal(t, "1.2.0", f.get(fromRepo(repo.URL, "web", "1.x").pinned(pin)).Version, "a new pin is found at once")
 
 	repo.Put("swapped-1.0.0.tgz", first.Archive(t))
 	_ = f.fails(fromRepo(repo.URL, "swapped", ""), "but the index says")

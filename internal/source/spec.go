@@ -84,9 +84,10 @@ func describe(c v1.Chart) string {
 	return "chart " + c.Path
 }
 
+// checkPin counts a mismatch as missing, because the pin may be newer than what is known of the source.
 func checkPin(c v1.Chart, digest string) error {
 	if c.Digest != "" && c.Digest != digest {
-		return fmt.Errorf("its digest is %s, but chart.digest pins %s; change the pin only if you expected the chart to change",
+		return fault.New(fault.ErrMissing, "its digest is %s, but chart.digest pins %s; change the pin only if you expected the chart to change",
 			digest, c.Digest)
 	}
 	return nil

@@ -40,6 +40,9 @@ func (w wanted) admits(version string) bool {
 	return w.constraint.Check(v) && (w.exact == nil || w.exact.Metadata() == "" || w.exact.Metadata() == v.Metadata())
 }
 
+// fits is admits for a chart that is at hand, where no version means any, pre-releases too.
+func (w wanted) fits(version string) bool { return w.text == "" || w.admits(version) }
+
 // pick chooses from versions that are sorted newest first.
 func (w wanted) pick(versions []string) (string, error) {
 	if w.exact != nil && slices.Contains(versions, w.text) {

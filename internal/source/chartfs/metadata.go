@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -78,8 +77,8 @@ func (f Files) Digest() (string, error) {
 		delete(contents, name)
 	}
 	var lines []string
-	for name := range maps.Keys(contents) {
-		lines = append(lines, fmt.Sprintf("file %q %x", name, sha256.Sum256(contents[name])))
+	for name, data := range contents {
+		lines = append(lines, fmt.Sprintf("file %q %x", name, sha256.Sum256(data)))
 	}
 	for _, sub := range subcharts {
 		digest, err := sub.Files.Digest()

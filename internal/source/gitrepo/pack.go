@@ -40,7 +40,8 @@ func (r packRequest) encode(offered *capability.List) []byte {
 	line := func(text string) { _, _ = fmt.Fprintf(&request, "%04x%s\n", len(text)+5, text) }
 	abilities := ""
 	for _, c := range []capability.Capability{
-		capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress, capability.Shallow, capability.ThinPack,
+		capability.MultiACK, capability.MultiACKDetailed, // Azure DevOps refuses a client without them
+		capability.Sideband64k, capability.OFSDelta, capability.NoProgress, capability.Shallow, capability.ThinPack,
 	} {
 		if offered.Supports(c) && (c != capability.ThinPack || r.thin()) {
 			abilities += " " + string(c)

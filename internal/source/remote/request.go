@@ -15,7 +15,7 @@ import (
 type StatusError struct{ Code int }
 
 func (e StatusError) Error() string {
-	if e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden {
+	if Refused(e) {
 		return fmt.Sprintf("access was refused (%s); name a Secret with valid credentials for this host in chart.secretRef",
 			statusText(e.Code))
 	}
@@ -28,6 +28,11 @@ func statusText(code int) string {
 
 // NotFound reports whether err is a 404.
 func NotFound(err error) bool { return errors.Is(err, StatusError{http.StatusNotFound}) }
+
+// Refused reports whether err is a 401 or a 403.
+func Refused(err error) bool {
+	return errors.Is(err, StatusError{http.StatusUnauthorized}) || errors.Is(err, StatusError{http.StatusForbidden})
+}
 
 // Get is Do for a GET request.
 func Get(ctx context.Context, client *http.Client, u *url.URL, header http.Header) (*http.Response, error) {

@@ -105,6 +105,7 @@ func (t *transport) unreachable(r *http.Request, cause error) error {
 	remedy := "check the URL, the network and the proxy variables"
 	var untrusted *tls.CertificateVerificationError
 	var notTLS tls.RecordHeaderError
+	var socket *net.OpError
 	switch {
 	case errors.As(cause, &untrusted):
 		remedy = "if a private authority signed it, put that in ca.crt of the chart.secretRef Secret"
@@ -112,6 +113,8 @@ func (t *transport) unreachable(r *http.Request, cause error) error {
 		cause, remedy = errors.New("it does not speak TLS"), "use http://, or chart.plainHTTP for a registry"
 	case strings.Contains(cause.Error(), "remote error: tls:"):
 		remedy = "if it wants a client certificate, put one in tls.crt and tls.key of the chart.secretRef Secret"
+	case errors.As(cause, &socket) && socket.Source != nil:
+		cause = socket.Err // the local port differs each time, and would change a status that quotes it
 	}
 	err := fault.New(fault.ErrUnavailable, "cannot reach %s: %w; %s", Origin(r.URL), cause, remedy)
 	if timeout := net.Error(nil); errors.As(cause, &timeout) && timeout.Timeout() && r.Context().Err() == nil {
