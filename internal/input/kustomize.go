@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/skeg-dev/skeg/internal/yamltext"
@@ -40,6 +41,8 @@ func (l *loader) loadKustomization(dir string, restriction types.LoadRestriction
 		l.fail(dir, errors.New("-k needs a folder with a kustomization.yaml"))
 		return
 	}
+	// A kustomization's openapi field replaces a global schema, which the release's own patches need afterwards.
+	defer openapi.ResetOpenAPI()
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = restriction
 	built, err := krusty.MakeKustomizer(options).Run(originFS{filesys.MakeFsOnDisk(), root.String()}, root.String())

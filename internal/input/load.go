@@ -66,6 +66,7 @@ type Release struct {
 const stdinName = "<stdin>"
 
 // Load reads everything that opts names. Its error joins all the problems found, one a line.
+// Kustomize has global state, so a Load with opts.Kustomize must not run beside other use of it, such as a render.
 func Load(opts Options) (*Set, error) {
 	restriction, err := parseRestrictor(opts.LoadRestrictor)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/yamltext"
@@ -182,6 +184,19 @@ func TestKustomize(t *testing.T) {
 	assert.Contains(t, web.Findings[1].Message, "base/web.yaml:13: spec.values.kept is a number")
 	require.Len(t, set.Secrets, 1)
 	assert.Equal(t, "v", string(set.Secrets[0].Data["k"]))
+}
+
+func TestKustomizationLeavesNoSchemaBehind(t *testing.T) {
+	inFolder(t, map[string]string{
+		"kustomization.yaml": "resources: [a.yaml]\nopenapi: {path: schema.json}\n",
+		"a.yaml":             release("a"),
+		"schema.json": `{"definitions": {"w": {"type": "object",
+			"x-kubernetes-group-version-kind": [{"group": "example.com", "version": "v1", "kind": "Widget"}]}}}`,
+	})
+	_, err := input.Load(input.Options{Kustomize: []string{"."}})
+	require.NoError(t, err)
+	assert.Nil(t, openapi.SchemaForResourceType(kyaml.TypeMeta{APIVersion: "example.com/v1", Kind: "Widget"}))
+	assert.NotNil(t, openapi.SchemaForResourceType(kyaml.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}))
 }
 
 func TestKustomizeErrors(t *testing.T) {
