@@ -100,7 +100,7 @@ func TestMisspellings(t *testing.T) {
 		"{image.tag: b}":                `no value image\.tag; did you mean image.tag?`,
 		"{cahce: {}}":                   "did you mean cache?",
 		"{cache: {auth: {pasword: x}}}": "did you mean cache.auth.password?",
-		"{global: {registr: x}}":       "did you mean global.registry?",
+		"{global: {registr: x}}":        "did you mean global.registry?",
 
 		"{ports: [], ingress: {hosts: []}, cache: {enabled: false}}":  "",
 		"{env: {LOG_B: 1, node2: a}, labels: {a.b/c: d}, unknown: 1}": "",
