@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/report"
+)
+
+func declaration(releases *engine.Engine, options engine.PlanOptions) planFunc {
+	return func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+		inputs, err := releases.Resolve(ctx, declared, 0)
+		if err != nil {
+			return nil, err
+		}
+		return releases.Plan(ctx, inputs, options)
+	}
+}
+
+func bindForce(command *cobra.Command) *bool {
+	return command.Flags().Bool("force", false, "Make a new revision even if nothing changed")
+}
+
+func (a *app) planCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan [NAME...]",
+		Short: "Show what apply or the operator would change; writes nothing",
+		Example: `  skeg plan -f web.yaml
+  skeg plan -k clusters/prod -o markdown
+  skeg plan -A -f new-globals.yaml --detailed-exitcode`,
+	}
+	flags, output, force := a.bindDeclared(command), bindFormat(command, formatMarkdown), bindForce(command)
+	bindAllNamespaces(command, &flags.selection)
+	flags.wholeNamespace = true
+	detailed := command.Flags().Bool("detailed-exitcode", false, "Exit with 2 when there are changes")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		ctx := command.Context()
+		releases, chosen, err := a.chooseDeclared(ctx, flags, names)
+		if err != nil {
+			return err
+		}
+		plans, err := planEach(ctx, chosen, declaration(releases, engine.PlanOptions{Force: *force}))
+		if err != nil {
+			return err
+		}
+		combined := engine.Combine(plans)
+		switch err := a.printPlan(combined, output); {
+		case err != nil:
+			return err
+		case report.Blocked(combined):
+			return engine.ErrBlocked
+		case *detailed && report.Changes(combined):
+			return errChanges
+		}
+		return nil
+	}
+	return command
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "apply [NAME...]",
+		Short: "Install, upgrade or repair releases from the terminal",
+		Long: `Install, upgrade or repair releases from the terminal. It needs no operator and no CRD.
+After Ctrl-C or a crash, the same command finishes what was begun.`,
+		Example: `  skeg apply -f web.yaml
+  skeg apply -f releases/ --expect sha256:4f1c...`,
+	}
+	flags, output, yes, force := a.bindDeclared(command), bindFormat(command), bindYes(command), bindForce(command)
+	bindAllNamespaces(command, &flags.selection)
+	expect := command.Flags().String("expect", "", "Apply only the plan with this digest")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		ctx := command.Context()
+		if command.Flags().Changed("expect") && *expect == "" {
+			return errors.New("--expect is empty; give the digest that `skeg plan` printed")
+		}
+		releases, chosen, err := a.chooseDeclared(ctx, flags, names)
+		if err != nil {
+			return err
+		}
+		plans, err := planEach(ctx, chosen, a.whenFree(declaration(releases, engine.PlanOptions{Force: *force})))
+		if err != nil {
+			return err
+		}
+		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes, expect: *expect})
+	}
+	return command
+}
+
+func (a *app) deleteCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "delete [NAME...]",
+		Short: "Uninstall releases from the terminal",
+		Long: `Uninstall releases from the terminal. It goes by what is stored, and needs no chart or values.
+A release that an operator manages is uninstalled by deleting its resource: kubectl delete shr NAME.`,
+		Example: `  skeg delete -f web.yaml
+  skeg delete web -n apps`,
+	}
+	var selected selection
+	a.bindSelection(command, &selected)
+	output, yes := bindFormat(command), bindYes(command)
+	command.RunE = func(command *cobra.Command, names []string) error {
+		ctx := command.Context()
+		releases, chosen, err := a.chooseStored(ctx, &selected, names)
+		if err != nil {
+			return err
+		}
+		// What was applied last goes first.
+		slices.Reverse(chosen)
+		plans, err := planEach(ctx, chosen, a.whenFree(func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+			return releases.PlanUninstall(ctx, declared.Object)
+		}))
+		if err != nil {
+			return err
+		}
+		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes})
+	}
+	return command
+}

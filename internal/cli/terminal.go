@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/skeg-dev/skeg/internal/report"
+)
+
+// terminal is the process's standard streams.
+type terminal struct {
+	colour bool
+	// live says that progress may be rewritten in place, and asks that there is a person to ask.
+	live, asks bool
+
+	mu sync.Mutex
+	// transient says that the last line on stderr is to be overwritten.
+	transient bool
+}
+
+func newTerminal() *terminal {
+	isTerminal := func(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+	fancy := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return &terminal{
+		colour: fancy && isTerminal(os.Stdout),
+		live:   fancy && isTerminal(os.Stderr),
+		asks:   isTerminal(os.Stdin) && isTerminal(os.Stderr),
+	}
+}
+
+func (t *terminal) write(file *os.File, text string, transient bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.transient {
+		_, _ = fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	_, _ = fmt.Fprint(file, text)
+	t.transient = transient
+}
+
+// print writes a result.
+func (t *terminal) print(text string) { t.write(os.Stdout, text, false) }
+
+// say writes a line of progress.
+func (t *terminal) say(text string) { t.write(os.Stderr, text+"\n", false) }
+
+// status writes a line of progress that the next one replaces, where the terminal allows.
+func (t *terminal) status(text string) {
+	width, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if !t.live || err != nil || width < 2 {
+		t.say(text)
+		return
+	}
+	runes := []rune(strings.ReplaceAll(text, "\n", " "))
+	t.write(os.Stderr, string(runes[:min(len(runes), width-1)]), true)
+}
+
+func (t *terminal) printJSON(value any) error {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	t.print(out.String())
+	return nil
+}
+
+func (t *terminal) printTable(indent string, rows [][]string) {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	oneCell := strings.NewReplacer("\t", " ", "\n", " ")
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = oneCell.Replace(report.Printable(cell))
+		}
+		_, _ = fmt.Fprintln(table, indent+strings.Join(cells, "\t"))
+	}
+	_ = table.Flush()
+	for line := range strings.Lines(out.String()) {
+		t.print(strings.TrimRight(line, " \n") + "\n")
+	}
+}
+
+// confirm asks a person, if there is one, before anything is written.
+func (t *terminal) confirm(ctx context.Context, yes bool, question string) error {
+	if yes || !t.asks {
+		return nil
+	}
+	t.write(os.Stderr, question+" [y/N] ", false)
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case <-ctx.Done():
+		t.say("")
+		return context.Cause(ctx)
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("not confirmed, so nothing was written")
+		}
+		return nil
+	}
+}
+
+// Output formats.
+const (
+	formatText     = "text"
+	formatJSON     = "json"
+	formatMarkdown = "markdown"
+)
+
+// format is the value of -o.
+type format struct {
+	name    string
+	choices []string
+}
+
+func bindFormat(command *cobra.Command, more ...string) *format {
+	f := &format{name: formatText, choices: append([]string{formatText, formatJSON}, more...)}
+	command.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(f.choices, ", "))
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))
+	return f
+}
+
+func (f *format) String() string { return f.name }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(name string) error {
+	if !slices.Contains(f.choices, name) {
+		return fmt.Errorf("use one of %s", strings.Join(f.choices, ", "))
+	}
+	f.name = name
+	return nil
+}
+
+func bindYes(command *cobra.Command) *bool {
+	return command.Flags().BoolP("yes", "y", false, "Do not ask before writing")
+}

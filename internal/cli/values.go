@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+func (a *app) valuesCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "values [NAME]",
+		Short: "Show a release's effective values, and which layer set each",
+		Example: `  skeg values web -n apps --explain
+  skeg values -f web.yaml --path image.tag --explain`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags, output := a.bindDeclared(command), bindFormat(command)
+	explain := command.Flags().Bool("explain", false, "Show the layer and line that set each value, and what it overrode")
+	path := command.Flags().String("path", "", "Show only the values at or under this path, such as image.tag")
+	showSecrets := command.Flags().Bool("show-secrets", false, "Show values that came from a Secret or an encrypted file")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		ctx := command.Context()
+		choose := a.chooseDeclared
+		if _, err := a.cluster.config(); errors.Is(err, errNoCluster) && len(flags.files)+len(flags.kustomize) > 0 {
+			choose = a.chooseOffline
+		}
+		releases, chosen, err := choose(ctx, flags, names)
+		if err != nil {
+			return err
+		}
+		declared, err := only(chosen)
+		if err != nil {
+			return err
+		}
+		inputs, err := releases.Resolve(ctx, declared, 0)
+		if err != nil {
+			return about(declared, err)
+		}
+		merged, err := inputs.Layers.Merge()
+		if err != nil {
+			return about(declared, err)
+		}
+		for _, found := range slices.Concat(declared.Findings, inputs.Layers.Findings, merged.Findings) {
+			a.terminal.say(report.Finding(found))
+		}
+		if *explain {
+			return a.printExplained(merged, *path, *showSecrets, output)
+		}
+		return a.printValues(merged, *path, *showSecrets, output)
+	}
+	return command
+}
+
+func (a *app) printValues(merged *values.Merged, path string, showSecrets bool, output *format) error {
+	effective, err := merged.Effective(path, showSecrets)
+	if err != nil {
+		return err
+	}
+	if output.name == formatJSON {
+		return a.terminal.printJSON(effective)
+	}
+	text, err := yaml.Marshal(effective)
+	a.terminal.print(string(text))
+	return err
+}
+
+func (a *app) printExplained(merged *values.Merged, path string, showSecrets bool, output *format) error {
+	explanations, err := merged.Explain(path, showSecrets)
+	if err != nil {
+		return err
+	}
+	if output.name == formatJSON {
+		return a.terminal.printJSON(map[string][]values.Explanation{"values": explanations})
+	}
+	for _, explanation := range explanations {
+		value := compact(explanation.Value)
+		if explanation.Removed {
+			value = "(removed)"
+		}
+		text := fmt.Sprintf("%s: %s\n    set by %s\n", explanation.Path, value, explanation.Place())
+		for _, overridden := range explanation.Overrides {
+			text += fmt.Sprintf("    overrides %s from %s\n", compact(overridden.Value), overridden.Place())
+		}
+		a.terminal.print(report.Printable(text))
+	}
+	return nil
+}
+
+func compact(value any) string {
+	data, err := json.Marshal(value)
+	if value == plan.Hidden || err != nil {
+		return fmt.Sprint(value)
+	}
+	return string(data)
+}

@@ -1,0 +1,191 @@
+// Package cluster is skeg's access to one API server: reads and writes of any kind,
+// one discovery cache, and watches that keep nothing.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+const (
+	// FieldManager is the helm CLI's own, so that either tool can remove what the other applied.
+	FieldManager = "helm"
+	// parallelism bounds the requests that one release has in flight.
+	parallelism = 8
+	// The server gives up on a request after a minute, so a longer silence means a dead connection.
+	requestTimeout = 70 * time.Second
+)
+
+// Client reads and writes as one identity.
+type Client struct {
+	Discovery *Discovery
+	Core      corev1client.CoreV1Interface
+	Metadata  metadata.Interface
+	dynamic   dynamic.Interface
+}
+
+// Clients are two views of one identity that share a discovery cache.
+type Clients struct {
+	// Reader refuses every request that could change the cluster. Planning uses it.
+	Reader *Client
+	Writer *Client
+}
+
+// Connect makes the clients. It sends no request. Discovery is trusted for discoveryAge.
+func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
+	config = rest.CopyConfig(config)
+	if config.QPS == 0 {
+		// The server's priority and fairness does this job better; client-go honours its Retry-After.
+		config.QPS = -1
+	}
+	if config.Timeout == 0 {
+		config.Timeout = requestTimeout
+	}
+	config.WarningHandlerWithContext = warningCollector{}
+	writing, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return Clients{}, fmt.Errorf("configure the connection to %s: %w", config.Host, err)
+	}
+	reading := &http.Client{Transport: readOnly{next: writing.Transport}, Timeout: writing.Timeout}
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(config, reading)
+	if err != nil {
+		return Clients{}, fmt.Errorf("configure discovery: %w", err)
+	}
+	shared := newDiscovery(server, config.Host, discoveryAge)
+
+	var clients Clients
+	if clients.Reader, err = newClient(config, reading, shared); err != nil {
+		return Clients{}, err
+	}
+	clients.Writer, err = newClient(config, writing, shared)
+	return clients, err
+}
+
+func newClient(config *rest.Config, transport *http.Client, shared *Discovery) (client *Client, err error) {
+	client = &Client{Discovery: shared}
+	if client.dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+		return nil, fmt.Errorf("configure the client: %w", err)
+	}
+	if client.Metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
+		return nil, fmt.Errorf("configure the metadata client: %w", err)
+	}
+	if client.Core, err = corev1client.NewForConfigAndClient(config, transport); err != nil {
+		return nil, fmt.Errorf("configure the core client: %w", err)
+	}
+	return client, nil
+}
+
+// In returns the client for a resource in a namespace, which is ignored for a cluster-wide resource.
+func (c *Client) In(resource Resource, namespace string) dynamic.ResourceInterface {
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	return c.dynamic.Resource(resource.GroupVersionResource).Namespace(namespace)
+}
+
+// Get returns a live object, or nil when there is none.
+func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*unstructured.Unstructured, error) {
+	live, err := c.In(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// Find returns a live object in the given version if that is served, and otherwise in the preferred one.
+// It returns nil when there is no such object, also because its kind is gone.
+func (c *Client) Find(ctx context.Context, id manifest.ID, version string) (*unstructured.Unstructured, Resource, error) {
+	resource, err := c.Discovery.AnyVersion(ctx, id.GroupKind().WithVersion(version))
+	if IsNotServed(err) {
+		return nil, Resource{}, nil
+	}
+	if err != nil {
+		return nil, Resource{}, err
+	}
+	live, err := c.Get(ctx, resource, id)
+	return live, resource, err
+}
+
+// Mode says whether a write is real.
+type Mode bool
+
+// Modes of a write.
+const (
+	ForReal Mode = false
+	DryRun  Mode = true
+)
+
+func (m Mode) option() []string {
+	if m == DryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// Apply writes an object by server-side apply. Conflicts are forced: what skeg leaves to others is not in the object.
+func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(object.Object)
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", manifest.IDOf(object), err)
+	}
+	return c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{
+		DryRun: mode.option(), FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict,
+	})
+}
+
+// Create makes an object that must not exist yet.
+func (c *Client) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+	return c.In(resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{
+		DryRun: mode.option(), FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict,
+	})
+}
+
+// Patch sends a JSON or merge patch.
+func (c *Client) Patch(ctx context.Context, resource Resource, id manifest.ID, kind types.PatchType, patch []byte, mode Mode) (*unstructured.Unstructured, error) {
+	return c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch, metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
+}
+
+// Edit changes live into edited with a merge patch.
+func (c *Client) Edit(ctx context.Context, resource Resource, live, edited *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+	before, err := json.Marshal(live.Object)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(edited.Object)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonpatch.CreateMergePatch(before, after)
+	if err != nil {
+		return nil, err
+	}
+	return c.Patch(ctx, resource, manifest.IDOf(live), types.MergePatchType, patch, mode)
+}
+
+// Delete deletes the object with live's UID, and never another that took its name.
+func (c *Client) Delete(ctx context.Context, resource Resource, live *unstructured.Unstructured) error {
+	err := c.In(resource, live.GetNamespace()).Delete(ctx, live.GetName(), metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+)
+
+// Scope is what one watch covers.
+type Scope struct {
+	Resource schema.GroupVersionResource
+	// Namespace is empty for all of them.
+	Namespace string
+	Selector  string
+}
+
+// Observer hears of changes in a scope.
+type Observer struct {
+	// Started is called whenever the watch begins anew. Changes before that moment were not reported.
+	Started func()
+	// Changed is called for each change, with the object's metadata only.
+	Changed func(*metav1.PartialObjectMetadata)
+}
+
+// Watch reports the changes in a scope until ctx ends. Unlike an informer it lists nothing and stores nothing,
+// so its memory does not depend on how many objects there are.
+func Watch(ctx context.Context, client metadata.Interface, scope Scope, observer Observer, log *slog.Logger) {
+	watcher := scopeWatcher{objects: client.Resource(scope.Resource).Namespace(scope.Namespace), scope: scope, observer: observer}
+	quickly := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 8, Cap: 15 * time.Second}
+	backoff, reported := quickly, false
+	for ctx.Err() == nil {
+		began := time.Now()
+		err := watcher.follow(ctx)
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.IsNotFound(err) {
+			watcher.version = ""
+		}
+		if apierrors.IsForbidden(err) && !reported {
+			log.Warn("cannot watch; changes are noticed only at each interval", "resource", scope.Resource.GroupResource().String(), "namespace", scope.Namespace, "error", err)
+		}
+		reported = apierrors.IsForbidden(err)
+		if time.Since(began) > quickly.Cap {
+			backoff = quickly
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(backoff.Step()):
+		}
+	}
+}
+
+type scopeWatcher struct {
+	objects  metadata.ResourceInterface
+	scope    Scope
+	observer Observer
+	version  string
+}
+
+func (w *scopeWatcher) follow(ctx context.Context) error {
+	if w.version == "" {
+		// Only the resource version is wanted, so ask for a name that no object can have.
+		list, err := w.objects.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=-", Limit: 1})
+		if err != nil {
+			return err
+		}
+		w.version = list.ResourceVersion
+		w.observer.Started()
+	}
+	stream, err := w.objects.Watch(ctx, metav1.ListOptions{
+		LabelSelector: w.scope.Selector, ResourceVersion: w.version, AllowWatchBookmarks: true,
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	for event := range stream.ResultChan() {
+		if event.Type == watch.Error {
+			return apierrors.FromObject(event.Object)
+		}
+		object, ok := event.Object.(*metav1.PartialObjectMetadata)
+		if !ok {
+			return fmt.Errorf("watch %s: unexpected %T", w.scope.Resource, event.Object)
+		}
+		w.version = object.ResourceVersion
+		if event.Type != watch.Bookmark {
+			w.observer.Changed(object)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package diff
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Presenter turns one object's differences into what a plan may show.
+type Presenter struct {
+	Object manifest.ID
+	// Owners are those of the live object.
+	Owners Owners
+	// Unknown lists the fields whose value is drawn anew at each render.
+	Unknown []Path
+	Secrets *redact.Redactor
+}
+
+// Show hides secrets and values that are still to be generated.
+func (p Presenter) Show(differences []Difference) []plan.Field {
+	fields := make([]plan.Field, len(differences))
+	for i, difference := range differences {
+		before, after := difference.Before, difference.After
+		if p.isSecretData(difference.Path) {
+			before, after = hidden(before), hidden(after)
+		} else {
+			before, after = p.hide(before, after), p.hide(after, before)
+		}
+		if after != nil && !difference.Reordered && slices.ContainsFunc(p.Unknown, difference.Path.Overlaps) {
+			after = plan.KnownAfterApply
+		}
+		fields[i] = plan.Field{Path: p.showPath(difference.Path), Before: before, After: after, Manager: p.Owners.Other(difference.Path)}
+	}
+	return fields
+}
+
+// showPath hides a secret in the key of a list's item, such as the address of a host alias.
+func (p Presenter) showPath(path Path) string {
+	var shown string
+	for _, element := range path {
+		text := Path{element}.String()
+		if element.Key != nil || element.Value != nil {
+			text = p.Secrets.Text(text)
+		}
+		shown += text
+	}
+	return shown
+}
+
+func (p Presenter) isSecretData(path Path) bool {
+	// kubectl's annotation is a copy of the whole object.
+	lastApplied := Fields("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	return p.Object.IsCore("Secret") &&
+		(path.Within(Fields("data")) || path.Within(Fields("stringData")) || path.Within(lastApplied))
+}
+
+func hidden(value any) any {
+	if value == nil {
+		return nil
+	}
+	return plan.Hidden
+}
+
+// hide returns value without its secrets. What stands opposite a secret is hidden too: it may be
+// an older secret, or one set by hand, that skeg does not know.
+func (p Presenter) hide(value, opposite any) any {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		counterpart, _ := opposite.(map[string]any)
+		shown := make(map[string]any, len(value))
+		for name, item := range value {
+			shown[name] = p.hide(item, counterpart[name])
+		}
+		return shown
+	case []any:
+		counterpart, _ := opposite.([]any)
+		shown := make([]any, len(value))
+		for i, item := range value {
+			var facing any
+			if i < len(counterpart) {
+				facing = counterpart[i]
+			}
+			shown[i] = p.hide(item, facing)
+		}
+		return shown
+	}
+	if p.Secrets.Holds(fmt.Sprint(value)) || (opposite != nil && p.Secrets.Holds(fmt.Sprint(opposite))) {
+		return plan.Hidden
+	}
+	return value
+}

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// A field that another manager changes back this often within the window is left to it.
+const (
+	contestRounds = 3
+	contestWindow = 5 * time.Minute
+)
+
+func wanted(object manifest.Object, path diff.Path) string {
+	value, _ := path.Get(object.Object)
+	return digestOf(value)[:16]
+}
+
+// conceded returns the contests over an object that skeg has given up, and whose winner still has the field.
+func (p *planner) conceded(object manifest.Object, owners diff.Owners) []history.Contest {
+	var lost []history.Contest
+	for _, contest := range p.stored.State.Contests {
+		if contest.Conceded && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) && owners.Other(contest.Path) == contest.Manager {
+			lost = append(lost, contest)
+		}
+	}
+	return lost
+}
+
+// contest counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
+func (p *planner) contest(object manifest.Object, path diff.Path, manager string) history.Contest {
+	contest := history.Contest{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
+	if manager == "" || byHand(manager) {
+		return contest
+	}
+	now := time.Now()
+	old := func(repair time.Time) bool { return now.Sub(repair) > contestWindow }
+	var others []history.Contest
+	for _, known := range p.state.Contests {
+		known.Repairs = slices.DeleteFunc(slices.Clone(known.Repairs), old)
+		_, declared := p.last.contents.Find(known.Object)
+		switch same := known.Object == contest.Object && known.Path.String() == path.String() && known.Manager == manager; {
+		case same && known.Wanted == contest.Wanted:
+			contest.Repairs = known.Repairs
+		case !same && declared && (known.Conceded || len(known.Repairs) > 0):
+			others = append(others, known)
+		}
+	}
+	if contest.Conceded = len(contest.Repairs) >= contestRounds; contest.Conceded {
+		contest.Repairs = nil
+	} else {
+		contest.Repairs = append(contest.Repairs, now)
+	}
+	p.state.Contests, p.stateChanged = append(others, contest), true
+	return contest
+}
+
+func contested(contest history.Contest) plan.Finding {
+	return finding.Warning(finding.FieldContested, contest.Object.String(),
+		fmt.Sprintf("%s keeps changing %s back, so skeg has stopped repairing it", contest.Manager, contest.Path),
+		"Make the two agree, or list the field in spec.drift.ignore.")
+}

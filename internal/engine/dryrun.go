@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// preview asks the server what a write would make of a live object, and returns the differences
+// along with the owners that give its lists their keys.
+func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write history.Write) ([]diff.Difference, diff.Owners, error) {
+	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return nil, nil, err
+	}
+	owners := diff.OwnersOf(live)
+	desired, _ := diff.Yield(object.Unstructured, live, write.Yield)
+	ctx, warnings := cluster.CollectWarnings(ctx)
+	defer func() { o.warn(d, object, warnings) }()
+	// Others may write between the read and the dry run, and their edit must not show as the plan's.
+	const attempts = 3
+	result, err := o.client.Apply(ctx, resource, desired, cluster.DryRun)
+	for attempt := 1; err == nil && attempt < attempts && result.GetResourceVersion() != live.GetResourceVersion(); attempt++ {
+		var current *unstructured.Unstructured
+		if current, err = o.client.Get(ctx, resource, write.ID); err != nil || current == nil {
+			break
+		}
+		live, owners = current, diff.OwnersOf(current)
+		if result.GetResourceVersion() != live.GetResourceVersion() {
+			result, err = o.client.Apply(ctx, resource, desired, cluster.DryRun)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	shape := slices.Concat(owners, diff.OwnersOf(result))
+	if owners.ClientSide() {
+		// The server fills its defaults back in for what Helm 3's ownership takes with it.
+		pruned := diff.WithoutClientSide(result)
+		pruned.SetManagedFields(live.GetManagedFields())
+		pruned.SetResourceVersion(live.GetResourceVersion())
+		if result, err = o.client.Edit(ctx, resource, live, pruned, cluster.DryRun); err != nil {
+			return nil, nil, err
+		}
+	}
+	for _, path := range write.Drop {
+		path.Remove(result.Object)
+	}
+	return diff.Compare(live, result, shape), shape, nil
+}
+
+// tryCreate asks the server whether it would create an object, and adds what it says to the decision.
+func (o *objectPlanner) tryCreate(ctx context.Context, d *decision, object manifest.Object) error {
+	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return o.refused(d, object, err)
+	}
+	if slices.Contains(o.newNamespaces, object.GetNamespace()) {
+		return o.tryElsewhere(ctx, d, resource, object)
+	}
+	ctx, warnings := cluster.CollectWarnings(ctx)
+	if object.GetName() == "" {
+		_, err = o.client.Create(ctx, resource, object.Unstructured, cluster.DryRun)
+	} else {
+		_, err = o.client.Apply(ctx, resource, object.Unstructured, cluster.DryRun)
+	}
+	o.warn(d, object, warnings)
+	if err != nil {
+		return o.refused(d, object, err)
+	}
+	return nil
+}
+
+// tryElsewhere checks an object whose namespace is still to come by a dry run in the default one.
+// Only a verdict on the object itself carries over: rights and policies differ from one namespace to the next.
+func (o *objectPlanner) tryElsewhere(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object) error {
+	d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "Namespace/"+object.GetNamespace(),
+		"permissions and admission in it were not checked, because this plan creates it"))
+	standIn := object.DeepCopy()
+	standIn.SetNamespace(metav1.NamespaceDefault)
+	return o.tryForm(ctx, d, resource, object, standIn)
+}
+
+// tryForm keeps only a refusal of the object's form. The server validates before it looks whether the name is taken.
+func (o *objectPlanner) tryForm(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object, standIn *unstructured.Unstructured) error {
+	_, err := o.client.Create(ctx, resource, standIn, cluster.DryRun)
+	if err == nil || apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	var answer decision
+	if err := o.refused(&answer, object, err); err != nil {
+		return err
+	}
+	if answer.findings[0].Code == finding.InvalidObject {
+		d.findings = append(d.findings, answer.findings...)
+	}
+	return nil
+}
+
+func (o *objectPlanner) warn(d *decision, object manifest.Object, warnings *cluster.Warnings) {
+	for _, text := range warnings.Texts() {
+		d.findings = append(d.findings, finding.Warning(finding.ServerWarning, object.ID().String(), o.secrets.Text(text), ""))
+	}
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+func (p *planner) runsHooks() bool { return p.release.Spec.Hooks != v1.HooksSkip }
+
+func hookOf(event helm.HookEvent, op plan.Op, hook manifest.Hook) plan.Hook {
+	return plan.Hook{
+		Event: event.String(), Op: op, APIVersion: hook.GetAPIVersion(), Kind: hook.GetKind(),
+		Namespace: hook.GetNamespace(), Name: cmp.Or(hook.GetName(), hook.GetGenerateName()), Weight: hook.Spec.Weight,
+	}
+}
+
+// planHooks lists the hooks that the operation runs, and checks each as far as that can be done beforehand.
+func (o *objectPlanner) planHooks(ctx context.Context) error {
+	if !o.runsHooks() {
+		return nil
+	}
+	operation, contents := o.state.Operation, o.target.contents
+	pre, post := history.HookEvents(operation.Action)
+	for _, event := range []helm.HookEvent{pre, post} {
+		for _, index := range contents.HooksFor(event) {
+			operation.Hooks = append(operation.Hooks, history.HookRun{Hook: index, Event: event, Target: history.Target{ID: contents.Hooks[index].ID()}})
+		}
+	}
+	decisions, err := cluster.Each(ctx, operation.Hooks, func(run history.HookRun) (decision, error) {
+		return o.decideHook(ctx, contents.Hooks[run.Hook])
+	})
+	if err != nil {
+		return err
+	}
+	// What ran earlier in the operation, a Job or the release's own controller, may install a hook's CRD.
+	somethingRan := false
+	for i, run := range operation.Hooks {
+		for _, found := range decisions[i].findings {
+			if found.Code == finding.APINotServed && (somethingRan || run.Event == post) && o.apis.PreferredVersion(run.GroupKind()) == "" {
+				found.Severity = plan.SeverityUnchecked
+			}
+			o.findings = append(o.findings, found)
+		}
+		somethingRan = somethingRan || run.Runs()
+		o.result.Hooks = append(o.result.Hooks, hookOf(run.Event, decisions[i].change.Op, contents.Hooks[run.Hook]))
+	}
+	return nil
+}
+
+func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (decision, error) {
+	d, id := creation(hook.Object), hook.ID()
+	if id.Name == "" {
+		err := o.tryCreate(ctx, &d, hook.Object)
+		return d, err
+	}
+	live, resource, err := o.client.Find(ctx, id, hook.GroupVersionKind().Version)
+	switch {
+	case err != nil:
+		err = o.refused(&d, hook.Object, err)
+		return d, err
+	case live == nil:
+		err = o.tryCreate(ctx, &d, hook.Object)
+		return d, err
+	case !o.owner.MayReplaceHook(o.release.Spec.Adopt, live):
+		d.findings = append(d.findings, preflight.Conflict(live))
+		return d, nil
+	case !hook.DeletedOn(helm.HookBeforeHookCreation):
+		d.change.Op = plan.OpUpdate
+		err = o.tryCreate(ctx, &d, hook.Object)
+		return d, err
+	}
+	d.change.Op = plan.OpRecreate
+	// A claim that was always a hook is meant to be scratch space. One that only now becomes one holds data.
+	if !manifest.IsHook(live) {
+		if loss := o.dataGuard(nil).Loss(ctx, live); loss != "" {
+			d.findings = append(d.findings, finding.Error(finding.DataKept, id.String(),
+				"it becomes a hook, which deletes it first, and "+loss, consentRemedy(id)))
+		}
+	}
+	err = o.tryForm(ctx, &d, resource, hook.Object, hook.Unstructured)
+	return d, err
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/patch"
+	"github.com/skeg-dev/skeg/internal/source"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Stage is a step on the way from a declaration to its objects.
+type Stage int
+
+// Stages.
+const (
+	StageSpec Stage = iota + 1
+	StageSource
+	StageValues
+	StageRender
+)
+
+// StageError is a failure to get from a declaration to its objects.
+type StageError struct {
+	Stage Stage
+	Err   error
+}
+
+func (e *StageError) Error() string { return e.Err.Error() }
+func (e *StageError) Unwrap() error { return e.Err }
+
+func stageError(stage Stage, err error) error {
+	if errors.Is(err, source.ErrInvalid) || errors.Is(err, values.ErrInvalid) || errors.Is(err, patch.ErrInvalid) {
+		stage = StageSpec
+	}
+	return &StageError{Stage: stage, Err: err}
+}
+
+// Inputs are a declaration with its chart fetched and its values read.
+// With only Release set, plans go by what is stored: they finish and repair, but make no revision.
+type Inputs struct {
+	Release *v1.HelmRelease
+	Chart   *source.Chart
+	Layers  *values.Layers
+	// own is a digest of all that makes a new revision whenever it changes.
+	own      string
+	findings []plan.Finding
+	// inFile says that the declaration is not the cluster's own.
+	inFile bool
+}
+
+// Digest changes whenever the chart, a value or a patch does.
+func (in *Inputs) Digest() string {
+	if in.Chart == nil {
+		return ""
+	}
+	return in.own + in.Layers.GlobalDigest
+}
+
+// Resolve fetches a declaration's chart and reads its values. An index may be up to maxAge old.
+// It renders nothing, and is cheap when nothing changed.
+func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge time.Duration) (*Inputs, error) {
+	release := declared.Object
+	if err := checkSpec(release.Spec); err != nil {
+		return nil, stageError(StageSpec, err)
+	}
+	reader := sourceReader{engine: e}
+	chart, err := e.fetch(ctx, reader, declared, maxAge)
+	if err != nil {
+		return nil, stageError(StageSource, err)
+	}
+	layers, err := values.Resolve(ctx, values.Request{
+		Release: release, File: declared.File, Dir: declared.Dir, ValueLines: declared.ValueLines,
+		ChartFiles: chart.Files, Globals: e.options.Globals, OperatorNamespace: e.options.OperatorNamespace,
+		Reader: reader, UserKeys: e.options.UserKeys,
+	})
+	if err != nil {
+		return nil, stageError(StageValues, err)
+	}
+	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != ""}
+	in.findings = append(append(in.findings, declared.Findings...), layers.Findings...)
+	if chart.Stale != nil {
+		in.findings = append(in.findings, finding.Warning(finding.SourceStale, "",
+			"using the last known chart: "+chart.Stale.Error(), "A newer chart may exist. Check the source."))
+	}
+	// The stored digest must stay the same across versions of skeg, so unset fields leave no trace in it.
+	in.own = digestOf(struct {
+		Chart    string       `json:"chart"`
+		Values   string       `json:"values"`
+		Patches  []v1.Patch   `json:"patches,omitempty"`
+		Images   []v1.Image   `json:"images,omitempty"`
+		Metadata *v1.Metadata `json:"metadata,omitempty"`
+	}{chart.ContentDigest, layers.OwnDigest, release.Spec.Patches, release.Spec.Images, release.Spec.CommonMetadata})
+	return in, nil
+}
+
+func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.Release, maxAge time.Duration) (*source.Chart, error) {
+	namespace, chart := declared.Object.Namespace, declared.Object.Spec.Chart
+	request := source.Request{Chart: chart, BaseDir: declared.Dir, MaxAge: maxAge}
+	var err error
+	if chart.SecretRef != nil {
+		if request.Credentials, err = reader.Secret(ctx, namespace, chart.SecretRef.Name); err != nil {
+			return nil, fmt.Errorf("read spec.chart.secretRef: Secret %s/%s: %w", namespace, chart.SecretRef.Name, err)
+		}
+	}
+	if chart.Verify != nil {
+		if request.VerifyKeys, err = reader.Secret(ctx, namespace, chart.Verify.SecretRef.Name); err != nil {
+			return nil, fmt.Errorf("read spec.chart.verify.secretRef: Secret %s/%s: %w", namespace, chart.Verify.SecretRef.Name, err)
+		}
+	}
+	return e.options.Charts.Fetch(ctx, request)
+}
+
+// References lists the Secrets and ConfigMaps that Resolve reads for a release.
+func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
+	references := values.References(release, e.options.Globals, e.options.OperatorNamespace)
+	chart := release.Spec.Chart
+	if chart.SecretRef != nil {
+		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.SecretRef.Name})
+	}
+	if chart.Verify != nil {
+		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.Verify.SecretRef.Name})
+	}
+	return references
+}
+
+// digestOf hashes the JSON of values that always have one.
+func digestOf(value any) string {
+	hash := sha256.New()
+	if err := json.NewEncoder(hash).Encode(value); err != nil {
+		panic(fmt.Sprintf("digest of %T: %v", value, err))
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}

@@ -1,0 +1,260 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// objectPlanner decides what happens to each object of a target.
+type objectPlanner struct {
+	*planner
+	target  target
+	outlook preflight.Outlook
+	// coming lists the APIs that the plan's CRDs add.
+	coming []manifest.Definition
+	// newNamespaces are those that the plan creates.
+	newNamespaces []string
+	autoscalers   *autoscalers
+}
+
+// decision is what happens to one object. Without a write or a change, nothing does.
+type decision struct {
+	change   *plan.Change
+	write    *history.Write
+	findings []plan.Finding
+}
+
+func (p *planner) newObjectPlanner(t target) *objectPlanner {
+	o := &objectPlanner{planner: p, target: t, outlook: preflight.Outlook{Secrets: p.secrets}}
+	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.standing().objects()}
+	for _, object := range slices.Concat(t.shared, t.contents.All()) {
+		o.outlook.Declared = append(o.outlook.Declared, object.ID())
+	}
+	return o
+}
+
+func changeOf(op plan.Op, object *unstructured.Unstructured) plan.Change {
+	return plan.Change{Op: op, APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// note adds a decision to the plan, and what it brings to the outlook for later objects.
+func (o *objectPlanner) note(object manifest.Object, d decision) {
+	o.findings = append(o.findings, d.findings...)
+	if d.change == nil {
+		return
+	}
+	o.result.Changes = append(o.result.Changes, *d.change)
+	o.expect(object, d.change.Op)
+}
+
+func (o *objectPlanner) expect(object manifest.Object, op plan.Op) {
+	switch id := object.ID(); {
+	case id.IsCRD():
+		definition := manifest.DefinitionOf(object.Unstructured)
+		o.coming, o.outlook.Redefined = append(o.coming, definition), append(o.outlook.Redefined, definition.Kind)
+	case id.IsCore("Namespace") && op == plan.OpCreate:
+		o.newNamespaces = append(o.newNamespaces, id.Name)
+	}
+}
+
+// planWrites plans the ordinary objects. Namespaces and CRDs go first, since the others' checks depend on them.
+func (o *objectPlanner) planWrites(ctx context.Context) error {
+	for _, hook := range o.target.contents.Hooks {
+		if pre, _ := history.HookEvents(o.state.Operation.Action); o.runsHooks() && slices.Contains(hook.Spec.Events, pre) {
+			o.expect(hook.Object, plan.OpCreate)
+		}
+	}
+	objects := o.target.contents.Objects
+	decisions := make([]decision, len(objects))
+	for _, foundations := range []bool{true, false} {
+		var indexes []int
+		for i, object := range objects {
+			if id := object.ID(); (id.IsCRD() || id.IsCore("Namespace")) == foundations {
+				indexes = append(indexes, i)
+			}
+		}
+		if _, err := cluster.Each(ctx, indexes, func(i int) (_ struct{}, err error) {
+			decisions[i], err = o.decide(ctx, i)
+			return struct{}{}, err
+		}); err != nil {
+			return err
+		}
+		for _, i := range indexes {
+			if change := decisions[i].change; change != nil {
+				o.expect(objects[i], change.Op)
+			}
+		}
+	}
+	for i, d := range decisions {
+		o.note(objects[i], d)
+		if d.write != nil {
+			o.state.Operation.Writes = append(o.state.Operation.Writes, *d.write)
+		}
+	}
+	return nil
+}
+
+func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error) {
+	object := o.target.contents.Objects[index]
+	id := object.ID()
+	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
+	if err != nil {
+		d := creation(object)
+		err = o.refused(&d, object, err)
+		return d, err
+	}
+	if live == nil || live.GetDeletionTimestamp() != nil {
+		return o.decideCreate(ctx, object, live)
+	}
+	op := plan.OpUpdate
+	if !o.isOurs(live) {
+		op = plan.OpAdopt
+		if !manifest.MayAdopt(o.release.Spec.Adopt, live) {
+			return decision{findings: []plan.Finding{preflight.Conflict(live)}}, nil
+		}
+	}
+	var alternate *unstructured.Unstructured
+	if o.target.alternate != nil {
+		alternate = o.target.alternate.Objects[index].Unstructured
+	}
+	return o.decideUpdate(ctx, op, object, live, alternate)
+}
+
+// isOurs also claims an object that lost its marks, or that was the release's hook, if nobody else has claimed it.
+func (o *objectPlanner) isOurs(live *unstructured.Unstructured) bool {
+	id := manifest.IDOf(live)
+	_, wasDeployed := o.deployed.objects().Find(id)
+	wasHook := manifest.IsHook(live) && (o.last.objects().HasHook(id) || o.deployed.objects().HasHook(id))
+	return o.owner.Owns(live) || (manifest.Owner(live) == "" && (wasDeployed || wasHook))
+}
+
+func creation(object manifest.Object) decision {
+	return decision{
+		change: new(changeOf(plan.OpCreate, object.Unstructured)),
+		write:  &history.Write{Target: history.Target{ID: object.ID()}, Op: plan.OpCreate},
+	}
+}
+
+func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object, terminating *unstructured.Unstructured) (decision, error) {
+	d, id := creation(object), object.ID()
+	if _, was := o.deployed.objects().Find(id); was && holdsData(id) {
+		d.findings = append(d.findings, finding.Warning(finding.VolumeMissing, id.String(),
+			"it was deleted, and this plan creates an empty one", "To keep the old data, restore it before applying."))
+	}
+	if terminating != nil {
+		d.change.Reason = "once the old one, which is being deleted, has gone"
+		return d, nil
+	}
+	err := o.tryCreate(ctx, &d, object)
+	return d, err
+}
+
+func holdsData(id manifest.ID) bool {
+	return id.IsCore("PersistentVolumeClaim") || id.IsCore("PersistentVolume")
+}
+
+func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object manifest.Object, live, alternate *unstructured.Unstructured) (decision, error) {
+	id, owners := object.ID(), diff.OwnersOf(live)
+	previous, known := o.standing().objects().Find(id)
+	redeclared := !known || !reflect.DeepEqual(previous.Object, object.Object)
+	// After a revision that did not finish, the object may have fields from either manifest.
+	if !redeclared && o.last == o.deployed && !owners.ClientSide() && diff.Untouched(object.Unstructured, live, owners) {
+		return decision{}, nil
+	}
+	d := decision{write: &history.Write{Target: history.Target{ID: id, UID: live.GetUID()}, Op: op}}
+	if !o.owner.Owns(live) {
+		d.write.Owner = manifest.Owner(live)
+	}
+	var err error
+	if d.write.Yield, err = o.yields(ctx, object, live, owners); err != nil {
+		return d, err
+	}
+	if known {
+		d.write.Drop = droppedSecretKeys(previous, object, live, owners)
+	}
+	differences, shape, err := o.preview(ctx, &d, object, live, *d.write)
+	if err != nil {
+		differences, shape = estimate(object, live, previous, owners), owners
+		if err := o.refused(&d, object, err); err != nil {
+			return d, err
+		}
+	}
+	if !redeclared && !slices.ContainsFunc(differences, isChange) && !owners.ClientSide() {
+		return decision{findings: d.findings}, nil
+	}
+	if len(differences) == 0 && op == plan.OpUpdate {
+		d.write.Op = ""
+		return d, nil
+	}
+	presenter := diff.Presenter{Object: id, Owners: owners, Secrets: o.secrets}
+	if alternate != nil {
+		for _, fresh := range diff.Compare(object.Unstructured, alternate, shape) {
+			presenter.Unknown = append(presenter.Unknown, fresh.Path)
+		}
+	}
+	d.change = new(changeOf(op, object.Unstructured))
+	d.change.Fields = presenter.Show(differences)
+	if op == plan.OpAdopt && d.write.Owner != "" {
+		d.change.Reason = "taken from " + d.write.Owner
+	}
+	return d, nil
+}
+
+func isChange(difference diff.Difference) bool { return !difference.Reordered }
+
+// droppedSecretKeys finds keys that the chart no longer has and that nobody owns, as after helm applied them as stringData.
+func droppedSecretKeys(previous, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) []diff.Path {
+	if !object.ID().IsCore("Secret") {
+		return nil
+	}
+	var dropped []diff.Path
+	for _, difference := range diff.Compare(previous.Unstructured, object.Unstructured) {
+		path := difference.Path
+		if _, stays := path.Get(live.Object); stays && difference.After == nil && len(path) == 2 && path.Within(diff.Fields("data")) && owners.Other(path) == "" {
+			dropped = append(dropped, path)
+		}
+	}
+	return dropped
+}
+
+// estimate stands in for the server's diff when there is none to be had.
+func estimate(object manifest.Object, live *unstructured.Unstructured, previous manifest.Object, owners diff.Owners) []diff.Difference {
+	if previous.Unstructured != nil {
+		return diff.Compare(previous.Unstructured, object.Unstructured, owners)
+	}
+	return slices.DeleteFunc(diff.Compare(live, object.Unstructured, owners), func(d diff.Difference) bool { return d.After == nil })
+}
+
+// refused turns the server's refusal into a finding. Any other error is returned.
+func (o *objectPlanner) refused(d *decision, object manifest.Object, err error) error {
+	if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok && o.isComing(notServed) {
+		d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "",
+			fmt.Sprintf("objects of kind %s were not checked, because this plan brings their CRD", notServed.Kind.Kind)))
+		return nil
+	}
+	found, isAnswer := o.outlook.Refusal(object, err)
+	if !isAnswer {
+		return fmt.Errorf("check %s: %w", object.ID(), err)
+	}
+	d.findings = append(d.findings, found)
+	return nil
+}
+
+func (o *objectPlanner) isComing(missing *cluster.NotServedError) bool {
+	return slices.ContainsFunc(o.coming, func(definition manifest.Definition) bool {
+		return definition.Kind == missing.Kind.GroupKind() && slices.Contains(definition.Versions, missing.Kind.Version)
+	})
+}

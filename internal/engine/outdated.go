@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+)
+
+// outdated says why the release needs a new revision, or returns "" when it needs none.
+func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions) (string, error) {
+	ours, open := p.stored.State.Last, p.stored.State.Operation
+	switch {
+	case in.Chart == nil:
+		return "", nil
+	case p.last == nil:
+		return "it is not installed", nil
+	case options.Rotate != nil:
+		return "held values are rotated", nil
+	case options.Force:
+		return "a new revision was asked for", nil
+	case p.last.Status == common.StatusUninstalling:
+		return "an uninstall was left unfinished", nil
+	case ours == nil:
+		return fmt.Sprintf("skeg takes over revision %d", p.last.Revision), nil
+	case ours.Own == "":
+		return "it was rolled back", nil
+	case ours.ChartContent != in.Chart.ContentDigest:
+		return "the chart changed", nil
+	case ours.Own != in.own:
+		return "its values or patches changed", nil
+	case p.made() == nil && driftOf(p.release.Spec).Mode == v1.DriftRepair:
+		return fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), nil
+	case p.made() == nil:
+		return "", nil
+	case open == nil && p.last.Status != common.StatusDeployed:
+		return fmt.Sprintf("revision %d is %s", p.last.Revision, p.last.Status), nil
+	case open == nil && p.renewalDue():
+		return "a certificate is due for renewal", nil
+	}
+	return p.outputChanged(ctx, in, ours)
+}
+
+func (p *planner) renewalDue() bool {
+	due := p.stored.State.Held.RenewAt()
+	return !due.IsZero() && time.Now().After(due)
+}
+
+// outputChanged tells whether new global values or cluster APIs matter to the chart, by rendering it with the old
+// and with the new. Comparing with the stored manifest instead would mistake a changed lookup for a reason.
+func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *history.Made) (string, error) {
+	before := made.Capabilities.Render()
+	after := before
+	if p.stored.State.Operation == nil {
+		after = p.capabilitiesSince(before)
+	}
+	reason := "the global values changed"
+	if made.Global == in.Layers.GlobalDigest {
+		if before.KubeVersion == after.KubeVersion && slices.Equal(before.APIVersions, after.APIVersions) {
+			return "", nil
+		}
+		reason = "the cluster's APIs changed"
+	}
+	surroundings := digestOf([]any{made.Stamp, in.Layers.GlobalDigest, after})
+	if known, _ := p.engine.sameOutput.Load(p.result.Identity); known == surroundings {
+		return "", nil
+	}
+	p.secrets.Add(in.Layers.Secrets...)
+	now, _, err := p.renderInput(in, render.Release{Revision: p.last.Revision, IsUpgrade: made.IsUpgrade})
+	if err != nil {
+		return "", err
+	}
+	then := now
+	then.Values, then.Capabilities, now.Capabilities = p.last.values, before, after
+	same, err := render.Same(ctx, then, now, p.lookup(nil))
+	if err != nil {
+		return "", p.renderError(err)
+	}
+	if !same {
+		return reason, nil
+	}
+	p.engine.sameOutput.Store(p.result.Identity, surroundings)
+	return "", nil
+}
+
+// capabilitiesSince returns the cluster's capabilities, except for two changes that must not cause a revision:
+// an API that is only not answering, and one that the release's own manifest brought. A chart that makes
+// a CRD only when it is missing would otherwise add and remove it for ever.
+func (p *planner) capabilitiesSince(before render.Capabilities) render.Capabilities {
+	var own []string
+	for _, definition := range manifest.Definitions(p.last.contents.All()) {
+		own = append(own, definition.APIVersions()...)
+	}
+	after := p.capabilities(nil)
+	after.APIVersions = slices.DeleteFunc(after.APIVersions, func(entry string) bool { return slices.Contains(own, entry) })
+	for _, entry := range before.APIVersions {
+		if p.apis.Unavailable(entry) || slices.Contains(own, entry) {
+			after.APIVersions = append(after.APIVersions, entry)
+		}
+	}
+	slices.Sort(after.APIVersions)
+	after.APIVersions = slices.Compact(after.APIVersions)
+	return after
+}

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// helm's default timeout is five minutes for each of its waits, so a younger pending revision may be alive.
+const helmPatience = 5 * time.Minute
+
+// Plan is what would be done to one release, and what was seen of it on the way.
+type Plan struct {
+	plan.Release
+	Digest   string
+	Identity Identity
+	// Notes is the chart's NOTES.txt for a new revision, with secrets hidden.
+	Notes string
+	// Resumes says that the plan is to finish an operation that has begun.
+	Resumes bool
+	// Busy says who is working on the release now, if anyone is. The plan cannot be applied, but a later one may.
+	Busy string
+	// Stored is what the plan was made from.
+	Stored history.Snapshot
+	// Objects are those of the revision that stands once the plan is applied.
+	Objects []manifest.Object
+	// Survey is set when the release needs no new revision.
+	Survey *Survey
+
+	// Managed names the HelmRelease through which an operator manages the release, if that bars the apply.
+	Managed *history.Manager
+
+	work *execute.Work
+}
+
+// Survey is how a settled release's objects are doing.
+type Survey struct {
+	// Whole says that every object was looked at.
+	Whole bool
+	// Unready lists the objects that are not Ready.
+	Unready []health.Verdict
+	// Drift describes each difference from the manifest that the plan does not repair.
+	Drift []plan.Finding
+	// Attention lists the objects that are worth another look even if they do not change.
+	Attention []manifest.ID
+}
+
+// Writes reports whether applying the plan writes anything, be it only skeg's own state.
+func (p *Plan) Writes() bool { return p.work != nil }
+
+// Refusal says why the plan cannot be applied, or returns nil.
+func (p *Plan) Refusal() error {
+	switch {
+	case p.Blocked():
+		return ErrBlocked
+	case p.Managed != nil && p.work != nil:
+		return fmt.Errorf("%w through the HelmRelease %s; change that resource, or run `skeg suspend %s -n %s` first",
+			ErrManaged, p.Managed, p.Managed.Name, p.Managed.Namespace)
+	}
+	return nil
+}
+
+// PlanOptions adjust a plan.
+type PlanOptions struct {
+	// Force makes a revision even if nothing changed.
+	Force bool
+	// Rotate picks held values to replace.
+	Rotate *generated.Selection
+	// Only limits the survey of a settled release to some of its objects. Nil means all.
+	Only func(manifest.ID) bool
+}
+
+// Plan names the release's state from what is stored, and plans the one operation that the state calls for.
+func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Plan, error) {
+	return e.plan(ctx, in.Release, Declared(in.Release), func(p *planner) error {
+		p.findings = append(p.findings, in.findings...)
+		if options.Rotate != nil && !in.inFile {
+			// The operator would render the same, so it has nothing to undo.
+			p.result.Managed = nil
+		}
+		if p.last != nil && p.last.namespace != p.result.TargetNamespace {
+			p.block(finding.IdentityChanged, fmt.Sprintf("the release is installed in namespace %s, not %s", p.last.namespace, p.result.TargetNamespace),
+				"Restore spec.targetNamespace. To move a release, delete it and declare it anew.")
+			return nil
+		}
+		reason, err := p.outdated(ctx, in, options)
+		switch {
+		case err != nil:
+			return err
+		case reason != "":
+			return p.planRevision(ctx, in, options, reason)
+		case p.stored.State.Operation != nil:
+			p.planResume()
+			return nil
+		}
+		return p.planRepair(ctx, options.Only)
+	})
+}
+
+// plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.
+func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Identity, decide func(*planner) error) (*Plan, error) {
+	p, err := e.newPlanner(ctx, release, identity)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.checkManager(ctx); err != nil {
+		return nil, err
+	}
+	p.checkBusy()
+	if !p.blocked() {
+		if err := decide(p); err != nil {
+			return nil, err
+		}
+	}
+	return p.finish(), nil
+}
+
+func (p *planner) checkBusy() {
+	if holder := p.stored.Holder; holder != "" {
+		p.result.Busy = "skeg " + holder
+		p.findings = append(p.findings, finding.Warning(finding.ReleaseBusy, "", p.result.Busy+" is working on the release",
+			"Wait for it. The lock of a process that died expires within 15 s."))
+		return
+	}
+	last, _ := p.stored.Last()
+	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
+	if last.Status.IsPending() && last.Stamp == "" && time.Now().Before(until) {
+		p.result.Busy = "helm"
+		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", last.Revision, last.Status),
+			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg takes it for dead and goes on.")
+	}
+}

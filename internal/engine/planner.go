@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/release/common"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Shorter data in a Secret, such as a port or a user name, would hide half of every plan.
+const secretDataLength = 6
+
+// planner makes one plan.
+type planner struct {
+	engine  *Engine
+	client  *cluster.Client
+	store   history.Store
+	apis    *cluster.APIs
+	release *v1.HelmRelease
+	owner   manifest.Release
+	secrets *redact.Redactor
+
+	stored history.Snapshot
+	// last is the latest revision unless it is uninstalled, and deployed the latest that succeeded. Either may be nil.
+	last, deployed *revision
+	// state is what the plan will store.
+	state history.State
+	// stateChanged says that state must be stored even if nothing else is done.
+	stateChanged bool
+
+	result   *Plan
+	findings []plan.Finding
+	// reviewed is what the digest covers beyond the public plan: the objects themselves, secrets included.
+	reviewed []any
+}
+
+func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity Identity) (p *planner, err error) {
+	p = &planner{
+		engine: e, client: e.Reader(), release: release, owner: identity.release(), secrets: &redact.Redactor{},
+		store: history.Store{Client: e.Reader(), Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
+	}
+	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
+		return nil, err
+	}
+	if p.stored, err = p.store.Load(ctx); err != nil {
+		return nil, err
+	}
+	last, exists := p.stored.Last()
+	if exists && last.Status != common.StatusUninstalled {
+		if p.last, err = p.revision(ctx, last); err != nil {
+			return nil, err
+		}
+	}
+	if deployed, ok := p.stored.Deployed(); ok {
+		if p.deployed, err = p.revision(ctx, deployed); err != nil {
+			return nil, err
+		}
+	}
+	p.state = p.stored.State
+	p.result = &Plan{Identity: identity, Stored: p.stored, Release: plan.Release{
+		Name: release.Name, Namespace: release.Namespace, Action: plan.ActionNone,
+		ReleaseName: identity.ReleaseName, TargetNamespace: identity.TargetNamespace,
+		BaseRevision: last.Revision, Revision: last.Revision, Changes: []plan.Change{},
+	}}
+	if p.last != nil {
+		p.result.Chart, p.result.Version, p.result.Objects = p.last.chart, p.last.version, p.last.contents.Objects
+	}
+	p.learnStoredSecrets()
+	return p, nil
+}
+
+// made says what the latest revision was made from, or returns nil if skeg did not make it.
+func (p *planner) made() *history.Made {
+	if p.last == nil {
+		return nil
+	}
+	return p.stored.MadeOf(p.last.Header)
+}
+
+// standing returns the revision whose objects are in the cluster, as far as is known, or nil.
+func (p *planner) standing() *revision {
+	if made := p.made(); p.deployed == nil || (made != nil && made.Applied) {
+		return p.last
+	}
+	return p.deployed
+}
+
+// secretPaths returns the paths of a revision's values that are secret.
+func (p *planner) secretPaths(of *revision) []string {
+	if made := p.stored.MadeOf(of.Header); made != nil && made.Own != "" {
+		return made.SecretPaths
+	}
+	return p.stored.State.SecretPaths
+}
+
+func (p *planner) learnStoredSecrets() {
+	p.secrets.Add(p.stored.State.Held.Secrets()...)
+	if made := p.stored.State.Last; made != nil {
+		p.secrets.Add(made.Secrets...)
+	}
+	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
+		if stored != nil {
+			p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
+			p.learnSecretData(stored.contents)
+		}
+	}
+}
+
+func (p *planner) learnSecretData(contents *manifest.Contents) {
+	for _, object := range contents.All() {
+		p.secrets.Add(slices.DeleteFunc(object.SecretValues(), func(value string) bool { return len(value) < secretDataLength })...)
+	}
+}
+
+func (p *planner) block(code, message, remedy string) {
+	p.findings = append(p.findings, finding.Error(code, "", message, remedy))
+}
+
+func (p *planner) blocked() bool { return plan.Release{Findings: p.findings}.Blocked() }
+
+// perform makes the plan one that runs an operation on the given objects, and returns its work.
+func (p *planner) perform(operation *history.Operation, contents *manifest.Contents) *execute.Work {
+	p.state.Operation = operation
+	if operation != nil {
+		p.result.Action = operation.Action
+	}
+	p.result.work = &execute.Work{
+		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored, Contents: contents,
+		Timeout: Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: maxHistory(p.release.Spec),
+		Secrets: p.secrets,
+	}
+	return p.result.work
+}
+
+// newOperation starts an operation that takes the place of any open one.
+func (p *planner) newOperation(action plan.Action, revision int) *history.Operation {
+	operation := &history.Operation{Action: action, Revision: revision, Adopt: p.release.Spec.Adopt}
+	if open := p.stored.State.Operation; open != nil {
+		operation.Drain = open.RunningHook()
+	}
+	return operation
+}
+
+func (p *planner) finish() *Plan {
+	result := p.result
+	if result.work == nil && p.stateChanged && p.stored.State.Operation == nil {
+		p.perform(nil, nil)
+	}
+	if result.work != nil {
+		result.work.State = p.state
+	}
+	result.Findings = finding.Arrange(p.findings, allowed(p.release.Spec))
+	result.Digest = p.digest()
+	return result
+}

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-dev/skeg/internal/values"
+)
+
+// sourceReader reads Secrets and ConfigMaps: those given to the engine first, then the cluster's.
+type sourceReader struct{ engine *Engine }
+
+var errNotInFiles = fmt.Errorf("%w among the given files, and no cluster is read", values.ErrNotFound)
+
+func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	for _, given := range slices.Backward(r.engine.options.Secrets) {
+		if given.Namespace == namespace && given.Name == name {
+			return given.Data, nil
+		}
+	}
+	client := r.engine.Reader()
+	if client == nil {
+		return nil, errNotInFiles
+	}
+	secret, err := client.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, absence(err)
+	}
+	return secret.Data, nil
+}
+
+func (r sourceReader) ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	for _, given := range slices.Backward(r.engine.options.ConfigMaps) {
+		if given.Namespace == namespace && given.Name == name {
+			return entries(&given), nil
+		}
+	}
+	client := r.engine.Reader()
+	if client == nil {
+		return nil, errNotInFiles
+	}
+	configMap, err := client.Core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, absence(err)
+	}
+	return entries(configMap), nil
+}
+
+func entries(configMap *corev1.ConfigMap) map[string][]byte {
+	data := map[string][]byte{}
+	maps.Copy(data, configMap.BinaryData)
+	for key, text := range configMap.Data {
+		data[key] = []byte(text)
+	}
+	return data
+}
+
+func absence(err error) error {
+	if apierrors.IsNotFound(err) {
+		return values.ErrNotFound
+	}
+	return err
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/patch"
+	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Rendered is a render made without a cluster.
+type Rendered struct {
+	// CRDs is the text of the crds/ folder, and Manifest that of the objects and hooks.
+	CRDs, Manifest string
+	Findings       []plan.Finding
+	UsedLookup     bool
+	MadeUpValues   bool
+}
+
+// Render renders a first install as `helm template` does.
+func Render(ctx context.Context, in *Inputs, capabilities render.Capabilities) (*Rendered, error) {
+	secrets := &redact.Redactor{}
+	secrets.Add(in.Layers.Secrets...)
+	rendered, err := renderOffline(ctx, in, capabilities, secrets)
+	return rendered, secrets.Error(err)
+}
+
+func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabilities, secrets *redact.Redactor) (*Rendered, error) {
+	input, merged, err := baseInput(in, render.Release{Revision: 1})
+	if err != nil {
+		return nil, err
+	}
+	input.Capabilities = capabilities
+	output, err := render.Render(ctx, input, nil)
+	if err != nil {
+		return nil, err
+	}
+	secrets.Add(output.Secrets...)
+	parser := manifest.Parser{Namespace: input.Release.Namespace, ClusterWide: func(schema.GroupKind) bool { return false }}
+	text, _, err := assemble(in.Release, output.Files, &parser)
+	if err != nil {
+		return nil, err
+	}
+	rendered := &Rendered{
+		Manifest: text.String(), UsedLookup: output.UsedLookup, MadeUpValues: output.MadeUpValues,
+		Findings: slices.Concat(in.findings, merged.Findings, output.Findings, parser.Findings),
+	}
+	if in.Release.Spec.CRDs == v1.CRDsSkip {
+		return rendered, nil
+	}
+	files, err := render.CRDs(input.Files, input.Values)
+	for _, file := range files {
+		rendered.CRDs += manifest.Document(file.Name, string(file.Data))
+	}
+	return rendered, err
+}
+
+// baseInput opens the chart and merges the values.
+func baseInput(in *Inputs, release render.Release) (render.Input, *values.Merged, error) {
+	files, err := in.Chart.Files()
+	if err != nil {
+		return render.Input{}, nil, stageError(StageSource, err)
+	}
+	merged, err := in.Layers.Merge()
+	if err != nil {
+		return render.Input{}, nil, stageError(StageValues, err)
+	}
+	identity := Declared(in.Release)
+	release.Name, release.Namespace = identity.ReleaseName, identity.TargetNamespace
+	return render.Input{
+		Files: files, Values: merged.Values, Release: release, Now: time.Now(),
+		Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
+	}, merged, nil
+}
+
+// renderInput adds what is known of the standing revision, from which generated values are held.
+func (p *planner) renderInput(in *Inputs, release render.Release) (render.Input, *values.Merged, error) {
+	input, merged, err := baseInput(in, release)
+	input.Held = p.stored.State.Held
+	standing, made := p.standing(), p.made()
+	if err != nil || standing == nil {
+		return input, merged, err
+	}
+	previous := &render.Previous{
+		Manifest: standing.text.String(), Values: standing.values, Release: input.Release,
+		Foreign: made == nil || made.Own == "" || made.Regenerated,
+	}
+	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
+	if made != nil && made.Own != "" && standing == p.last {
+		previous.Release.IsUpgrade = made.IsUpgrade
+		previous.Capabilities = new(made.Capabilities.Render())
+		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
+	}
+	input.Previous = previous
+	return input, merged, nil
+}
+
+// assemble patches, sorts and parses rendered templates. Warnings go to the parser's findings.
+func assemble(release *v1.HelmRelease, files map[string]string, parser *manifest.Parser) (manifest.Text, *manifest.Contents, error) {
+	files, unmatched, err := patch.Apply(files, patchSpec(release))
+	if err != nil {
+		return manifest.Text{}, nil, err
+	}
+	text, dropped, err := manifest.Assemble(files)
+	if err != nil {
+		return manifest.Text{}, nil, err
+	}
+	parser.Findings = slices.Concat(parser.Findings, unmatched, dropped)
+	contents, err := parser.Contents(Declared(release).release(), text)
+	return text, contents, err
+}
+
+func (p *planner) renderError(err error) error { return stageError(StageRender, p.secrets.Error(err)) }
+
+// capabilities returns the cluster's, with the APIs that crds/ is about to add: Helm installs those before it renders.
+func (p *planner) capabilities(planned []manifest.Definition) render.Capabilities {
+	versions := slices.Clone(p.apis.Versions)
+	for _, definition := range planned {
+		versions = append(versions, definition.APIVersions()...)
+	}
+	slices.Sort(versions)
+	server := p.apis.Server
+	return render.Capabilities{KubeVersion: server.GitVersion, Major: server.Major, Minor: server.Minor, APIVersions: slices.Compact(versions)}
+}
+
+// lookup reads the cluster for templates. As in Helm, only an API version that is not served is an error.
+func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
+	known := p.capabilities(planned).APIVersions
+	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := p.read(ctx, schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
+		if apierrors.IsNotFound(err) || (cluster.IsNotServed(err) && slices.Contains(known, apiVersion)) {
+			return map[string]any{}, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("look up %s: %w", kind, err)
+		}
+		return found, nil
+	}
+}
+
+func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (map[string]any, error) {
+	resource, err := p.client.Discovery.Resource(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	if name == "" {
+		list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return list.UnstructuredContent(), nil
+	}
+	if resource.Namespaced && namespace == "" {
+		return map[string]any{}, nil
+	}
+	object, err := p.client.In(resource, namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return object.Object, nil
+}

@@ -1,0 +1,215 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// inspection is what was seen of one object of a settled release.
+type inspection struct {
+	object  manifest.Object
+	live    *unstructured.Unstructured
+	owners  diff.Owners
+	verdict health.Verdict
+	// write would put it right, and differences are what that would change in an object that exists.
+	write       *history.Write
+	differences []diff.Difference
+	// drift describes what no repair will put right.
+	drift []plan.Finding
+}
+
+// planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
+func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) error {
+	standing := p.standing()
+	if standing == nil {
+		return nil
+	}
+	survey := &Survey{Whole: only == nil}
+	p.result.Survey = survey
+	p.findings = append(p.findings, p.stored.State.Held.Findings(time.Now())...)
+	mode := driftOf(p.release.Spec).Mode
+	if p.made() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
+		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
+			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), "Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
+	}
+	if p.made() == nil || p.last.Status != common.StatusDeployed {
+		// Only a finished revision of skeg's own says what the objects should be.
+		mode = v1.DriftIgnore
+	}
+
+	o := p.newObjectPlanner(target{contents: standing.contents})
+	objects := slices.DeleteFunc(slices.Clone(standing.contents.Objects), func(object manifest.Object) bool { return only != nil && !only(object.ID()) })
+	inspections, err := cluster.Each(ctx, objects, func(object manifest.Object) (inspection, error) { return o.inspect(ctx, object, mode) })
+	if err != nil {
+		return err
+	}
+	operation := p.newOperation(plan.ActionRepair, standing.Revision)
+	for _, seen := range inspections {
+		if seen.verdict.State != health.Ready {
+			survey.Unready = append(survey.Unready, seen.verdict)
+		}
+		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 {
+			survey.Attention = append(survey.Attention, seen.object.ID())
+		}
+		survey.Drift = append(survey.Drift, seen.drift...)
+		switch {
+		case seen.write == nil:
+		case mode == v1.DriftReport:
+			survey.Drift = append(survey.Drift, o.describeDrift(seen, "Apply the manifest again, or set spec.drift.mode to Repair."))
+		default:
+			o.addRepair(operation, seen)
+		}
+	}
+	p.findings = append(p.findings, survey.Drift...)
+	if len(operation.Writes) > 0 {
+		p.result.Reason = "objects differ from the stored manifest"
+		p.perform(operation, standing.contents)
+	}
+	return nil
+}
+
+func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mode v1.DriftMode) (inspection, error) {
+	id := object.ID()
+	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
+	if cluster.IsPassing(err) || cluster.IsAnswer(err) {
+		message := "it cannot be read: " + o.secrets.Text(err.Error())
+		return inspection{object: object, verdict: health.Verdict{Object: id, State: health.Broken, Message: message}}, nil
+	}
+	if err != nil {
+		return inspection{}, fmt.Errorf("read %s: %w", id, err)
+	}
+	examiner := health.Examiner{Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release)}
+	seen := inspection{object: object, live: live, verdict: examiner.Explain(ctx, health.Judge(object, live), live)}
+	switch {
+	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
+	case live == nil && holdsData(id):
+		seen.drift = append(seen.drift, finding.Warning(finding.VolumeMissing, id.String(), "it was deleted, and skeg does not replace it with an empty one",
+			"Restore it, or run `skeg sync --force` to create an empty one."))
+	case live == nil:
+		var d decision
+		err = o.tryCreate(ctx, &d, object)
+		seen.write = creation(object).write
+		o.keepIfRefused(&seen, d)
+	case !o.isOurs(live):
+		seen.drift = append(seen.drift, finding.Warning(finding.Drifted, id.String(), "it now belongs to "+manifest.Owner(live)+", so skeg leaves it alone",
+			"Remove it from this release's chart or values."))
+	default:
+		err = o.inspectFields(ctx, &seen)
+	}
+	return seen, err
+}
+
+func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) error {
+	object, live := seen.object, seen.live
+	seen.owners = diff.OwnersOf(live)
+	// The stored version may no longer be served, and then there is nothing to compare with.
+	if live.GetAPIVersion() != object.GetAPIVersion() || diff.Untouched(object.Unstructured, live, seen.owners) {
+		return nil
+	}
+	for _, contest := range o.conceded(object, seen.owners) {
+		seen.drift = append(seen.drift, contested(contest))
+	}
+	yields, err := o.yields(ctx, object, live, seen.owners)
+	if err != nil {
+		return err
+	}
+	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Untouched(desired, live, seen.owners) {
+		return nil
+	}
+	write := history.Write{Target: history.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
+	var d decision
+	differences, _, err := o.preview(ctx, &d, object, live, write)
+	if err != nil {
+		differences = slices.DeleteFunc(estimate(object, live, manifest.Object{}, seen.owners), diff.Difference.OnlyDefaults)
+		if err := o.refused(&d, object, err); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(differences, isChange) {
+		seen.write, seen.differences = &write, differences
+		o.keepIfRefused(seen, d)
+	}
+	return nil
+}
+
+// keepIfRefused reports a repair that the server would refuse, so that it does not hold up the others.
+func (o *objectPlanner) keepIfRefused(seen *inspection, d decision) {
+	for _, found := range d.findings {
+		if found.Severity == plan.SeverityError && found.Code != finding.NamespaceMissing || found.Code == finding.NamespaceMissing && !o.declaresNamespace(seen.object) {
+			drift := o.describeDrift(*seen, found.Remedy)
+			drift.Message += "; it cannot be repaired: " + found.Message
+			seen.drift, seen.write = append(seen.drift, drift), nil
+			return
+		}
+	}
+}
+
+func (o *objectPlanner) declaresNamespace(object manifest.Object) bool {
+	_, declared := o.target.contents.Find(manifest.ID{Kind: "Namespace", Name: object.GetNamespace()})
+	return declared
+}
+
+// describeDrift names fields and managers, but no values.
+func (o *objectPlanner) describeDrift(seen inspection, remedy string) plan.Finding {
+	const shown = 5
+	parts := []string{"it was deleted"}
+	if seen.live != nil {
+		parts = nil
+		for _, field := range o.present(seen)[:min(shown, len(seen.differences))] {
+			switch {
+			case field.Manager != "":
+				parts = append(parts, field.Path+" was changed by "+field.Manager)
+			case field.Before == nil:
+				parts = append(parts, field.Path+" was removed")
+			default:
+				parts = append(parts, field.Path+" was changed")
+			}
+		}
+		if more := len(seen.differences) - shown; more > 0 {
+			parts = append(parts, fmt.Sprintf("and %d more fields", more))
+		}
+	}
+	return finding.Warning(finding.Drifted, seen.object.ID().String(), strings.Join(parts, ", "), remedy)
+}
+
+func (o *objectPlanner) present(seen inspection) []plan.Field {
+	return diff.Presenter{Object: seen.object.ID(), Owners: seen.owners, Secrets: o.secrets}.Show(seen.differences)
+}
+
+// addRepair adds an object's repair to the operation, less the fields over which skeg now gives up.
+func (o *objectPlanner) addRepair(operation *history.Operation, seen inspection) {
+	seen.differences = slices.DeleteFunc(seen.differences, func(difference diff.Difference) bool {
+		if difference.Reordered {
+			return false
+		}
+		contest := o.contest(seen.object, difference.Path, seen.owners.Other(difference.Path))
+		if contest.Conceded {
+			seen.write.Yield = append(seen.write.Yield, difference.Path)
+			o.result.Survey.Drift = append(o.result.Survey.Drift, contested(contest))
+		}
+		return contest.Conceded
+	})
+	if seen.live != nil && !slices.ContainsFunc(seen.differences, isChange) {
+		return
+	}
+	change := changeOf(seen.write.Op, seen.object.Unstructured)
+	change.Fields = o.present(seen)
+	o.result.Changes = append(o.result.Changes, change)
+	o.reviewed = append(o.reviewed, seen.object.ID())
+	operation.Writes = append(operation.Writes, *seen.write)
+}

@@ -1,0 +1,38 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// planResume plans what is left of the open operation.
+func (p *planner) planResume() {
+	operation := p.stored.State.Operation
+	contents := p.last.contents
+	p.perform(operation, contents).Resume = true
+	p.result.Resumes, p.result.Reason = true, fmt.Sprintf("the %s of revision %d is unfinished", operation.Action, operation.Revision)
+	if operation.Action == plan.ActionUninstall {
+		p.result.Revision = 0
+	}
+	writes, deletes := operation.Writes, operation.Deletes
+	for _, write := range writes[len(writes)-operation.Remaining(history.PhaseApply, len(writes)):] {
+		if object, ok := contents.Find(write.ID); ok && write.Op != "" {
+			p.result.Changes = append(p.result.Changes, changeOf(write.Op, object.Unstructured))
+		}
+	}
+	for _, target := range deletes[len(deletes)-operation.Remaining(history.PhaseDelete, len(deletes)):] {
+		p.result.Changes = append(p.result.Changes, plan.Change{
+			Op: plan.OpDelete, APIVersion: p.apis.PreferredVersion(target.GroupKind()), Kind: target.Kind, Namespace: target.Namespace, Name: target.Name,
+		})
+	}
+	for _, run := range operation.Hooks {
+		if run.Completed.IsZero() {
+			p.result.Hooks = append(p.result.Hooks, hookOf(run.Event, plan.OpCreate, contents.Hooks[run.Hook]))
+		}
+	}
+	if operation.Made != nil {
+		p.result.Notes = p.secrets.Text(p.last.info.Notes)
+	}
+}

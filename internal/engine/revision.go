@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// revision is a stored revision, parsed and without the bulk of its chart. It is shared, so nobody changes it.
+type revision struct {
+	history.Header
+	info           helm.Info
+	labels         map[string]string
+	chart, version string
+	namespace      string
+	values         map[string]any
+	text           manifest.Text
+	contents       *manifest.Contents
+}
+
+func (p *planner) revision(ctx context.Context, header history.Header) (*revision, error) {
+	key := string(header.UID) + "/" + header.ResourceVersion
+	if cached, ok := p.engine.revisions.Get(key); ok {
+		if found, ok := cached.(*revision); ok {
+			return found, nil
+		}
+	}
+	record, err := p.store.Get(ctx, header.Revision)
+	if err != nil {
+		return nil, err
+	}
+	parsed := &revision{
+		Header: header, info: *record.Info, labels: record.Labels, namespace: record.Namespace, values: record.Config,
+		chart: record.Chart.Name(), version: record.Chart.Metadata.Version,
+		text: manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks},
+	}
+	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: p.apis.ClusterWide}
+	parsed.contents, err = parser.Contents(manifest.Release{Name: record.Name, Namespace: record.Namespace}, parsed.text)
+	if err != nil {
+		return nil, fmt.Errorf("read the manifest of revision %d: %w", header.Revision, err)
+	}
+	p.engine.revisions.Add(key, parsed)
+	return parsed, nil
+}
+
+// objects returns the contents of a revision that may be nil.
+func (r *revision) objects() *manifest.Contents {
+	if r == nil {
+		return nil
+	}
+	return r.contents
+}

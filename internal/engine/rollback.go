@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// PlanRollback plans a new revision with the stored manifest of an earlier one.
+// Revision 0 means the latest that succeeded before the present one.
+func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revision int) (*Plan, error) {
+	return e.plan(ctx, release, Installed(release), func(p *planner) error {
+		p.adoptStoredNamespace()
+		if open := p.stored.State.Operation; open != nil && open.Action == plan.ActionRollback && (revision == 0 || revision == open.RollbackTo) {
+			p.planResume()
+			return nil
+		}
+		header, err := p.rollbackTarget(revision)
+		if err != nil {
+			return err
+		}
+		return p.planRollback(ctx, header)
+	})
+}
+
+func (p *planner) rollbackTarget(revision int) (history.Header, error) {
+	headers := p.stored.Headers
+	if len(headers) == 0 {
+		return history.Header{}, fmt.Errorf("the release %s is not installed, so there is nothing to roll back to", p.result.Identity)
+	}
+	for i, header := range slices.Backward(headers) {
+		succeeded := header.Status == common.StatusDeployed || header.Status == common.StatusSuperseded
+		if header.Revision == revision || (revision == 0 && succeeded && i < len(headers)-1) {
+			return header, nil
+		}
+	}
+	if revision == 0 {
+		return history.Header{}, fmt.Errorf("the release %s has no earlier revision that succeeded; `skeg history` lists them all", p.result.Identity)
+	}
+	return history.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept", p.result.Identity, revision)
+}
+
+func (p *planner) planRollback(ctx context.Context, header history.Header) error {
+	stored, err := p.store.Get(ctx, header.Revision)
+	if err != nil {
+		return err
+	}
+	earlier, err := p.revision(ctx, header)
+	if err != nil {
+		return err
+	}
+	p.secrets.Add(values.SecretsAt(earlier.values, p.stored.State.SecretPaths)...)
+	number := p.result.BaseRevision + 1
+	operation := p.newOperation(plan.ActionRollback, number)
+	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held
+	operation.Made = &history.Made{Stamp: history.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
+	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
+	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
+	return p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record)
+}

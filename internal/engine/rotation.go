@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// rotationReaches names the workloads, the release's or not, that use a Secret or ConfigMap which the plan changes.
+func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
+	changed := map[string][]manifest.ID{}
+	var namespaces []string
+	for _, change := range p.result.Changes {
+		if change.Op == plan.OpUpdate && change.APIVersion == "v1" && (change.Kind == "Secret" || change.Kind == "ConfigMap") {
+			if changed[change.Namespace] == nil {
+				namespaces = append(namespaces, change.Namespace)
+			}
+			changed[change.Namespace] = append(changed[change.Namespace], manifest.ID{Kind: change.Kind, Namespace: change.Namespace, Name: change.Name})
+		}
+	}
+	var findings []plan.Finding
+	for _, namespace := range namespaces {
+		for _, kind := range []schema.GroupKind{{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}} {
+			workloads, err := p.list(ctx, kind, namespace)
+			if err != nil {
+				findings = append(findings, finding.Unchecked(finding.RotationReaches, "", fmt.Sprintf("cannot tell whether a %s uses what changes: %v", kind.Kind, err)))
+			}
+			for _, workload := range workloads {
+				if found, ok := p.reach(&workload, changed[namespace]); ok {
+					findings = append(findings, found)
+				}
+			}
+		}
+	}
+	return findings
+}
+
+func (p *planner) list(ctx context.Context, kind schema.GroupKind, namespace string) ([]unstructured.Unstructured, error) {
+	resource, err := p.client.Discovery.AnyVersion(ctx, kind.WithVersion("v1"))
+	if err != nil {
+		return nil, err
+	}
+	list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func (p *planner) reach(workload *unstructured.Unstructured, changed []manifest.ID) (plan.Finding, bool) {
+	id := manifest.IDOf(workload)
+	var used []string
+	for _, source := range changed {
+		if refersTo(workload.Object["spec"], source) {
+			used = append(used, source.Kind+" "+source.Name)
+		}
+	}
+	restarts := slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
+		return change.Kind == id.Kind && change.Namespace == id.Namespace && change.Name == id.Name &&
+			slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return strings.HasPrefix(field.Path, ".spec.template.") })
+	})
+	message, remedy := "it uses "+strings.Join(used, " and "), ""
+	switch {
+	case restarts:
+		message += ", and this plan restarts its pods"
+	case id.Kind == "CronJob":
+		message += ", and gets the new value at its next run"
+	default:
+		message, remedy = message+", and this plan does not restart its pods", "Restart it afterwards, unless it rereads its files."
+	}
+	return finding.Warning(finding.RotationReaches, id.String(), message, remedy), len(used) > 0
+}
+
+// refersTo looks for a reference from env, envFrom or a volume anywhere under node.
+func refersTo(node any, source manifest.ID) bool {
+	fields := map[string][]string{"Secret": {"secret", "secretRef", "secretKeyRef"}, "ConfigMap": {"configMap", "configMapRef", "configMapKeyRef"}}[source.Kind]
+	switch node := node.(type) {
+	case []any:
+		return slices.ContainsFunc(node, func(item any) bool { return refersTo(item, source) })
+	case map[string]any:
+		for field, value := range node {
+			reference, _ := value.(map[string]any)
+			if slices.Contains(fields, field) && (reference["name"] == source.Name || reference["secretName"] == source.Name) || refersTo(value, source) {
+				return true
+			}
+		}
+	}
+	return false
+}

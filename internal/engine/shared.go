@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Objects from crds/ are in no record and often shared, so they say themselves who wrote them last.
+const (
+	writerAnnotation  = "skeg.dev/release"
+	chartAnnotation   = "skeg.dev/chart"
+	versionAnnotation = "skeg.dev/chart-version"
+)
+
+// planShared plans the objects of crds/.
+func (o *objectPlanner) planShared(ctx context.Context) error {
+	if o.release.Spec.CRDs == v1.CRDsSkip {
+		return nil
+	}
+	// One that is in the templates too is the manifest's.
+	objects := slices.DeleteFunc(slices.Clone(o.target.shared), func(object manifest.Object) bool {
+		_, templated := o.target.contents.Find(object.ID())
+		return templated
+	})
+	for _, object := range objects {
+		manifest.SetMetadata(object.Unstructured, "annotations", writerAnnotation, o.owner.String())
+		manifest.SetMetadata(object.Unstructured, "annotations", chartAnnotation, o.result.Chart)
+		manifest.SetMetadata(object.Unstructured, "annotations", versionAnnotation, o.result.Version)
+	}
+	decisions, err := cluster.Each(ctx, objects, func(object manifest.Object) (decision, error) { return o.decideShared(ctx, object) })
+	if err != nil {
+		return err
+	}
+	for i, d := range decisions {
+		object := objects[i]
+		o.note(object, d)
+		if d.write != nil {
+			o.result.work.CRDs = append(o.result.work.CRDs, execute.SharedWrite{Write: *d.write, Object: object})
+			o.reviewed = append(o.reviewed, object.Object)
+			if object.ID().IsCRD() {
+				o.state.Operation.Establish = append(o.state.Operation.Establish, object.GetName())
+			}
+		}
+	}
+	return nil
+}
+
+func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object) (decision, error) {
+	id := object.ID()
+	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
+	switch {
+	case apierrors.IsForbidden(err):
+		return decision{findings: []plan.Finding{finding.Unchecked(finding.CRDNotUpdated, id.String(),
+			"it is left as it is, because it may not be read")}}, nil
+	case err != nil:
+		d := decision{}
+		err = o.refused(&d, object, err)
+		return d, err
+	case live == nil:
+		d := creation(object)
+		err = o.tryCreate(ctx, &d, object)
+		return d, err
+	case o.release.Spec.CRDs == v1.CRDsCreate:
+		return decision{}, nil
+	}
+
+	owners := diff.OwnersOf(live)
+	write := history.Write{Target: history.Target{ID: id, UID: live.GetUID()}, Op: plan.OpUpdate, Owner: manifest.Owner(live)}
+	write.Yield = injectedBundles(object, owners)
+	var d decision
+	differences, _, err := o.preview(ctx, &d, object, live, write)
+	if err != nil {
+		differences = slices.DeleteFunc(estimate(object, live, manifest.Object{}, owners), diff.Difference.OnlyDefaults)
+	}
+	differences = slices.DeleteFunc(differences, isWriterMark)
+	if len(differences) == 0 {
+		return decision{}, nil
+	}
+	if why := o.sharedWith(live); why != "" {
+		return decision{findings: []plan.Finding{finding.Warning(finding.CRDNotUpdated, id.String(),
+			"it differs from this chart's and is left as it is, because "+why, "Upgrade the release that wrote it, or set spec.adopt to Any to overwrite it.")}}, nil
+	}
+	d.write, d.change = &write, new(changeOf(plan.OpUpdate, object.Unstructured))
+	d.change.Fields = diff.Presenter{Object: id, Owners: owners, Secrets: o.secrets}.Show(differences)
+	if err != nil {
+		err = o.refused(&d, object, err)
+	}
+	return d, err
+}
+
+func isWriterMark(difference diff.Difference) bool {
+	return slices.ContainsFunc([]string{writerAnnotation, chartAnnotation, versionAnnotation}, func(name string) bool {
+		return difference.Path.Within(diff.Fields("metadata", "annotations", name))
+	})
+}
+
+// sharedWith says why a live object from crds/ is not this release's to update, or returns "".
+func (o *objectPlanner) sharedWith(live *unstructured.Unstructured) string {
+	annotations := live.GetAnnotations()
+	theirs, theirErr := semver.NewVersion(annotations[versionAnnotation])
+	ours, ourErr := semver.NewVersion(o.result.Version)
+	switch writer := annotations[writerAnnotation]; {
+	case o.release.Spec.Adopt == v1.AdoptAny, o.owner.Owns(live):
+		return ""
+	case manifest.Owner(live) != "":
+		return "it belongs to " + manifest.Owner(live)
+	case writer != "" && writer != o.owner.String():
+		return "release " + writer + " wrote it last"
+	case annotations[chartAnnotation] == o.result.Chart && theirErr == nil && ourErr == nil && theirs.GreaterThan(ours):
+		return "version " + theirs.Original() + " of the chart wrote it"
+	}
+	return ""
+}

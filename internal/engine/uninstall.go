@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"context"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// PlanUninstall plans the removal of a release. It goes by what is stored, and needs no chart or values.
+func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
+	return e.plan(ctx, release, Installed(release), func(p *planner) error {
+		p.stateChanged = false
+		switch open := p.stored.State.Operation; {
+		case release.Spec.DeletionPolicy == v1.DeletionOrphan:
+			p.result.Reason = "spec.deletionPolicy is Orphan, so the release stays"
+			return nil
+		case len(p.stored.Headers) == 0 && !p.stored.HasState():
+			p.result.Reason = "it is not installed"
+			return nil
+		case open != nil && open.Action == plan.ActionUninstall:
+			p.adoptStoredNamespace()
+			p.planResume()
+			return nil
+		}
+		return p.planUninstall(ctx)
+	})
+}
+
+// adoptStoredNamespace goes by the namespace that the release was installed into, whatever is declared now.
+func (p *planner) adoptStoredNamespace() {
+	if p.last != nil {
+		p.owner.Namespace, p.result.TargetNamespace = p.last.namespace, p.last.namespace
+	}
+}
+
+func (p *planner) planUninstall(ctx context.Context) error {
+	p.adoptStoredNamespace()
+	contents := &manifest.Contents{}
+	if p.last != nil {
+		contents = p.last.contents
+	}
+	p.perform(p.newOperation(plan.ActionUninstall, p.result.BaseRevision), contents)
+	p.result.Revision = 0
+	objects := p.newObjectPlanner(target{contents: contents})
+	// A namespace that is being deleted admits no hook, and waiting for one would only hold it up.
+	namespace, _, err := p.client.Find(ctx, manifest.ID{Kind: "Namespace", Name: p.owner.Namespace}, "v1")
+	if ending := err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil); !ending {
+		if err := objects.planHooks(ctx); err != nil {
+			return err
+		}
+	}
+	return objects.planDeletes(ctx, func(manifest.ID) bool { return true })
+}

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+const (
+	storedWarnings = 20
+	// A revision's other secrets share a Secret with the held values, which must always fit.
+	storedSecretBytes = 64 << 10
+)
+
+// planRevision plans an install or upgrade. A release that never succeeded is installed again, not upgraded,
+// so that its install hooks run.
+func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOptions, reason string) error {
+	action, number := plan.ActionInstall, p.result.BaseRevision+1
+	if p.deployed != nil {
+		action = plan.ActionUpgrade
+	}
+	p.result.Reason = reason
+	p.secrets.Add(in.Layers.Secrets...)
+	input, merged, err := p.renderInput(in, render.Release{Revision: number, IsUpgrade: action == plan.ActionUpgrade})
+	if err != nil {
+		return err
+	}
+	input.Rotate = options.Rotate
+	target, output, err := p.renderTarget(ctx, &input)
+	if err != nil {
+		return p.renderError(err)
+	}
+	p.findings = append(p.findings, merged.Findings...)
+	if standing := p.standing(); standing != nil {
+		p.result.Values = merged.Changes(standing.values, p.secretPaths(standing))
+	}
+
+	operation := p.newOperation(action, number)
+	operation.Held = output.Held
+	operation.Made = &history.Made{
+		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
+		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
+		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: history.Capabilities(input.Capabilities),
+		Regenerated: input.Regenerate, SecretPaths: merged.SecretPaths, Secrets: unheldSecrets(output, target.text.Manifest),
+	}
+	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, merged.SecretPaths))))
+	record := &helm.Release{Chart: output.Chart, Config: merged.Values, Info: &helm.Info{Notes: output.Notes}}
+	if err := p.planTarget(ctx, operation, target, record); err != nil {
+		return err
+	}
+	if len(output.Rotated) > 0 {
+		p.findings = append(p.findings, p.rotationReaches(ctx)...)
+	}
+	operation.Made.Warnings = lasting(p.findings, in.findings)
+	return nil
+}
+
+// target is the objects that a new revision brings.
+type target struct {
+	text     manifest.Text
+	contents *manifest.Contents
+	// shared are the objects of crds/.
+	shared []manifest.Object
+	// alternate is contents with other fresh values, or nil if it has none.
+	alternate *manifest.Contents
+}
+
+func (p *planner) renderTarget(ctx context.Context, input *render.Input) (target, *render.Output, error) {
+	var t target
+	parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
+	files, err := render.CRDs(input.Files, input.Values)
+	if err != nil {
+		return t, nil, err
+	}
+	var crds strings.Builder
+	for _, file := range files {
+		crds.WriteString(manifest.Document(file.Name, string(file.Data)))
+	}
+	if t.shared, err = parser.Parse("crds/", crds.String()); err != nil {
+		return t, nil, err
+	}
+	var planned []manifest.Definition
+	if p.release.Spec.CRDs != v1.CRDsSkip {
+		planned = manifest.Definitions(t.shared)
+	}
+	input.Capabilities = p.capabilities(planned)
+	output, err := render.Render(ctx, *input, p.lookup(planned))
+	if err != nil {
+		return t, nil, err
+	}
+	p.secrets.Add(output.Secrets...)
+	if t.text, t.contents, err = assemble(p.release, output.Files, &parser); err != nil {
+		return t, nil, err
+	}
+	p.findings = slices.Concat(p.findings, output.Findings, parser.Findings)
+	if output.Alternate != nil {
+		_, alternate, err := assemble(p.release, output.Alternate, &parser)
+		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {
+			t.alternate = alternate
+		}
+	}
+	return t, output, nil
+}
+
+// planTarget plans the way from what is live to a new revision. Installs, upgrades and rollbacks all come here.
+func (p *planner) planTarget(ctx context.Context, operation *history.Operation, t target, record *helm.Release) error {
+	p.learnSecretData(t.contents)
+	p.completeRecord(record, operation, t.text)
+	work := p.perform(operation, t.contents)
+	work.Record = record
+	p.result.Revision, p.result.Chart, p.result.Version = operation.Revision, record.Chart.Name(), record.Chart.Metadata.Version
+	p.result.Objects, p.result.Notes = t.contents.Objects, p.secrets.Text(record.Info.Notes)
+
+	objects := p.newObjectPlanner(t)
+	for _, step := range []func(context.Context) error{
+		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	for _, write := range operation.Writes {
+		p.addStray(write.ID)
+	}
+	for _, deleted := range operation.Deletes {
+		p.addStray(deleted.ID)
+	}
+	p.reviewed = append(p.reviewed, t.masked())
+	return p.checkRecordSize(record)
+}
+
+func (p *planner) addStray(id manifest.ID) {
+	if !slices.Contains(p.state.Strays, id) {
+		p.state.Strays = append(slices.Clip(p.state.Strays), id)
+	}
+}
+
+func (p *planner) completeRecord(record *helm.Release, operation *history.Operation, text manifest.Text) {
+	record.Name, record.Namespace, record.Version = p.owner.Name, p.owner.Namespace, operation.Revision
+	record.Manifest, record.Hooks, record.ApplyMethod = text.Manifest, text.Hooks, string(helm.ApplyMethodServerSideApply)
+	record.SetStatus(common.Status("pending-"+operation.Action), "The "+string(operation.Action)+" is under way")
+	if p.last != nil {
+		record.Labels, record.Info.FirstDeployed = p.last.labels, p.last.info.FirstDeployed
+	}
+}
+
+func (p *planner) checkRecordSize(record *helm.Release) error {
+	// Only the manifest, hooks and values cannot be left out, and they seldom come near the limit even uncompressed.
+	const surelyFits = 256 << 10
+	if len(manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks}.String())+sizeOf(record.Config)+sizeOf(record.Chart.Values) < surelyFits {
+		return nil
+	}
+	_, err := history.EncodeRecord(record)
+	if errors.Is(err, history.ErrTooLarge) {
+		p.block(finding.RecordTooLarge, err.Error()+", even without the chart's files",
+			"Move large data out of the templates and values, or split the release.")
+		return nil
+	}
+	return err
+}
+
+// unheldSecrets returns the secrets in a manifest that a later plan could not otherwise know.
+func unheldSecrets(output *render.Output, text string) []string {
+	var kept []string
+	held, size := output.Held.Secrets(), 0
+	for _, secret := range output.Secrets {
+		present := strings.Contains(text, secret) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
+		if present && size+len(secret) <= storedSecretBytes && !slices.Contains(held, secret) {
+			kept, size = append(kept, secret), size+len(secret)
+		}
+	}
+	return kept
+}
+
+// lasting returns the warnings that only a render reveals, so that status can keep showing them.
+func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
+	var kept []plan.Finding
+	for _, f := range finding.Arrange(findings, nil) {
+		passing := f.Code == finding.ReleaseBusy || f.Code == finding.VolumeMissing || slices.Contains(foundEveryTime, f)
+		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/patch"
+)
+
+// yields lists the fields of an object that keep their live value, in repairs and in upgrades alike.
+func (o *objectPlanner) yields(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) ([]diff.Path, error) {
+	paths := injectedBundles(object, owners)
+	if id := object.ID(); id.Group == "rbac.authorization.k8s.io" && id.Kind == "ClusterRole" && object.Object["aggregationRule"] != nil {
+		paths = append(paths, diff.Fields("rules"))
+	}
+	scaled, err := o.autoscaled(ctx, object, live, owners)
+	if err != nil {
+		return nil, err
+	}
+	if scaled {
+		paths = append(paths, replicas())
+	}
+	for _, rule := range driftOf(o.release.Spec).Ignore {
+		matches, err := patch.Matches(rule.Target, object.Unstructured)
+		if err != nil {
+			return nil, err
+		}
+		for _, pointer := range rule.Paths {
+			if matches {
+				paths = append(paths, owners.Locate(object.Unstructured, pointer))
+			}
+		}
+	}
+	for _, contest := range o.conceded(object, owners) {
+		paths = append(paths, contest.Path)
+	}
+	return paths, nil
+}
+
+func byHand(manager string) bool { return strings.HasPrefix(manager, "kubectl") }
+
+// injectedBundles finds the caBundle fields in which the chart has no certificate, for an injector to fill.
+func injectedBundles(object manifest.Object, owners diff.Owners) []diff.Path {
+	var bundles []diff.Path
+	switch id := object.ID(); {
+	case id.IsCRD():
+		bundles = append(bundles, diff.Fields("spec", "conversion", "webhook", "clientConfig", "caBundle"))
+	case id.Group == "apiregistration.k8s.io":
+		bundles = append(bundles, diff.Fields("spec", "caBundle"))
+	case id.Group == "admissionregistration.k8s.io":
+		for _, webhook := range manifest.Items(object.Object, "webhooks") {
+			name, _ := webhook["name"].(string)
+			bundles = append(bundles, diff.Fields("webhooks").Named(name).Field("clientConfig", "caBundle"))
+		}
+	}
+	return slices.DeleteFunc(bundles, func(path diff.Path) bool {
+		value, declared := path.Get(object.Object)
+		text, _ := value.(string)
+		decoded, _ := base64.StdEncoding.DecodeString(text)
+		injector := owners.Other(path)
+		return !declared || bytes.Contains(decoded, []byte("-----BEGIN CERTIFICATE")) || injector == "" || byHand(injector)
+	})
+}
+
+func replicas() diff.Path { return diff.Fields("spec", "replicas") }
+
+func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) (bool, error) {
+	if _, scales := replicas().Get(live.Object); !scales {
+		return false, nil
+	}
+	// An autoscaler rests at zero, so a change of the chart's own count to or from zero is meant to take effect.
+	if previous, known := o.standing().objects().Find(object.ID()); known {
+		before, _ := replicas().Get(previous.Object)
+		after, _ := replicas().Get(object.Object)
+		if before != after && after != nil && (before == int64(0) || after == int64(0)) {
+			return false, nil
+		}
+	}
+	scaled, err := o.autoscalers.scale(ctx, object.ID())
+	if apierrors.IsForbidden(err) {
+		return owners.Other(replicas()) == "kube-controller-manager", nil
+	}
+	return scaled, err
+}
+
+// autoscalers knows which workloads have one once the plan is applied. It lists each namespace once.
+type autoscalers struct {
+	client *cluster.Client
+	// declared are the target's objects, and dropped those of the revision before.
+	declared, dropped *manifest.Contents
+
+	mu   sync.Mutex
+	live map[string][]unstructured.Unstructured
+}
+
+func (a *autoscalers) scale(ctx context.Context, workload manifest.ID) (bool, error) {
+	for _, object := range a.declared.Objects {
+		if scales(object.Unstructured, workload) {
+			return true, nil
+		}
+	}
+	live, err := a.in(ctx, workload.Namespace)
+	return slices.ContainsFunc(live, func(autoscaler unstructured.Unstructured) bool {
+		_, ours := a.dropped.Find(manifest.IDOf(&autoscaler))
+		return !ours && scales(&autoscaler, workload)
+	}), err
+}
+
+func scales(autoscaler *unstructured.Unstructured, workload manifest.ID) bool {
+	if autoscaler.GetKind() != "HorizontalPodAutoscaler" || autoscaler.GetNamespace() != workload.Namespace {
+		return false
+	}
+	target, _, _ := unstructured.NestedStringMap(autoscaler.Object, "spec", "scaleTargetRef")
+	return target["kind"] == workload.Kind && target["name"] == workload.Name
+}
+
+func (a *autoscalers) in(ctx context.Context, namespace string) ([]unstructured.Unstructured, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if known, ok := a.live[namespace]; ok || namespace == "" {
+		return known, nil
+	}
+	resource := cluster.Resource{
+		GroupVersionResource: schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"},
+		Namespaced:           true,
+	}
+	list, err := a.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the autoscalers in namespace %s: %w", namespace, err)
+	}
+	if a.live == nil {
+		a.live = map[string][]unstructured.Unstructured{}
+	}
+	a.live[namespace] = list.Items
+	return list.Items, nil
+}

@@ -1,0 +1,160 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// applyObjects writes one kind at a time, in the manifest's order.
+func (r *Run) applyObjects(ctx context.Context) error {
+	operation := r.operation
+	if operation.Made != nil {
+		operation.Made.Applied = true
+	}
+	for {
+		if err := r.awaitEstablished(ctx, justWrittenCRDs(operation)); err != nil {
+			return err
+		}
+		batch := sameKind(operation.Writes[operation.Done:], func(write history.Write) string { return write.Kind })
+		if len(batch) == 0 {
+			return nil
+		}
+		if err := r.own(ctx); err != nil {
+			return err
+		}
+		if _, err := cluster.Each(ctx, batch, func(write history.Write) (struct{}, error) {
+			object, ok := r.work.Contents.Find(write.ID)
+			if !ok {
+				return struct{}{}, &Failure{Message: write.ID.String() + " is in the plan but not in the stored manifest"}
+			}
+			return struct{}{}, r.write(ctx, object, write)
+		}); err != nil {
+			return err
+		}
+		operation.Done += len(batch)
+		r.moved()
+	}
+}
+
+func sameKind[Item any](items []Item, kind func(Item) string) []Item {
+	for i, item := range items {
+		if kind(item) != kind(items[0]) {
+			return items[:i]
+		}
+	}
+	return items
+}
+
+func justWrittenCRDs(operation *history.Operation) []string {
+	var names []string
+	for i := operation.Done - 1; i >= 0 && operation.Writes[i].IsCRD(); i-- {
+		names = append(names, operation.Writes[i].Name)
+	}
+	return names
+}
+
+func (r *Run) write(ctx context.Context, object manifest.Object, write history.Write) error {
+	resource, err := r.client.Discovery.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return fmt.Errorf("%s: %w", write.ID, err)
+	}
+	err = retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+		live, err := r.client.Get(ctx, resource, write.ID)
+		if err != nil {
+			return err
+		}
+		if err := r.checkOwner(write, live); err != nil {
+			return err
+		}
+		return r.answer(object, r.applyOver(ctx, resource, object, live, write))
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", write.ID, err)
+	}
+	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted"}[write.Op]; verb != "" {
+		r.progress(Event{Verb: verb, Object: write.ID})
+	}
+	return nil
+}
+
+// answer hides secrets in what the server said about an object.
+func (r *Run) answer(object manifest.Object, err error) error {
+	return r.work.Secrets.Error(object.Scrub(err))
+}
+
+// checkOwner refuses an object that came or changed hands after the plan was made.
+func (r *Run) checkOwner(write history.Write, live *unstructured.Unstructured) error {
+	if live == nil {
+		return nil
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return &pending{message: health.Terminating(live)}
+	}
+	owner := manifest.Owner(live)
+	_, ordinary := r.work.Contents.Find(write.ID)
+	switch {
+	case r.work.Release.Owns(live), live.GetUID() == write.UID && owner == write.Owner, manifest.MayAdopt(r.operation.Adopt, live):
+		return nil
+	case owner == "" && !ordinary:
+		// Objects from crds/ have no owner, and two releases may bring the same one at once.
+		return nil
+	case owner == "" && manifest.IsHook(live) && r.work.Contents.HasHook(write.ID):
+		return nil
+	}
+	return &Failure{Message: "it appeared or changed hands after the plan was made, and belongs to " + cmp.Or(owner, "no release") +
+		"; skeg left it alone, and the next plan says how to go on"}
+}
+
+func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write history.Write) error {
+	if live == nil {
+		_, err := r.client.Apply(ctx, resource, object.Unstructured, cluster.ForReal)
+		return err
+	}
+	live, err := r.takeOverClientSide(ctx, resource, live)
+	if err != nil {
+		return err
+	}
+	desired, pinned := diff.Yield(object.Unstructured, live, write.Yield)
+	desired.SetUID(live.GetUID())
+	if pinned {
+		desired.SetResourceVersion(live.GetResourceVersion())
+	}
+	applied, err := r.client.Apply(ctx, resource, desired, cluster.ForReal)
+	if err != nil || len(write.Drop) == 0 {
+		return err
+	}
+	return r.drop(ctx, resource, applied, write.Drop)
+}
+
+// takeOverClientSide turns the fields that Helm 3 wrote into applied ones, so that those the chart drops go.
+func (r *Run) takeOverClientSide(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(cluster.FieldManager), cluster.FieldManager)
+	if err != nil || patch == nil {
+		return live, err
+	}
+	return r.client.Patch(ctx, resource, manifest.IDOf(live), types.JSONPatchType, patch, cluster.ForReal)
+}
+
+func (r *Run) drop(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured, paths []diff.Path) error {
+	without := live.DeepCopy()
+	for _, path := range paths {
+		path.Remove(without.Object)
+	}
+	_, err := r.client.Edit(ctx, resource, live, without, cluster.ForReal)
+	return err
+}

@@ -1,0 +1,228 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// The record has little room to spare, and `helm history` prints a description on one line.
+const descriptionLimit = 2048
+
+// begin does what cannot be resumed, because its inputs are stored nowhere. Until the record exists,
+// none of the release's own objects has been touched, so a crash here only means planning again.
+func (r *Run) begin(ctx context.Context) error {
+	if err := r.createNamespace(ctx); err != nil {
+		return err
+	}
+	if err := r.own(ctx); err != nil || r.operation == nil || r.operation.Action == plan.ActionRepair {
+		return err
+	}
+	if r.operation.Action == plan.ActionUninstall {
+		return r.markUninstalling(ctx)
+	}
+	if err := r.abandonPending(ctx); err != nil {
+		return err
+	}
+	if _, err := cluster.Each(ctx, r.work.CRDs, func(write SharedWrite) (struct{}, error) {
+		return struct{}{}, r.write(ctx, write.Object, write.Write)
+	}); err != nil {
+		return err
+	}
+	release, info := *r.work.Record, *r.work.Record.Info
+	release.Info = &info
+	info.LastDeployed = time.Now()
+	if info.FirstDeployed.IsZero() {
+		info.FirstDeployed = info.LastDeployed
+	}
+	var err error
+	r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
+	return err
+}
+
+// createNamespace comes before the lock, which may live in that namespace.
+func (r *Run) createNamespace(ctx context.Context) error {
+	namespace := r.work.Namespace
+	if namespace == nil {
+		return nil
+	}
+	if err := r.store.Unmoved(ctx, r.work.Base); err != nil {
+		return err
+	}
+	resource, err := r.client.Discovery.Resource(ctx, namespace.GroupVersionKind())
+	if err == nil {
+		_, err = r.client.Create(ctx, resource, namespace, cluster.ForReal)
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("create namespace %s: %w", namespace.GetName(), err)
+	}
+	r.progress(Event{Verb: "created", Object: manifest.IDOf(namespace)})
+	return nil
+}
+
+func (r *Run) abandonPending(ctx context.Context) error {
+	last, _ := r.work.Base.Last()
+	if !last.Status.IsPending() {
+		return nil
+	}
+	record, err := r.store.Get(ctx, last.Revision)
+	if err != nil {
+		return err
+	}
+	return r.store.Update(ctx, record, common.StatusFailed, fmt.Sprintf("Unfinished when revision %d began", r.operation.Revision))
+}
+
+func (r *Run) markUninstalling(ctx context.Context) error {
+	last, exists := r.work.Base.Last()
+	if !exists || last.Status == common.StatusUninstalled {
+		return nil
+	}
+	if err := r.loadRecord(ctx); err != nil {
+		return err
+	}
+	r.record.Info.Deleted = time.Now()
+	return r.store.Update(ctx, r.record, common.StatusUninstalling, "Deletion in progress")
+}
+
+func (r *Run) loadRecord(ctx context.Context) (err error) {
+	if r.record == nil {
+		r.record, err = r.store.Get(ctx, r.operation.Revision)
+	}
+	return err
+}
+
+func (r *Run) finish(ctx context.Context) error {
+	if err := r.own(ctx); err != nil {
+		return err
+	}
+	if r.operation.Action == plan.ActionUninstall {
+		return r.purge(ctx)
+	}
+	if r.operation.Made != nil {
+		description := title(r.operation.Action) + " complete"
+		if r.operation.Action == plan.ActionRollback {
+			description = fmt.Sprintf("Rollback to %d", r.operation.RollbackTo)
+		}
+		if err := r.conclude(ctx, common.StatusDeployed, description); err != nil {
+			return err
+		}
+		r.state.Strays = nil
+	}
+	return r.end(ctx)
+}
+
+// fail records the failure and returns it. If it cannot be recorded, the operation stays open.
+func (r *Run) fail(ctx context.Context, message string) error {
+	failure := &Failure{Message: message}
+	unrecorded := func(err error) error { return fmt.Errorf("%s; recording that failed too: %w", message, err) }
+	if err := r.own(ctx); err != nil {
+		return unrecorded(err)
+	}
+	r.failRunningHook()
+	if r.operation.Made != nil {
+		description := fmt.Sprintf("%s %q failed: %s", title(r.operation.Action), r.work.Release.Name, message)
+		if err := r.conclude(ctx, common.StatusFailed, strings.ToValidUTF8(description[:min(len(description), descriptionLimit)], "")); err != nil {
+			return unrecorded(err)
+		}
+	}
+	tidyErr := r.tidyFailedHooks(ctx)
+	if r.operation.Action == plan.ActionUninstall && r.operation.Phase == history.PhasePostHooks {
+		// The objects are gone, so like Helm forget the release all the same.
+		return errors.Join(failure, tidyErr, r.purge(ctx))
+	}
+	return errors.Join(failure, tidyErr, r.end(ctx))
+}
+
+// conclude stores the revision's outcome. The new revision is deployed before the old one is superseded,
+// so that no crash leaves the release without a deployed revision.
+func (r *Run) conclude(ctx context.Context, status common.Status, description string) error {
+	if err := r.loadRecord(ctx); err != nil {
+		return err
+	}
+	r.recordHookRuns()
+	if err := r.store.Update(ctx, r.record, status, description); err != nil {
+		return err
+	}
+	headers := slices.DeleteFunc(slices.Clone(r.work.Base.Headers), func(header history.Header) bool {
+		return header.Revision == r.operation.Revision
+	})
+	surplus := history.Surplus(append(headers, r.record.Header), r.work.MaxHistory)
+	for _, header := range headers {
+		var err error
+		if slices.Contains(surplus, header) {
+			err = r.store.Delete(ctx, header)
+		} else if status == common.StatusDeployed && (header.Status == common.StatusDeployed || header.Status == common.StatusUninstalling) {
+			err = r.supersede(ctx, header)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) supersede(ctx context.Context, header history.Header) error {
+	record, err := r.store.Get(ctx, header.Revision)
+	if err != nil {
+		return err
+	}
+	return r.store.Update(ctx, record, common.StatusSuperseded, record.Info.Description)
+}
+
+func (r *Run) recordHookRuns() {
+	r.record.Hooks = slices.Clone(r.record.Hooks)
+	for _, run := range r.operation.Hooks {
+		if run.Phase == "" {
+			continue
+		}
+		position := r.work.Contents.Hooks[run.Hook].Position
+		hook := *r.record.Hooks[position]
+		hook.LastRun = helm.HookExecution{StartedAt: run.Started, CompletedAt: run.Completed, Phase: run.Phase}
+		if len(hook.DeletePolicies) == 0 {
+			hook.DeletePolicies = []helm.HookDeletePolicy{helm.HookBeforeHookCreation}
+		}
+		r.record.Hooks[position] = &hook
+	}
+}
+
+func (r *Run) end(ctx context.Context) error {
+	if made := r.operation.Made; made != nil {
+		r.state.Last, r.state.Held = made, r.operation.Held
+	}
+	r.state.Operation = nil
+	return r.unlock(ctx)
+}
+
+// purge deletes the latest record last, so that an interrupted purge is still an uninstall.
+func (r *Run) purge(ctx context.Context) error {
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	for _, header := range r.work.Base.Headers {
+		if err := r.store.Delete(ctx, header); err != nil {
+			return err
+		}
+	}
+	lock := r.lock
+	r.lock = nil
+	return lock.Remove(ctx)
+}
+
+func title(action plan.Action) string {
+	return strings.ToUpper(string(action[:1])) + string(action[1:])
+}

@@ -1,0 +1,101 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// deleteObjects deletes one kind at a time, in the plan's order.
+func (r *Run) deleteObjects(ctx context.Context) error {
+	operation := r.operation
+	for {
+		batch := sameKind(operation.Deletes[operation.Done:], func(target history.Target) string { return target.Kind })
+		if len(batch) == 0 {
+			return nil
+		}
+		if err := r.awaitCustomResources(ctx); err != nil {
+			return err
+		}
+		if err := r.own(ctx); err != nil {
+			return err
+		}
+		if _, err := cluster.Each(ctx, batch, func(target history.Target) (struct{}, error) {
+			return struct{}{}, r.deleteOwned(ctx, target)
+		}); err != nil {
+			return err
+		}
+		operation.Done += len(batch)
+		r.moved()
+	}
+}
+
+// awaitCustomResources lets a controller in the release finalize them before it is itself deleted.
+func (r *Run) awaitCustomResources(ctx context.Context) error {
+	operation := r.operation
+	custom := func(target history.Target) bool {
+		return !scheme.Scheme.IsGroupRegistered(target.Group) && !target.IsCRD() && target.Group != "apiregistration.k8s.io"
+	}
+	done, next := operation.Deletes[:operation.Done], operation.Deletes[operation.Done]
+	isController := func(target history.Target) bool { return target.Group == "apps" }
+	if operation.Action != plan.ActionUninstall || !r.work.Wait || custom(next) ||
+		!slices.ContainsFunc(operation.Deletes[operation.Done:], isController) {
+		return nil
+	}
+	if len(done) == 0 || !custom(done[len(done)-1]) {
+		return nil
+	}
+	return r.awaitGone(ctx, done)
+}
+
+func (r *Run) deleteOwned(ctx context.Context, target history.Target) error {
+	live, resource, err := r.find(ctx, target)
+	if err != nil || live == nil || live.GetDeletionTimestamp() != nil {
+		return err
+	}
+	if !r.work.Release.Owns(live) || manifest.Kept(live) {
+		r.progress(Event{Verb: "kept", Object: target.ID})
+		return nil
+	}
+	if err := r.client.Delete(ctx, resource, live); err != nil {
+		return fmt.Errorf("delete %s: %w", target.ID, r.work.Secrets.Error(err))
+	}
+	r.progress(Event{Verb: "deleted", Object: target.ID})
+	return nil
+}
+
+// find returns the target, or nil if it is gone or another object has its name.
+func (r *Run) find(ctx context.Context, target history.Target) (*unstructured.Unstructured, cluster.Resource, error) {
+	live, resource, err := r.client.Find(ctx, target.ID, "")
+	if err != nil {
+		return nil, resource, fmt.Errorf("read %s: %w", target.ID, err)
+	}
+	if live == nil || live.GetUID() != target.UID {
+		return nil, resource, nil
+	}
+	return live, resource, nil
+}
+
+// awaitGone waits for those of the targets that are being deleted.
+func (r *Run) awaitGone(ctx context.Context, targets []history.Target) error {
+	verdicts, err := cluster.Each(ctx, targets, func(target history.Target) (health.Verdict, error) {
+		live, _, err := r.find(ctx, target)
+		if live == nil || live.GetDeletionTimestamp() == nil {
+			return health.Verdict{State: health.Ready}, err
+		}
+		return health.Verdict{Object: target.ID, State: health.Progressing, Message: health.Terminating(live)}, nil
+	})
+	if err != nil {
+		return err
+	}
+	return outstanding(verdicts)
+}

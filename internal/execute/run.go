@@ -1,0 +1,295 @@
+// Package execute carries out a plan. It never renders and decides nothing that the plan could have:
+// it writes what the plan says, checks that each object is still the one that was planned for,
+// and stores its progress so that any process can go on from there.
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/redact"
+)
+
+// How long giving up the lock may delay an exit.
+const unlockTimeout = 5 * time.Second
+
+// Work is the executable half of a plan.
+type Work struct {
+	Release          manifest.Release
+	StorageNamespace string
+	// Base is what was stored when the plan was made.
+	Base history.Snapshot
+	// State is stored first. With no operation in it, that is all the work.
+	State history.State
+	// Resume says that the operation has begun already.
+	Resume bool
+	// Contents are the objects and hooks of the operation's revision.
+	Contents *manifest.Contents
+
+	// Namespace is created first, if set.
+	Namespace *unstructured.Unstructured
+	// CRDs are the objects from crds/ that are written.
+	CRDs []SharedWrite
+	// Record is the new revision, if the operation makes one.
+	Record *helm.Release
+
+	Timeout    time.Duration
+	Wait       bool
+	MaxHistory int
+	Secrets    *redact.Redactor
+}
+
+// SharedWrite is the write of an object from crds/, which is in no record.
+type SharedWrite struct {
+	history.Write
+	Object manifest.Object
+}
+
+// Event reports progress.
+type Event struct {
+	// Verb is what happened, such as "created", "running" or "ready".
+	Verb   string
+	Object manifest.ID
+	// Hook is the event that the object is a hook for, if it is one.
+	Hook helm.HookEvent
+}
+
+// Waiting says what an operation waits for.
+type Waiting struct {
+	Message  string
+	Since    time.Time
+	Deadline time.Time
+}
+
+// Failure is the recorded end of an operation that did not succeed. Any other error leaves the operation open.
+type Failure struct{ Message string }
+
+func (f *Failure) Error() string { return f.Message }
+
+// pending is returned by a phase that cannot go on yet.
+type pending struct{ message string }
+
+func (p *pending) Error() string { return p.message }
+
+// Run is one process's turn at a piece of work. It is not safe for concurrent use.
+type Run struct {
+	work     Work
+	client   *cluster.Client
+	store    history.Store
+	holder   string
+	progress func(Event)
+
+	state     history.State
+	operation *history.Operation
+	record    *history.Record
+	lock      *history.Lock
+	begun     bool
+	// unsaved says that the operation has moved on since it was stored.
+	unsaved bool
+	// ready holds the objects already reported as ready.
+	ready map[manifest.ID]bool
+
+	lost     context.Context
+	markLost context.CancelCauseFunc
+}
+
+// New prepares a run. progress may be called from several goroutines. The run must be closed.
+func New(client *cluster.Client, work Work, holder string, progress func(Event)) *Run {
+	run := &Run{
+		work: work, client: client, holder: holder, progress: progress,
+		store: history.Store{Client: client, Namespace: work.StorageNamespace, Release: work.Release.Name},
+		state: work.State, begun: work.Resume, ready: map[manifest.ID]bool{},
+	}
+	if planned := work.State.Operation; planned != nil {
+		// The plan stays as it was made.
+		operation := *planned
+		operation.Hooks = slices.Clone(planned.Hooks)
+		if planned.Made != nil {
+			operation.Made = new(*planned.Made)
+		}
+		run.operation, run.state.Operation = &operation, &operation
+	}
+	run.lost, run.markLost = context.WithCancelCause(context.Background())
+	return run
+}
+
+// Step works until the operation has ended or must wait. It returns nil and no error when it has succeeded.
+// While there is nothing to write it takes no lock, so looking again is cheap.
+func (r *Run) Step(ctx context.Context) (*Waiting, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(r.lost, func() { cancel(context.Cause(r.lost)) })()
+
+	waiting, err := r.step(ctx)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return waiting, err
+}
+
+func (r *Run) step(ctx context.Context) (*Waiting, error) {
+	if !r.begun {
+		if err := r.begin(ctx); err != nil {
+			return nil, err
+		}
+		r.begun = true
+	}
+	if r.operation == nil {
+		return nil, r.unlock(ctx)
+	}
+	phases := r.operation.Phases()
+	for _, phase := range phases[max(0, slices.Index(phases, r.operation.Phase)) : len(phases)-1] {
+		r.enter(phase)
+		if err := r.perform(ctx, phase); err != nil {
+			return r.interpret(ctx, err)
+		}
+	}
+	r.enter(history.PhaseFinish)
+	return nil, r.finish(ctx)
+}
+
+func (r *Run) enter(phase history.Phase) {
+	if r.operation.Phase != phase {
+		r.operation.Phase, r.operation.Done = phase, 0
+		r.moved()
+	}
+}
+
+// moved notes progress, after which the next wait gets the whole timeout.
+func (r *Run) moved() { r.operation.WaitingSince, r.unsaved = time.Time{}, true }
+
+func (r *Run) perform(ctx context.Context, phase history.Phase) error {
+	pre, post := history.HookEvents(r.operation.Action)
+	switch phase {
+	case history.PhaseDrain:
+		return r.drain(ctx)
+	case history.PhaseEstablish:
+		return r.awaitEstablished(ctx, r.operation.Establish)
+	case history.PhasePreHooks:
+		return r.runHooks(ctx, pre)
+	case history.PhaseApply:
+		return r.applyObjects(ctx)
+	case history.PhaseDelete:
+		return r.deleteObjects(ctx)
+	case history.PhaseWait:
+		return r.await(ctx)
+	case history.PhasePostHooks:
+		return r.runHooks(ctx, post)
+	default:
+		return nil
+	}
+}
+
+// interpret decides what a phase's error means: wait, fail the operation, or leave it for the next run.
+func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
+	_, isPending := errors.AsType[*pending](err)
+	_, isFailure := errors.AsType[*Failure](err)
+	switch {
+	case ctx.Err() != nil:
+		return nil, err
+	case isPending || cluster.IsPassing(err) || cluster.IsNotServed(err):
+		return r.wait(ctx, err.Error())
+	case isFailure || (cluster.IsAnswer(err) && !apierrors.IsUnauthorized(err)):
+		return nil, r.fail(ctx, err.Error())
+	}
+	return nil, err
+}
+
+func (r *Run) wait(ctx context.Context, message string) (*Waiting, error) {
+	if r.operation.WaitingSince.IsZero() {
+		r.operation.WaitingSince, r.unsaved = time.Now(), true
+	}
+	since := r.operation.WaitingSince
+	if time.Since(since) > r.work.Timeout {
+		return nil, r.fail(ctx, "timed out after "+r.work.Timeout.String()+" waiting for "+message)
+	}
+	if r.unsaved {
+		if err := r.save(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return &Waiting{Message: message, Since: since, Deadline: since.Add(r.work.Timeout)}, nil
+}
+
+// Finish steps until the operation has ended, holding the lock throughout. waiting hears of each new reason to wait.
+func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
+	if r.work.Resume {
+		// Time during which nobody was working does not count against the timeout.
+		r.moved()
+		if err := r.own(ctx); err != nil {
+			return err
+		}
+	}
+	var told string
+	for {
+		wait, err := r.Step(ctx)
+		if wait == nil {
+			return err
+		}
+		if wait.Message != told {
+			told = wait.Message
+			waiting(*wait)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(wait.NextLook()):
+		}
+	}
+}
+
+// NextLook is when to look again: soon at first, and less often as the wait grows long.
+func (w Waiting) NextLook() time.Duration {
+	const soonest, latest = 50 * time.Millisecond, 2 * time.Second
+	return max(soonest, min(time.Since(w.Since)/4, latest, time.Until(w.Deadline)))
+}
+
+// Close stores the progress and gives up the lock, also when ctx has ended.
+func (r *Run) Close(ctx context.Context) error {
+	defer r.markLost(nil)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
+	defer cancel()
+	return r.unlock(ctx)
+}
+
+// own takes the lock. Every write comes after it.
+func (r *Run) own(ctx context.Context) (err error) {
+	if r.lock == nil {
+		r.lock, err = r.store.Lock(ctx, r.work.Base, r.state, r.holder, r.markLost)
+	}
+	return err
+}
+
+func (r *Run) save(ctx context.Context) error {
+	if err := r.own(ctx); err != nil {
+		return err
+	}
+	if err := r.lock.Save(ctx, r.state); err != nil {
+		return err
+	}
+	r.unsaved = false
+	return nil
+}
+
+func (r *Run) unlock(ctx context.Context) error {
+	if r.lock == nil {
+		return nil
+	}
+	lock := r.lock
+	r.lock = nil
+	return lock.Unlock(ctx, r.state)
+}
+
+func (r *Run) examiner() health.Examiner {
+	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout}
+}

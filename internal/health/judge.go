@@ -1,0 +1,149 @@
+// Package health tells whether objects work, and if not, why. It only reads.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// State is how an object is doing.
+type State string
+
+// States.
+const (
+	Ready State = "Ready"
+	// Progressing may still become Ready.
+	Progressing State = "Progressing"
+	// Broken has a known fault, and may still become Ready once that is put right.
+	Broken State = "Broken"
+	// Failed does not become Ready without a change.
+	Failed  State = "Failed"
+	Missing State = "Missing"
+)
+
+// Verdict is the health of one object.
+type Verdict struct {
+	Object  manifest.ID
+	State   State
+	Message string
+}
+
+func (v Verdict) String() string { return v.Object.String() + ": " + v.Message }
+
+// Judge gives the health of one of a manifest's objects from its live form alone, which is nil if there is none.
+func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
+	id := object.ID()
+	verdict := Verdict{Object: id, State: Ready}
+	switch {
+	case live == nil && Ends(object):
+		verdict.Message = "gone, as a finished " + id.Kind + " may be"
+	case live == nil:
+		verdict.State, verdict.Message = Missing, "missing"
+	case live.GetDeletionTimestamp() != nil:
+		verdict.State, verdict.Message = Broken, Terminating(live)
+	case flag(live, "spec", "paused") && id.Group == "apps", flag(live, "spec", "suspend") && id.IsJob():
+		verdict.Message = "paused"
+	case id.IsJob(), id.IsCore("Pod") && text(live, "status", "phase") == "Failed":
+		return Outcome(live)
+	case id.IsCRD():
+		verdict.State, verdict.Message = established(live)
+	default:
+		verdict.State, verdict.Message = byConvention(live)
+	}
+	return verdict
+}
+
+func byConvention(live *unstructured.Unstructured) (State, string) {
+	result, err := status.Compute(live)
+	switch {
+	case err != nil:
+		return Progressing, "its status cannot be read: " + err.Error()
+	case result.Status == status.CurrentStatus:
+		return Ready, ""
+	case result.Status == status.FailedStatus && live.GetKind() == "Deployment":
+		return Failed, result.Message
+	case result.Status == status.FailedStatus, Condition(live, "Ready")["status"] == "False" && live.GetKind() != "Pod":
+		return Broken, cmp.Or(result.Message, "not ready")
+	}
+	return Progressing, cmp.Or(result.Message, "not ready")
+}
+
+func established(crd *unstructured.Unstructured) (State, string) {
+	if names := Condition(crd, "NamesAccepted"); names["status"] == "False" {
+		return Failed, describe(names)
+	}
+	if Condition(crd, "Established")["status"] != "True" {
+		return Progressing, "not established yet"
+	}
+	return Ready, ""
+}
+
+// Outcome says how a Job or Pod ended: Ready, Failed, or Progressing while it has not.
+func Outcome(live *unstructured.Unstructured) Verdict {
+	verdict := Verdict{Object: manifest.IDOf(live), State: Progressing, Message: "not finished"}
+	phase, failed := text(live, "status", "phase"), Condition(live, "Failed")
+	switch {
+	case phase == "Succeeded", Condition(live, "Complete")["status"] == "True":
+		verdict.State, verdict.Message = Ready, ""
+	case phase == "Failed":
+		verdict.State, verdict.Message = Failed, "failed"
+	case failed["status"] == "True":
+		verdict.State, verdict.Message = Failed, describe(failed)
+	}
+	return verdict
+}
+
+// Ends reports whether an object is meant to finish, after which it may be cleaned up.
+func Ends(object manifest.Object) bool {
+	policy := text(object.Unstructured, "spec", "restartPolicy")
+	return object.ID().IsJob() || (object.ID().IsCore("Pod") && (policy == "Never" || policy == "OnFailure"))
+}
+
+// Inert reports whether objects of a kind work as soon as they exist.
+func Inert(id manifest.ID) bool {
+	return id.IsCore("ConfigMap") || id.IsCore("Secret") || id.IsCore("ServiceAccount") ||
+		slices.Contains([]string{"rbac.authorization.k8s.io", "admissionregistration.k8s.io", "networking.k8s.io"}, id.Group)
+}
+
+// Terminating says what keeps a deleted object from going.
+func Terminating(live *unstructured.Unstructured) string {
+	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
+		return fmt.Sprintf("being deleted, held by the finalizers %v", finalizers)
+	}
+	return "being deleted"
+}
+
+// Condition returns one of an object's status conditions, or nil.
+func Condition(live *unstructured.Unstructured, kind string) map[string]any {
+	for _, condition := range manifest.Items(live.Object, "status", "conditions") {
+		if condition["type"] == kind {
+			return condition
+		}
+	}
+	return nil
+}
+
+func describe(condition map[string]any) string {
+	reason, _ := condition["reason"].(string)
+	message, _ := condition["message"].(string)
+	if reason == "" || message == "" {
+		return reason + message
+	}
+	return reason + ": " + message
+}
+
+func text(object *unstructured.Unstructured, fields ...string) string {
+	value, _, _ := unstructured.NestedString(object.Object, fields...)
+	return value
+}
+
+func flag(object *unstructured.Unstructured, fields ...string) bool {
+	value, _, _ := unstructured.NestedBool(object.Object, fields...)
+	return value
+}

@@ -1,0 +1,136 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Operation is a plan's decisions and how far they have been carried out.
+// With the revision's record it is all that another process needs to finish the work.
+type Operation struct {
+	Action plan.Action `json:"action"`
+	// Revision is the record whose manifest the operation applies or removes.
+	Revision int `json:"revision"`
+	// RollbackTo is the revision that a rollback copies.
+	RollbackTo int `json:"rollbackTo,omitempty"`
+	// Made and Held replace the state's once the revision's record exists.
+	Made  *Made           `json:"made,omitempty"`
+	Held  generated.Table `json:"held,omitzero"`
+	Adopt v1.AdoptPolicy  `json:"adopt,omitempty"`
+
+	// Drain is a hook of an abandoned operation, which is left to end first.
+	Drain *Target `json:"drain,omitempty"`
+	// Establish names the CRDs from crds/ that must be served before the rest begins.
+	Establish []string  `json:"establish,omitempty"`
+	Hooks     []HookRun `json:"hooks,omitempty"`
+	Writes    []Write   `json:"writes,omitempty"`
+	Deletes   []Target  `json:"deletes,omitempty"`
+
+	Phase Phase `json:"phase,omitempty"`
+	// Done counts the finished Writes or Deletes of the phase.
+	Done int `json:"done,omitempty"`
+	// WaitingSince is when the present wait began.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+}
+
+// Phase is a stage of an operation.
+type Phase string
+
+// Phases. The empty one comes before the first.
+const (
+	PhaseDrain     Phase = "drain"
+	PhaseEstablish Phase = "establish"
+	PhasePreHooks  Phase = "pre-hooks"
+	PhaseApply     Phase = "apply"
+	PhaseDelete    Phase = "delete"
+	PhaseWait      Phase = "wait"
+	PhasePostHooks Phase = "post-hooks"
+	PhaseFinish    Phase = "finish"
+)
+
+// Phases returns the operation's phases in order.
+func (o *Operation) Phases() []Phase {
+	switch o.Action {
+	case plan.ActionRepair:
+		return []Phase{PhaseApply, PhaseFinish}
+	case plan.ActionUninstall:
+		return []Phase{PhaseDrain, PhasePreHooks, PhaseDelete, PhaseWait, PhasePostHooks, PhaseFinish}
+	default:
+		return []Phase{PhaseDrain, PhaseEstablish, PhasePreHooks, PhaseApply, PhaseDelete, PhaseWait, PhasePostHooks, PhaseFinish}
+	}
+}
+
+// Remaining returns how many of a phase's total items are still to do.
+func (o *Operation) Remaining(phase Phase, total int) int {
+	phases := o.Phases()
+	switch at, asked := slices.Index(phases, o.Phase), slices.Index(phases, phase); {
+	case at < asked:
+		return total
+	case at == asked:
+		return total - o.Done
+	}
+	return 0
+}
+
+// HookEvents returns the events before and after an action's work.
+func HookEvents(action plan.Action) (pre, post helm.HookEvent) {
+	name := string(action)
+	if action == plan.ActionUninstall {
+		name = "delete"
+	}
+	return helm.HookEvent("pre-" + name), helm.HookEvent("post-" + name)
+}
+
+// Target is one particular live object.
+type Target struct {
+	manifest.ID
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Write is the apply of one of the manifest's objects. Its UID is empty for one that did not exist.
+type Write struct {
+	Target
+	// Op is empty for a write that changes only who owns the fields.
+	Op plan.Op `json:"op,omitempty"`
+	// Owner is who managed the object when the plan was made, if not the release.
+	Owner string `json:"owner,omitempty"`
+	// Yield lists the fields that keep their live value.
+	Yield []diff.Path `json:"yield,omitempty"`
+	// Drop lists fields that the chart dropped but that have no owner, so that apply would leave them.
+	Drop []diff.Path `json:"drop,omitempty"`
+}
+
+// HookRun is one run of one hook.
+type HookRun struct {
+	// Hook is an index into the revision's parsed hooks.
+	Hook  int            `json:"hook"`
+	Event helm.HookEvent `json:"event"`
+	// Target gets its UID, and a generated name, once the object exists.
+	Target
+	// Phase is empty at first, and Running from just before the object is created.
+	Phase     helm.HookPhase `json:"phase,omitempty"`
+	Started   time.Time      `json:"started,omitzero"`
+	Completed time.Time      `json:"completed,omitzero"`
+}
+
+// RunningHook returns the Job or Pod that the operation is waiting for, if any.
+func (o *Operation) RunningHook() *Target {
+	if o.Phase == PhaseDrain {
+		return o.Drain
+	}
+	for _, run := range o.Hooks {
+		if run.Phase == helm.HookPhaseRunning && run.Runs() {
+			return &run.Target
+		}
+	}
+	return nil
+}

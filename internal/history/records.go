@@ -1,0 +1,185 @@
+// Package history stores what is known of a release: Helm's records, and skeg's own state with its lock.
+// It touches only Secrets in the release's storage namespace.
+package history
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+)
+
+const (
+	// RecordSelector selects the records of all releases, and NameLabel tells them apart.
+	RecordSelector = "owner=helm"
+	NameLabel      = "name"
+
+	recordType = "helm.sh/release.v1"
+	recordKey  = "release"
+	stampLabel = "skeg.dev/revision"
+)
+
+// Store reads and writes one release's records and state.
+type Store struct {
+	Client    *cluster.Client
+	Namespace string
+	Release   string
+}
+
+// Header is what a record's labels say, known without fetching the record.
+type Header struct {
+	Revision int
+	Status   common.Status
+	// Stamp tells the revisions that skeg made from others. helm copies it to the next revision, so it includes the number.
+	Stamp           string
+	Modified        time.Time
+	UID             types.UID
+	ResourceVersion string
+}
+
+// Record is one revision as Helm stores it.
+type Record struct {
+	*helm.Release
+	Header Header
+}
+
+func (s Store) secrets() corev1client.SecretInterface { return s.Client.Core.Secrets(s.Namespace) }
+
+func (s Store) recordName(revision int) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", s.Release, revision)
+}
+
+// Headers lists the revisions, oldest first.
+func (s Store) Headers(ctx context.Context) ([]Header, error) {
+	list, err := s.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(s.Namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", NameLabel: s.Release}.String()})
+	if err != nil {
+		return nil, fmt.Errorf("list the records of release %s in namespace %s: %w", s.Release, s.Namespace, err)
+	}
+	var headers []Header
+	for _, item := range list.Items {
+		if header := headerOf(item.ObjectMeta); item.Name == s.recordName(header.Revision) {
+			headers = append(headers, header)
+		}
+	}
+	slices.SortFunc(headers, func(a, b Header) int { return a.Revision - b.Revision })
+	return headers, nil
+}
+
+func headerOf(meta metav1.ObjectMeta) Header {
+	revision, _ := strconv.Atoi(meta.Labels["version"])
+	header := Header{
+		Revision: revision, Status: common.Status(meta.Labels["status"]),
+		Modified: meta.CreationTimestamp.Time, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
+	}
+	if stamp := meta.Labels[stampLabel]; stampRevision(stamp) == revision {
+		header.Stamp = stamp
+	}
+	if seconds, err := strconv.ParseInt(meta.Labels["modifiedAt"], 10, 64); err == nil && seconds > header.Modified.Unix() {
+		header.Modified = time.Unix(seconds, 0)
+	}
+	return header
+}
+
+// Get fetches one revision.
+func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
+	secret, err := s.secrets().Get(ctx, s.recordName(revision), metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read revision %d of release %s: %w", revision, s.Release, err)
+	}
+	release, err := decodeRecord(secret.Data[recordKey])
+	if err != nil {
+		return nil, fmt.Errorf("the record in Secret %s/%s is damaged: %w; restore it from a backup, or delete it to forget that revision", s.Namespace, secret.Name, err)
+	}
+	release.Labels = secret.Labels
+	return &Record{Release: release, Header: headerOf(secret.ObjectMeta)}, nil
+}
+
+// Create stores a new revision. Only one writer can, so it fails with [ErrStale] when helm was quicker.
+func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) (*Record, error) {
+	release.Labels = maps.Clone(release.Labels)
+	if release.Labels == nil {
+		release.Labels = map[string]string{}
+	}
+	delete(release.Labels, "modifiedAt")
+	release.Labels[stampLabel] = stamp
+	secret, err := s.encode(release, "createdAt")
+	if err == nil {
+		secret, err = s.secrets().Create(ctx, secret, metav1.CreateOptions{FieldManager: cluster.FieldManager})
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return nil, ErrStale
+	}
+	if err != nil {
+		return nil, fmt.Errorf("store revision %d of release %s: %w", release.Version, s.Release, err)
+	}
+	release.Labels = secret.Labels
+	return &Record{Release: release, Header: headerOf(secret.ObjectMeta)}, nil
+}
+
+// Update stores a record's new status and description.
+func (s Store) Update(ctx context.Context, record *Record, status common.Status, description string) error {
+	record.SetStatus(status, description)
+	secret, err := s.encode(record.Release, "modifiedAt")
+	if err == nil {
+		secret.UID = record.Header.UID
+		secret, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{FieldManager: cluster.FieldManager})
+	}
+	if err != nil {
+		return fmt.Errorf("mark revision %d of release %s as %s: %w", record.Version, s.Release, status, err)
+	}
+	record.Header = headerOf(secret.ObjectMeta)
+	return nil
+}
+
+func (s Store) encode(release *helm.Release, timeLabel string) (*corev1.Secret, error) {
+	data, err := EncodeRecord(release)
+	if err != nil {
+		return nil, err
+	}
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: s.recordName(release.Version), Labels: labels.Merge(release.Labels, labels.Set{
+			"owner": "helm", NameLabel: s.Release, "status": release.Info.Status.String(),
+			"version": strconv.Itoa(release.Version), timeLabel: strconv.FormatInt(time.Now().Unix(), 10),
+		})},
+		Type: recordType,
+		Data: map[string][]byte{recordKey: data},
+	}, nil
+}
+
+// Delete removes one revision.
+func (s Store) Delete(ctx context.Context, header Header) error {
+	err := s.secrets().Delete(ctx, s.recordName(header.Revision), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &header.UID}})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete revision %d of release %s: %w", header.Revision, s.Release, err)
+	}
+	return nil
+}
+
+// Surplus returns the oldest revisions beyond limit, sparing the latest and the last deployed. A limit of 0 keeps all.
+func Surplus(headers []Header, limit int) []Header {
+	if limit == 0 || len(headers) <= limit {
+		return nil
+	}
+	deployed, _ := Snapshot{Headers: headers}.Deployed()
+	var surplus []Header
+	for _, header := range headers[:len(headers)-1] {
+		if len(headers)-len(surplus) > limit && header.Revision != deployed.Revision {
+			surplus = append(surplus, header)
+		}
+	}
+	return surplus
+}

@@ -1,0 +1,112 @@
+package history
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+const stateVersion = 1
+
+// State is what skeg keeps beside Helm's records, which have no room for it because helm rewrites them.
+type State struct {
+	Version int `json:"version"`
+	// Manager is the HelmRelease through which an operator manages the release.
+	Manager *Manager `json:"manager,omitempty"`
+	// Last describes the latest revision that skeg made.
+	Last *Made           `json:"last,omitempty"`
+	Held generated.Table `json:"held,omitzero"`
+	// SecretPaths lists every values path that has ever been secret, for revisions that Last does not describe.
+	SecretPaths []string `json:"secretPaths,omitempty"`
+	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
+	Strays   []manifest.ID `json:"strays,omitempty"`
+	Contests []Contest     `json:"contests,omitempty"`
+	// Operation is the one in progress.
+	Operation *Operation `json:"operation,omitempty"`
+}
+
+// Manager names a HelmRelease.
+type Manager struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func (m Manager) String() string { return m.Namespace + "/" + m.Name }
+
+// Made says what a revision was made from.
+type Made struct {
+	Stamp string `json:"stamp"`
+	// Own is a digest of the chart and of the release's own values and patches. It is empty for a rollback.
+	Own string `json:"own,omitempty"`
+	// Global is a digest of the global values.
+	Global       string         `json:"global,omitempty"`
+	Chart        v1.ChartStatus `json:"chart"`
+	ChartContent string         `json:"chartContent,omitempty"`
+	IsUpgrade    bool           `json:"isUpgrade,omitempty"`
+	Capabilities Capabilities   `json:"capabilities,omitzero"`
+	// Regenerated says that the revision's generated values are not the held ones.
+	Regenerated bool `json:"regenerated,omitempty"`
+	// Applied says that writing the ordinary objects had begun.
+	Applied     bool     `json:"applied,omitempty"`
+	SecretPaths []string `json:"secretPaths,omitempty"`
+	// Secrets are values in the manifest that are secret but not held, such as those from lookup.
+	Secrets  []string       `json:"secrets,omitempty"`
+	Warnings []plan.Finding `json:"warnings,omitempty"`
+}
+
+// Capabilities is the stored form of [render.Capabilities].
+type Capabilities struct {
+	KubeVersion string   `json:"kubeVersion"`
+	Major       string   `json:"major"`
+	Minor       string   `json:"minor"`
+	APIVersions []string `json:"apiVersions"`
+}
+
+// Render converts the capabilities.
+func (c Capabilities) Render() render.Capabilities { return render.Capabilities(c) }
+
+// Contest counts the repairs of one field against one other manager.
+type Contest struct {
+	Object  manifest.ID `json:"object"`
+	Path    diff.Path   `json:"path"`
+	Manager string      `json:"manager"`
+	// Wanted is a digest of the manifest's value. A new value starts a new contest.
+	Wanted   string      `json:"wanted"`
+	Repairs  []time.Time `json:"repairs,omitempty"`
+	Conceded bool        `json:"conceded,omitempty"`
+}
+
+// NewStamp returns a label value that marks one attempt at a revision.
+func NewStamp(revision int) string { return strconv.Itoa(revision) + "-" + rand.Text()[:12] }
+
+func stampRevision(stamp string) int {
+	number, _, _ := strings.Cut(stamp, "-")
+	revision, _ := strconv.Atoi(number)
+	return revision
+}
+
+func decodeState(packed []byte) (State, error) {
+	text, err := unpack(packed)
+	if err != nil {
+		return State{}, fmt.Errorf("it is damaged (%w); restore it, or delete it and skeg recovers what it can from Helm's records", err)
+	}
+	var head struct{ Version int }
+	if err := json.Unmarshal(text, &head); err == nil && head.Version > stateVersion {
+		return State{}, fmt.Errorf("it has format %d and this skeg reads up to %d; upgrade skeg", head.Version, stateVersion)
+	}
+	var state State
+	if err := json.Unmarshal(text, &state); err != nil {
+		return State{}, fmt.Errorf("it cannot be read (%w); upgrade skeg if a newer one wrote it, or else restore it", err)
+	}
+	return state, nil
+}

@@ -1,0 +1,204 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// A pod's trouble often shows in no object of the release, so unready ones are looked at again.
+const unreadyRecheck = 5 * time.Second
+
+// act carries out the declaration's plan as far as it goes now.
+func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
+	if planned.Busy != "" {
+		p.lookAgain(soon)
+		if planned.Busy == "helm" || planned.Resumes || planned.Action != plan.ActionNone {
+			p.markProgress(v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
+		}
+		return nil
+	}
+	if planned.Blocked() {
+		return blockedBy(planned)
+	}
+	p.acknowledgeSync()
+	p.markIdentity(planned.Identity)
+	if err := p.advance(ctx, planned); err != nil {
+		return p.classifyStep(ctx, planned, err)
+	}
+	if planned.Action == plan.ActionNone {
+		p.clearFailure()
+		p.markReady()
+	}
+	return nil
+}
+
+// advance takes one step of a plan, or reports on a release that needs none.
+func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
+	if apis, err := p.engine.Reader().Discovery.APIs(ctx); err == nil {
+		p.watches.followObjects(keyOf(p.release), apis, planned.Objects)
+	}
+	if planned.Busy != "" {
+		p.lookAgain(soon)
+		return nil
+	}
+	if planned.Survey != nil {
+		p.noteSurvey(planned)
+	}
+	switch planned.Action {
+	case plan.ActionNone:
+		if _, err := p.engine.Step(ctx, planned, engine.Progress{}); err != nil {
+			return err
+		}
+		p.markSurvey(planned)
+		return p.markRevision(ctx, planned)
+	case plan.ActionRepair:
+		return p.repair(ctx, planned)
+	default:
+		return p.step(ctx, planned)
+	}
+}
+
+// step works on an install, upgrade, rollback or uninstall.
+func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
+	wording := wordingOf(planned.Action)
+	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
+	if !planned.Resumes {
+		// The status names the release before anything is written, so that a deletion knows what to uninstall.
+		p.release.Status.Retry = waived(p.release.Status.Retry)
+		p.markProgress(wording.during, wording.doing+" "+subject)
+		p.markOverwritten(planned)
+		if err := p.writeStatus(ctx); err != nil {
+			return err
+		}
+		p.announce(corev1.EventTypeNormal, wording.during, strings.TrimSuffix(wording.doing+" "+subject+": "+planned.Reason, ": "))
+		p.logPlan(planned)
+	}
+	waiting, err := p.engine.Step(ctx, planned, engine.Progress{})
+	switch {
+	case err != nil:
+		return err
+	case waiting == nil:
+		p.announce(corev1.EventTypeNormal, wording.done, strings.ToLower(wording.done)+" "+subject)
+		p.clearFailure()
+		p.lookAgain(atOnce)
+	default:
+		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
+		p.lookAgain(max(waiting.NextLook(), 2*objectPause))
+		if planned.Resumes {
+			return p.markRevision(ctx, planned)
+		}
+	}
+	return nil
+}
+
+func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
+	if !p.memory.repairs.Allow() {
+		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
+		p.lookAgain(soon)
+		return nil
+	}
+	p.logPlan(planned)
+	waiting, err := p.engine.Step(ctx, planned, engine.Progress{})
+	switch {
+	case err != nil:
+		return err
+	case waiting != nil:
+		p.markProgress(v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
+		p.lookAgain(soon)
+	default:
+		p.announce(corev1.EventTypeNormal, "Repaired", "repaired "+changedObjects(planned))
+		p.lookAgain(atOnce)
+	}
+	return nil
+}
+
+func changedObjects(planned *engine.Plan) string {
+	var names []string
+	for _, change := range planned.Changes {
+		name := manifest.ID{Kind: change.Kind, Namespace: change.Namespace, Name: change.Name}.String()
+		if at := slices.IndexFunc(change.Fields, func(field plan.Field) bool { return field.Manager != "" }); at >= 0 {
+			name += " (changed by " + change.Fields[at].Manager + ")"
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (p *pass) logPlan(planned *engine.Plan) {
+	if p.options.Describe != nil {
+		p.log.Info("plan", "diff", p.options.Describe(planned.Release))
+	}
+}
+
+// objectsToSurvey returns those that changed or needed attention, or nil for all of them.
+func (p *pass) objectsToSurvey() func(manifest.ID) bool {
+	if p.wholeSurveyDue() {
+		return nil
+	}
+	return p.news.changed.Has
+}
+
+func (p *pass) wholeSurveyDue() bool {
+	return p.news.everything || p.news.retry || p.syncRequested() || p.release.Status.ObservedGeneration != p.release.Generation ||
+		time.Since(p.memory.surveyed) >= p.interval()
+}
+
+func (p *pass) noteSurvey(planned *engine.Plan) {
+	if planned.Survey.Whole {
+		p.memory.surveyed = time.Now()
+	}
+	p.surveyed = true
+	p.lookAgain(p.interval() - time.Since(p.memory.surveyed))
+	p.tracker.remind(keyOf(p.release), planned.Survey.Attention)
+	if len(planned.Survey.Unready) > 0 {
+		p.lookAgain(unreadyRecheck)
+	}
+	if due := time.Until(planned.Stored.State.Held.RenewAt()); due > 0 {
+		p.lookAgain(due)
+	}
+}
+
+// classifyStep turns an operation's error into a failure, unless it only means that someone else came between.
+func (p *pass) classifyStep(ctx context.Context, planned *engine.Plan, err error) error {
+	_, recorded := errors.AsType[*execute.Failure](err)
+	if !recorded && (ctx.Err() != nil || isRace(err)) {
+		return err
+	}
+	failed := failure{reason: wordingOf(planned.Action).failed, message: err.Error(), backoff: planBackoff}
+	if recorded {
+		failed.backoff, failed.wrote = operationBackoff, true
+	}
+	return failed
+}
+
+// wording is how status and Events speak of an action.
+type wording struct{ during, doing, done, failed string }
+
+func wordingOf(action plan.Action) wording {
+	switch action {
+	case plan.ActionInstall:
+		return wording{v1.ReasonInstalling, "installing", "Installed", v1.ReasonInstallFailed}
+	case plan.ActionUpgrade:
+		return wording{v1.ReasonUpgrading, "upgrading to", "Upgraded", v1.ReasonUpgradeFailed}
+	case plan.ActionRollback:
+		return wording{v1.ReasonRollingBack, "rolling back to", "Restored", v1.ReasonRollbackFailed}
+	case plan.ActionUninstall:
+		return wording{v1.ReasonUninstalling, "uninstalling", "Uninstalled", v1.ReasonUninstallFailed}
+	case plan.ActionRepair:
+		return wording{failed: v1.ReasonRepairFailed}
+	default:
+		return wording{failed: v1.ReasonPlanFailed}
+	}
+}

@@ -1,0 +1,177 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// backoff doubles from first up to limit. The zero value never retries.
+type backoff struct{ first, limit time.Duration }
+
+var (
+	// Planning writes nothing, so it can be tried often. Each failed operation leaves a revision and runs hooks.
+	planBackoff      = backoff{time.Second, 30 * time.Second}
+	operationBackoff = backoff{5 * time.Second, 5 * time.Minute}
+)
+
+func (b backoff) after(failures int) time.Duration {
+	return min(b.first<<min(failures-1, 16), b.limit)
+}
+
+// failure is why a declaration could not be applied.
+type failure struct {
+	reason, message string
+	backoff         backoff
+	// stalled says that only a person can help.
+	stalled bool
+	// wrote says that an operation ran, so that only new inputs justify an early retry.
+	wrote bool
+	// harmless says that the declaration was applied before, and only looking for a newer chart failed.
+	harmless bool
+}
+
+func (f failure) Error() string { return f.message }
+
+func isRace(err error) bool {
+	return errors.Is(err, history.ErrStale) || errors.Is(err, history.ErrLocked) || errors.Is(err, history.ErrLockLost)
+}
+
+// classify turns an error of resolving or planning into a failure.
+func (p *pass) classify(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	failed := failure{reason: v1.ReasonPlanFailed, message: err.Error(), backoff: planBackoff}
+	staged, ok := errors.AsType[*engine.StageError](err)
+	if !ok {
+		return failed
+	}
+	switch staged.Stage {
+	case engine.StageSpec:
+		failed.reason, failed.stalled, failed.backoff = v1.ReasonInvalidSpec, true, backoff{}
+	case engine.StageSource:
+		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
+		failed.reason, failed.harmless = v1.ReasonFetchFailed, p.wasApplied()
+	case engine.StageValues:
+		failed.reason = v1.ReasonValuesFailed
+	case engine.StageRender:
+		// Only a changed lookup can cure it, so retries are rare.
+		failed.reason, failed.stalled, failed.backoff = v1.ReasonRenderFailed, true, operationBackoff
+	}
+	return failed
+}
+
+func (p *pass) wasApplied() bool {
+	ready := meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionReady)
+	return ready != nil && ready.ObservedGeneration == p.release.Generation && (ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
+}
+
+func blockedBy(planned *engine.Plan) failure {
+	const shown = 3
+	failed := failure{reason: v1.ReasonBlocked, backoff: planBackoff}
+	var causes []string
+	for _, found := range planned.Findings {
+		if found.Severity != plan.SeverityError {
+			continue
+		}
+		switch found.Code {
+		case finding.ReleaseConflict:
+			failed.reason, failed.stalled = v1.ReasonReleaseConflict, true
+		case finding.IdentityChanged:
+			failed.reason, failed.stalled = v1.ReasonIdentityChanged, true
+		}
+		causes = append(causes, strings.TrimPrefix(found.Object+": "+found.Message, ": "))
+	}
+	if len(causes) > shown {
+		causes = append(causes[:shown], fmt.Sprintf("and %d more in status.findings", len(causes)-shown))
+	}
+	failed.message = strings.Join(causes, "; ")
+	return failed
+}
+
+// checkIdentity stops an edit of the release's name or namespaces from leaving the installed release behind.
+func (p *pass) checkIdentity(ctx context.Context) error {
+	installed, declared := engine.Installed(p.release), engine.Declared(p.release)
+	if installed == declared {
+		return nil
+	}
+	status, err := p.engine.Status(ctx, p.release)
+	if err != nil {
+		return p.classify(ctx, err)
+	}
+	if status.Latest == nil {
+		p.markIdentity(engine.Identity{})
+		return nil
+	}
+	return failure{reason: v1.ReasonIdentityChanged, stalled: true, message: fmt.Sprintf(
+		"the release is installed as %s, but the spec now means %s; restore the spec, or delete this resource and declare the release anew", installed, declared)}
+}
+
+// attempt identifies what is being tried.
+func (p *pass) attempt() string {
+	var inputs string
+	if p.inputs != nil {
+		inputs = p.inputs.Digest()
+	}
+	return fmt.Sprint(p.release.Generation, inputs)
+}
+
+// backingOff reports whether the same inputs failed too recently to try them again.
+func (p *pass) backingOff() bool {
+	retry := p.release.Status.Retry
+	hopeful := p.syncRequested() || (p.news.retry && !p.memory.failure.wrote)
+	return retry != nil && p.memory.failedOn == p.attempt() && time.Now().Before(retry.NextAttempt.Time) && !hopeful
+}
+
+func (p *pass) recordFailure(failed failure) {
+	status, known := &p.release.Status, p.memory.failure
+	if failed != known || !p.backingOff() {
+		failures := 1
+		// After a restart the count goes on from status.
+		if status.Retry != nil && (p.memory.failedOn == p.attempt() || p.memory.failedOn == "") {
+			failures += status.Retry.Failures
+		}
+		status.Retry = nil
+		if failed.backoff.first > 0 {
+			// Status keeps whole seconds.
+			next := time.Now().Add(failed.backoff.after(failures)).Round(time.Second)
+			status.Retry = &v1.Retry{Failures: failures, NextAttempt: metav1.NewTime(next)}
+		}
+	}
+	if failed.reason != known.reason || failed.message != known.message {
+		p.announce(corev1.EventTypeWarning, failed.reason, failed.message)
+	}
+	p.memory.failure, p.memory.failedOn = failed, p.attempt()
+	p.acknowledgeSync()
+	if status.Retry != nil {
+		p.lookAgain(time.Until(status.Retry.NextAttempt.Time))
+	}
+	if !failed.harmless {
+		p.markFailed(failed)
+	}
+}
+
+func (p *pass) clearFailure() {
+	p.release.Status.Retry, p.memory.failure, p.memory.failedOn = nil, failure{}, ""
+}
+
+// waived ends a backoff's wait but keeps its count, for the case that this attempt fails too.
+func waived(retry *v1.Retry) *v1.Retry {
+	if retry == nil || retry.NextAttempt.Time.Before(time.Now()) {
+		return retry
+	}
+	return &v1.Retry{Failures: retry.Failures, NextAttempt: metav1.Now().Rfc3339Copy()}
+}

@@ -1,0 +1,93 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+const finalizer = "skeg.dev/uninstall"
+
+func (p *pass) addFinalizer(ctx context.Context) error {
+	// The cache may not show the finalizer yet.
+	if p.memory.finalized == p.release.ResourceVersion {
+		return nil
+	}
+	err := p.editFinalizers(ctx, controllerutil.AddFinalizer)
+	if err == nil {
+		p.memory.finalized = p.release.ResourceVersion
+	}
+	return err
+}
+
+func (p *pass) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
+	edited := p.release.DeepCopy()
+	if !edit(edited, finalizer) {
+		return nil
+	}
+	if err := p.client.Patch(ctx, edited, client.MergeFromWithOptions(p.release, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("update the finalizers: %w", err)
+	}
+	return nil
+}
+
+// finalize uninstalls the release that this resource installed, and then lets the resource go.
+func (p *pass) finalize(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.release, finalizer) {
+		return nil
+	}
+	gone, err := p.uninstall(ctx)
+	if failed, ok := errors.AsType[failure](err); ok {
+		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
+		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
+		p.recordFailure(failed)
+		return nil
+	}
+	if err != nil || !gone {
+		return err
+	}
+	p.released = true
+	return client.IgnoreNotFound(p.editFinalizers(ctx, controllerutil.RemoveFinalizer))
+}
+
+func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
+	// Without a name in status it never acted, so a release of that name is not its own.
+	if p.release.Status.ReleaseName == "" {
+		return true, nil
+	}
+	if p.release.Spec.DeletionPolicy == v1.DeletionOrphan {
+		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
+		return true, nil
+	}
+	if p.backingOff() {
+		p.lookAgain(soon)
+		return false, nil
+	}
+	planned, err := p.engine.PlanUninstall(ctx, p.release)
+	if err != nil {
+		return false, p.classify(ctx, err)
+	}
+	if planned.Busy == "" && planned.Blocked() {
+		failed := blockedBy(planned)
+		if failed.reason == v1.ReasonReleaseConflict {
+			return true, nil
+		}
+		return false, failed
+	}
+	if planned.Busy == "" && planned.Action == plan.ActionNone {
+		return true, nil
+	}
+	for _, change := range planned.Changes {
+		if change.Op == plan.OpKeep && planned.Busy == "" {
+			p.announce(corev1.EventTypeNormal, "Kept", fmt.Sprintf("kept %s %s: %s", change.Kind, change.Name, change.Reason))
+		}
+	}
+	return false, p.act(ctx, planned)
+}

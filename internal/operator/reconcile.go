@@ -1,0 +1,194 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/input"
+)
+
+// How soon to look again after a step, and after finding the release in other hands.
+const atOnce, soon = time.Millisecond, time.Second
+
+type reconciler struct {
+	options Options
+	engine  *engine.Engine
+	client  client.Client
+	events  events.EventRecorder
+	tracker *tracker
+	watches *watches
+}
+
+// pass is one reconcile of one release. It edits release.Status, which is written at the end if it changed.
+type pass struct {
+	*reconciler
+	release *v1.HelmRelease
+	memory  *memory
+	news    news
+	log     *slog.Logger
+	// inputs is nil until the chart and values have been read.
+	inputs *engine.Inputs
+	// surveyed says that the news of objects has been dealt with.
+	surveyed bool
+	// released says that the finalizer is gone, and the resource with it.
+	released bool
+	// next is when to look again; zero is only on news.
+	next time.Duration
+}
+
+// Reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
+func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
+	release := &v1.HelmRelease{}
+	if err := r.client.Get(ctx, key.NamespacedName, release); apierrors.IsNotFound(err) {
+		r.watches.forget(key)
+		r.tracker.forget(key)
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	news, pause := r.tracker.take(key)
+	if pause > 0 {
+		return reconcile.Result{RequeueAfter: pause}, nil
+	}
+	p := r.newPass(release, news)
+
+	err := p.run(ctx)
+	if isRace(err) || apierrors.IsConflict(err) {
+		// Someone else was quicker, which is no failure.
+		err = nil
+		p.lookAgain(objectPause)
+	}
+	if !p.surveyed {
+		p.memory.surveyed = time.Time{}
+	}
+	if ctx.Err() != nil {
+		return reconcile.Result{}, nil //nolint:nilerr // The operator is stopping, and the next one goes on from what is stored.
+	}
+	if err := errors.Join(err, p.writeStatus(ctx)); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: p.next}, nil
+}
+
+func (r *reconciler) newPass(release *v1.HelmRelease, news news) *pass {
+	p := &pass{
+		reconciler: r, release: release, news: news, memory: r.tracker.memoryOf(release),
+		log: r.options.Log.With("release", keyOf(release).String()),
+	}
+	if p.memory.status == nil {
+		p.memory.status = release.Status.DeepCopy()
+	}
+	release.Status = *p.memory.status.DeepCopy()
+	return p
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if p.release.DeletionTimestamp != nil {
+		return p.finalize(ctx)
+	}
+	if err := p.addFinalizer(ctx); err != nil {
+		return err
+	}
+	if p.release.Spec.Suspend {
+		p.watches.forget(keyOf(p.release))
+		p.markSuspended()
+		return nil
+	}
+	p.watches.followInputs(p.release, p.engine.References(p.release))
+	p.lookAgain(p.interval())
+
+	err := p.converge(ctx)
+	failed, isFailure := errors.AsType[failure](err)
+	if !isFailure {
+		return err
+	}
+	p.recordFailure(failed)
+	return p.maintain(ctx, failed)
+}
+
+// converge works on the declaration. What goes wrong with it comes back as a failure.
+func (p *pass) converge(ctx context.Context) error {
+	if err := p.checkIdentity(ctx); err != nil {
+		return err
+	}
+	synced := p.syncRequested()
+	if synced {
+		p.options.Charts.RefreshChart(p.release.Spec.Chart)
+	}
+	// A little less than the interval, so that an index fetched at the last pass counts as old at this one.
+	inputs, err := p.engine.Resolve(ctx, input.Release{Object: p.release}, p.interval()*9/10)
+	if err != nil {
+		return p.classify(ctx, err)
+	}
+	p.inputs = inputs
+	p.markSource(inputs)
+	if p.backingOff() {
+		return p.memory.failure
+	}
+	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{Force: synced && p.forceRequested(), Only: p.objectsToSurvey()})
+	if err != nil {
+		return p.classify(ctx, err)
+	}
+	p.markFindings(planned)
+	return p.act(ctx, planned)
+}
+
+// maintain looks after what is installed while the declaration cannot be applied:
+// it finishes an open operation, repairs drift and reports health.
+func (p *pass) maintain(ctx context.Context, failed failure) error {
+	if p.release.Status.ReleaseName == "" || failed.reason == v1.ReasonReleaseConflict {
+		return nil
+	}
+	installed := p.release.DeepCopy()
+	identity := engine.Installed(p.release)
+	installed.Spec.ReleaseName, installed.Spec.TargetNamespace, installed.Spec.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
+	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToSurvey()})
+	if err == nil && !planned.Blocked() {
+		err = p.advance(ctx, planned)
+	}
+	if err != nil && ctx.Err() == nil {
+		p.log.Warn("cannot look after the installed revision", "error", err)
+	}
+	if failed.harmless {
+		p.markReady()
+	} else {
+		p.markFailed(failed)
+	}
+	return nil
+}
+
+func (p *pass) interval() time.Duration {
+	if p.release.Spec.Interval != nil {
+		return p.release.Spec.Interval.Duration
+	}
+	return p.options.Interval
+}
+
+// lookAgain asks for another pass within the given time.
+func (p *pass) lookAgain(within time.Duration) {
+	if within = max(within, atOnce); p.next == 0 || within < p.next {
+		p.next = within
+	}
+}
+
+func (p *pass) syncRequested() bool {
+	return p.release.Annotations[v1.SyncAnnotation] != p.release.Status.LastHandledSync
+}
+
+func (p *pass) forceRequested() bool {
+	token := p.release.Annotations[v1.SyncAnnotation]
+	return token != "" && p.release.Annotations[v1.ForceAnnotation] == token
+}
+
+func (p *pass) acknowledgeSync() {
+	p.release.Status.LastHandledSync = p.release.Annotations[v1.SyncAnnotation]
+}

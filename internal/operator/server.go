@@ -1,0 +1,73 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+// Calls of the push hook within this time fold into one refresh.
+const pushHookDelay = time.Second
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--listen %s: %w; choose another address", address, err)
+	}
+	return listener, nil
+}
+
+func (r *reconciler) serve(ctx context.Context, listener net.Listener) error {
+	pushed := make(chan struct{}, 1)
+	go folded(ctx, pushed, pushHookDelay, func() {
+		r.options.Charts.Refresh()
+		r.tracker.retryAll()
+	})
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "OK") })
+	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("POST /api/v1/sync-git", func(w http.ResponseWriter, _ *http.Request) {
+		signal(pushed)
+		_, _ = fmt.Fprint(w, "OK")
+	})
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
+	}
+	return nil
+}
+
+func signal(signals chan<- struct{}) {
+	select {
+	case signals <- struct{}{}:
+	default:
+	}
+}
+
+// folded calls do once for all the signals that arrive within delay of the first.
+func folded(ctx context.Context, signals <-chan struct{}, delay time.Duration, do func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+		select {
+		case <-signals:
+		default:
+		}
+		do()
+	}
+}

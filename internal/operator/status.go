@@ -1,0 +1,267 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Bounds on status. The CRD and the Events API enforce all but the first.
+const (
+	messageLimit = 2048
+	eventLimit   = 1000
+	findingLimit = 50
+	historyLimit = 10
+)
+
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}
+
+func (p *pass) set(kind string, holds bool, reason, message string) {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: cut(message, messageLimit)})
+}
+
+func (p *pass) unset(kinds ...string) {
+	for _, kind := range kinds {
+		meta.RemoveStatusCondition(&p.release.Status.Conditions, kind)
+	}
+}
+
+// summarise sets Ready, and at most one of Reconciling and Stalled. Only it says that this generation was seen.
+func (p *pass) summarise(ready bool, reason, message, abnormal, abnormalReason string) {
+	p.release.Status.ObservedGeneration = p.release.Generation
+	p.set(v1.ConditionReady, ready, reason, message)
+	p.unset(slices.DeleteFunc([]string{v1.ConditionReconciling, v1.ConditionStalled}, func(kind string) bool { return kind == abnormal })...)
+	if abnormal != "" {
+		p.set(abnormal, true, abnormalReason, message)
+	}
+}
+
+func (p *pass) markProgress(reason, message string) {
+	p.summarise(false, reason, message, v1.ConditionReconciling, reason)
+}
+
+func (p *pass) markFailed(failed failure) {
+	message := cut(failed.message, messageLimit-100)
+	if failed.stalled {
+		p.summarise(false, failed.reason, message, v1.ConditionStalled, failed.reason)
+		return
+	}
+	if retry := p.release.Status.Retry; retry != nil {
+		message += "; next attempt at " + retry.NextAttempt.UTC().Format(time.RFC3339)
+	}
+	p.summarise(false, failed.reason, message, v1.ConditionReconciling, v1.ReasonRetrying)
+}
+
+// markReady derives Ready for a release that is at its declared revision.
+func (p *pass) markReady() {
+	status := p.release.Status
+	healthy := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy)
+	if healthy != nil && healthy.Status == metav1.ConditionFalse && p.release.Spec.Wait != v1.WaitNone {
+		p.summarise(false, v1.ReasonUnhealthy, healthy.Message, "", "")
+		return
+	}
+	p.summarise(true, v1.ReasonDeployed, fmt.Sprintf("revision %d is deployed", status.Revision), "", "")
+}
+
+// markSuspended leaves Ready unknown, because nothing is watched any more.
+func (p *pass) markSuspended() {
+	p.clearFailure()
+	p.release.Status.ObservedGeneration = p.release.Generation
+	p.unset(v1.ConditionReconciling, v1.ConditionStalled, v1.ConditionHealthy, v1.ConditionDrifted, v1.ConditionSourceReady)
+	if meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{
+		Type: v1.ConditionReady, Status: metav1.ConditionUnknown, Reason: v1.ReasonSuspended,
+		Message: "spec.suspend is set, so the operator leaves the release alone", ObservedGeneration: p.release.Generation,
+	}) {
+		p.announce(corev1.EventTypeNormal, v1.ReasonSuspended, "suspended")
+	}
+}
+
+func (p *pass) markIdentity(identity engine.Identity) {
+	status := &p.release.Status
+	status.ReleaseName, status.TargetNamespace, status.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
+}
+
+func (p *pass) markSource(inputs *engine.Inputs) {
+	p.release.Status.ValuesSources = inputs.Layers.Sources
+	chart := inputs.Chart
+	if chart.NextPoll > 0 {
+		p.lookAgain(chart.NextPoll)
+	}
+	if chart.Stale != nil {
+		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale, fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
+		p.lookAgain(planBackoff.limit)
+		return
+	}
+	p.set(v1.ConditionSourceReady, true, v1.ReasonFetched, "fetched "+chart.Name+" "+chart.Version)
+}
+
+// markFindings keeps showing the warnings of the last render while there is no new one.
+func (p *pass) markFindings(planned *engine.Plan) {
+	findings := planned.Findings
+	if made := planned.Stored.State.Last; made != nil && (planned.Resumes || planned.Survey != nil) {
+		findings = finding.Arrange(slices.Concat(findings, made.Warnings), nil)
+	}
+	known := p.release.Status.Findings
+	p.release.Status.Findings = nil
+	for _, found := range findings[:min(findingLimit, len(findings))] {
+		entry := v1.Finding{
+			Code: found.Code, Severity: string(found.Severity), Object: found.Object,
+			Message: cut(found.Message, eventLimit), Remedy: found.Remedy,
+		}
+		if found.Code == finding.ReleaseBusy && found.Severity == plan.SeverityWarning {
+			continue
+		}
+		p.release.Status.Findings = append(p.release.Status.Findings, entry)
+		if found.Severity == plan.SeverityWarning && !slices.Contains(known, entry) {
+			p.announce(corev1.EventTypeWarning, found.Code, strings.TrimPrefix(found.Object+": "+found.Message, ": "))
+		}
+	}
+}
+
+func (p *pass) markSurvey(planned *engine.Plan) {
+	survey := planned.Survey
+	if survey == nil {
+		p.unset(v1.ConditionHealthy, v1.ConditionDrifted)
+		return
+	}
+	// Scaling or rolling out is healthy for as long as nothing is known to be wrong.
+	ill := slices.DeleteFunc(slices.Clone(survey.Unready), func(verdict health.Verdict) bool { return verdict.State == health.Progressing })
+	wasIll := meta.IsStatusConditionFalse(p.release.Status.Conditions, v1.ConditionHealthy)
+	if len(ill) > 0 {
+		p.set(v1.ConditionHealthy, false, v1.ReasonUnhealthy, health.Summary(ill))
+		if !wasIll {
+			p.announce(corev1.EventTypeWarning, v1.ReasonUnhealthy, health.Summary(ill))
+		}
+	} else {
+		p.set(v1.ConditionHealthy, true, v1.ReasonHealthy, "no object is missing or broken")
+		if wasIll {
+			p.announce(corev1.EventTypeNormal, v1.ReasonHealthy, "healthy again")
+		}
+	}
+	p.markDrift(survey.Drift)
+}
+
+func (p *pass) markDrift(drift []plan.Finding) {
+	if len(drift) == 0 {
+		if spec := p.release.Spec.Drift; spec != nil && spec.Mode == v1.DriftIgnore {
+			p.unset(v1.ConditionDrifted)
+		} else {
+			p.set(v1.ConditionDrifted, false, v1.ReasonInSync, "the objects match the stored manifest")
+		}
+		return
+	}
+	reason := map[string]string{finding.FieldContested: v1.ReasonFieldContested, finding.ForeignRevision: v1.ReasonForeignRevision}[drift[0].Code]
+	if reason == "" {
+		reason = v1.ReasonObjectsChanged
+	}
+	parts := make([]string, len(drift))
+	for i, found := range drift {
+		parts[i] = strings.TrimPrefix(found.Object+": "+found.Message, ": ")
+	}
+	p.set(v1.ConditionDrifted, true, reason, strings.Join(parts, "; "))
+}
+
+// markOverwritten shows a revision that skeg did not make as drift, until the upgrade that replaces it is done.
+func (p *pass) markOverwritten(planned *engine.Plan) {
+	last, exists := planned.Stored.Last()
+	if exists && planned.Action == plan.ActionUpgrade && planned.Stored.State.Last != nil && planned.Stored.MadeOf(last) == nil {
+		message := fmt.Sprintf("revision %d was not made by skeg", last.Revision)
+		p.set(v1.ConditionDrifted, true, v1.ReasonForeignRevision, message)
+		p.announce(corev1.EventTypeWarning, v1.ReasonForeignRevision, message)
+	}
+}
+
+// markRevision brings revision, chart and history up to what is stored.
+func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
+	status := &p.release.Status
+	last, exists := planned.Stored.Last()
+	status.Revision, status.Chart = last.Revision, nil
+	if !exists {
+		status.History = nil
+		return nil
+	}
+	status.Chart = &v1.ChartStatus{Name: planned.Chart, Version: planned.Version}
+	if made := planned.Stored.MadeOf(last); made != nil {
+		status.Chart = made.Chart.DeepCopy()
+	}
+	if len(status.History) == min(historyLimit, len(planned.Stored.Headers)) && p.memory.historyOf == last {
+		return nil
+	}
+	entries, err := p.engine.History(ctx, p.release, historyLimit, status.History)
+	if err != nil {
+		return err
+	}
+	for i := range entries {
+		entries[i].Description = cut(entries[i].Description, eventLimit)
+	}
+	status.History, p.memory.historyOf = entries, last
+	return nil
+}
+
+// announce tells the release's story, in the log and as an Event.
+func (p *pass) announce(kind, reason, message string) {
+	level := slog.LevelInfo
+	if kind == corev1.EventTypeWarning {
+		level = slog.LevelWarn
+	}
+	p.log.Log(context.Background(), level, message, "reason", reason)
+	// The recorder folds Events that differ only in their message, so each gets an action of its own.
+	p.events.Eventf(p.release, nil, kind, reason, fmt.Sprintf("Reconcile/%08x", crc32.ChecksumIEEE([]byte(message))), "%s", cut(message, eventLimit))
+}
+
+// writeStatus is the only writer of status, and writes only a change.
+func (p *pass) writeStatus(ctx context.Context) error {
+	status := &p.release.Status
+	for i := range status.Conditions {
+		status.Conditions[i].ObservedGeneration = max(status.ObservedGeneration, 0)
+	}
+	if p.released || equality.Semantic.DeepEqual(status, p.memory.status) {
+		return nil
+	}
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	patch, err := json.Marshal([]operation{{"test", "/metadata/uid", p.release.UID}, {"add", "/status", status}})
+	if err != nil {
+		return err
+	}
+	err = p.client.Status().Patch(ctx, p.release.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
+	if apierrors.IsNotFound(err) && p.release.DeletionTimestamp != nil {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("write the status: %w", err)
+	}
+	p.memory.status = status.DeepCopy()
+	return nil
+}

@@ -1,0 +1,150 @@
+package operator
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+const (
+	// Edits this close together make one revision, but a stream of them delays it only so long.
+	editPause, longestEditPause = 400 * time.Millisecond, 1200 * time.Millisecond
+	// A rollout changes its objects many times a second.
+	objectPause = 100 * time.Millisecond
+)
+
+func keyOf(release *v1.HelmRelease) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(release)}
+}
+
+// memory is what one release's reconciles pass on to each other. Losing it costs only time.
+type memory struct {
+	uid types.UID
+	// status is the last one written, which the cache may not show yet.
+	status *v1.HelmReleaseStatus
+	// finalized is the resource version to which the finalizer was last known to be added.
+	finalized string
+	// historyOf is the latest revision as it was when status.history was made.
+	historyOf history.Header
+	// failedOn identifies the inputs of the last failure. Other inputs are tried at once.
+	failedOn string
+	failure  failure
+	// surveyed is when every object was last looked at.
+	surveyed time.Time
+	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
+	repairs *rate.Limiter
+}
+
+// news is what watches have reported about a release since its last reconcile.
+type news struct {
+	changed    sets.Set[manifest.ID]
+	everything bool
+	// retry says that something happened which may have removed the cause of a failure.
+	retry               bool
+	firstEdit, lastEdit time.Time
+}
+
+// tracker passes news from watches to reconciles.
+type tracker struct {
+	mu       sync.Mutex
+	queue    queue
+	news     map[reconcile.Request]*news
+	memories map[reconcile.Request]*memory
+}
+
+func newTracker() *tracker {
+	return &tracker{news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}}
+}
+
+func (t *tracker) attach(q queue) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.queue = q
+}
+
+// memoryOf returns a release's memory. Only its own reconcile may use it.
+func (t *tracker) memoryOf(release *v1.HelmRelease) *memory {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := keyOf(release)
+	if known := t.memories[key]; known == nil || known.uid != release.UID {
+		t.memories[key] = &memory{uid: release.UID, repairs: rate.NewLimiter(rate.Every(5*time.Second), 30)}
+	}
+	return t.memories[key]
+}
+
+func (t *tracker) forget(key reconcile.Request) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.memories, key)
+	delete(t.news, key)
+}
+
+// tell edits a release's news, and wakes it after a delay unless that is negative.
+func (t *tracker) tell(key reconcile.Request, delay time.Duration, edit func(*news)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.news[key] == nil {
+		t.news[key] = &news{changed: sets.New[manifest.ID]()}
+	}
+	edit(t.news[key])
+	if t.queue != nil && delay >= 0 {
+		t.queue.AddAfter(key, delay)
+	}
+}
+
+func (t *tracker) objectChanged(key reconcile.Request, id manifest.ID) {
+	t.tell(key, objectPause, func(n *news) { n.changed.Insert(id) })
+}
+
+func (t *tracker) everythingChanged(key reconcile.Request) {
+	t.tell(key, objectPause, func(n *news) { n.everything = true })
+}
+
+func (t *tracker) inputChanged(key reconcile.Request) {
+	t.tell(key, editPause, func(n *news) {
+		n.lastEdit, n.retry = time.Now(), true
+		if n.firstEdit.IsZero() {
+			n.firstEdit = n.lastEdit
+		}
+	})
+}
+
+// remind keeps objects in the next survey without causing one.
+func (t *tracker) remind(key reconcile.Request, ids []manifest.ID) {
+	t.tell(key, -1, func(n *news) { n.changed.Insert(ids...) })
+}
+
+// retryAll wakes every release, because the sources or the cluster's APIs changed.
+func (t *tracker) retryAll() {
+	t.mu.Lock()
+	keys := sets.KeySet(t.memories)
+	t.mu.Unlock()
+	for key := range keys {
+		t.tell(key, 0, func(n *news) { n.retry = true })
+	}
+}
+
+// take hands over a release's news, or says how long to wait for more edits first.
+func (t *tracker) take(key reconcile.Request) (news, time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	taken := t.news[key]
+	if taken == nil {
+		return news{}, 0
+	}
+	if pause := min(time.Until(taken.lastEdit.Add(editPause)), time.Until(taken.firstEdit.Add(longestEditPause))); pause > 0 {
+		return news{}, pause
+	}
+	delete(t.news, key)
+	return *taken, 0
+}

@@ -1,0 +1,100 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// DataGuard says which deletions would lose data without consent.
+type DataGuard struct {
+	Client *cluster.Client
+	Allow  []v1.DataReference
+	// Uninstall is consent for the release's own claims, as in Helm.
+	Uninstall bool
+	// Doomed reports whether the plan deletes an object anyway.
+	Doomed func(manifest.ID) bool
+}
+
+// Loss says what deleting live would destroy, or returns "" when nothing would be lost or the user agreed.
+// What cannot be read counts as data.
+func (g DataGuard) Loss(ctx context.Context, live *unstructured.Unstructured) string {
+	id := manifest.IDOf(live)
+	if slices.Contains(g.Allow, v1.DataReference{Kind: id.Kind, Name: id.Name}) {
+		return ""
+	}
+	var count int
+	var err error
+	switch {
+	case id.IsCore("PersistentVolumeClaim") && !g.Uninstall:
+		return "its volume's data would go with it"
+	case id.IsCRD():
+		count, err = g.underCRD(ctx, live)
+	case id.IsCore("Namespace"):
+		count, err = g.inNamespace(ctx, id.Name)
+	}
+	switch {
+	case err != nil:
+		return "skeg cannot tell whether other objects would go with it: " + err.Error()
+	case count == 1:
+		return "1 other object would go with it"
+	case count > 1:
+		return fmt.Sprintf("%d other objects would go with it", count)
+	}
+	return ""
+}
+
+func (g DataGuard) underCRD(ctx context.Context, crd *unstructured.Unstructured) (int, error) {
+	resource, err := g.Client.Discovery.AnyVersion(ctx, manifest.DefinitionOf(crd).Kind.WithVersion(""))
+	if err != nil {
+		return 0, err
+	}
+	return g.count(ctx, resource, "", func(*metav1.PartialObjectMetadata) bool { return false })
+}
+
+func (g DataGuard) inNamespace(ctx context.Context, namespace string) (int, error) {
+	apis, err := g.Client.Discovery.APIs(ctx)
+	if err != nil {
+		return 0, err
+	}
+	counts, err := cluster.Each(ctx, apis.Namespaced(), func(resource cluster.Resource) (int, error) {
+		if resource.Kind == "Event" || resource.Kind == "Endpoints" || resource.Group == "metrics.k8s.io" {
+			return 0, nil
+		}
+		return g.count(ctx, resource, namespace, func(object *metav1.PartialObjectMetadata) bool {
+			// What a controller made goes with its owner, and the cluster puts these two in every namespace.
+			return len(object.OwnerReferences) > 0 ||
+				(resource.Kind == "ServiceAccount" && object.Name == "default") ||
+				(resource.Kind == "ConfigMap" && object.Name == "kube-root-ca.crt")
+		})
+	})
+	var total int
+	for _, count := range counts {
+		total += count
+	}
+	return total, err
+}
+
+func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (int, error) {
+	objects := g.Client.Metadata.Resource(resource.GroupVersionResource).Namespace(namespace)
+	var count int
+	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return objects.List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		object, ok := item.(*metav1.PartialObjectMetadata)
+		if !ok || !(derived(object) || g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name})) {
+			count++
+		}
+		return nil
+	})
+	return count, err
+}
