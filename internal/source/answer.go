@@ -76,13 +76,13 @@ func (f *Fetcher) answer(ctx context.Context, request Request, notBefore time.Ti
 			return f.resolve(ctx, request, key+".answer", previous)
 		},
 	})
-	if err == nil && got.Stale != nil {
-		// The files are gone too, but the engine needs none for a release that is up to date.
-		last := *got.Value
-		last.stale = got.Stale
-		return &last, nil
+	if err != nil {
+		return nil, err
 	}
-	return got.Value, err
+	// The table's own stale answer has lost its files, but a release that is up to date needs none.
+	a := *got.Value
+	a.stale = cmp.Or(got.Stale, a.stale)
+	return &a, nil
 }
 
 func (f *Fetcher) current(a *answer, maxAge time.Duration) bool {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +81,20 @@ func TestOutageOfTheNewArchiveKeepsTheOldChart(t *testing.T) {
 	repo.Intercept(nil)
 	f.Refresh()
 	assert.Equal(t, "1.1.0", f.recovered(request).Version)
+}
+
+func TestOutageWithAnEmptiedCache(t *testing.T) {
+	repo := st.NewRepository(t, st.Options{}, st.Chart("web", "1.0.0"))
+	f, request := newFixture(t, Options{}), fromRepo(repo.URL, "web", "")
+	good := f.get(request)
+	repo.SetDown(true)
+	require.NoError(t, os.RemoveAll(f.options.CacheDir))
+	f.pass(maxAge)
+	c := f.get(request)
+	assert.Equal(t, good.ContentDigest, c.ContentDigest)
+	require.Error(t, c.Stale)
+	_, err := c.Files()
+	require.ErrorContains(t, err, "cannot reach")
 }
 
 func TestRetryAfter(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -37,6 +39,24 @@ func TestSubmoduleOfAnSCPStyleURL(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "team/lib.git", u.Path)
 	assert.Equal(t, parent.Host, u.Host)
+}
+
+func TestResponses(t *testing.T) {
+	for _, row := range []struct{ reason, response, wantErr string }{
+		{"a side band with progress", "0008NAK\n0007\x01PA0008\x02...0008\x01CK!0000", ""},
+		{"a shallow list first", "000eshallow a\n00000008ACK\n000a\x01PACK!0000", ""},
+		{"no side band", "0008NAK\nPACK!", ""},
+		{"a refusal", "000bERR no\n", `said "no"`},
+		{"a failure halfway", "0007\x01PA0009\x03full", `said "full"`},
+		{"cut short", "0008NAK\n0007\x01PA", "broke off"},
+	} {
+		pack, err := io.ReadAll(newPackReader(strings.NewReader(row.response)))
+		if row.wantErr != "" {
+			assert.ErrorContains(t, err, row.wantErr, row.reason)
+		} else if assert.NoError(t, err, row.reason) {
+			assert.Equal(t, "PACK!", string(pack), row.reason)
+		}
+	}
 }
 
 func TestPackLimits(t *testing.T) {

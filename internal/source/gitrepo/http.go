@@ -23,6 +23,7 @@ type httpConnection struct {
 
 func connectHTTP(ctx context.Context, client *http.Client, repository *url.URL) (connection, error) {
 	u := url.URL{Scheme: repository.Scheme, Host: repository.Host, Path: repository.Path + "/info/refs", RawQuery: "service=git-upload-pack"}
+	//nolint:bodyclose // the connection closes it
 	response, err := remote.Get(ctx, client, &u, http.Header{"User-Agent": {userAgent}, "Cache-Control": {"no-cache"}})
 	if remote.NotFound(err) {
 		return nil, fault.New(fault.ErrUnavailable, "there is no such repository: %w; check the URL, and for a private one chart.secretRef", err)
@@ -43,7 +44,7 @@ func (c *httpConnection) send(ctx context.Context, request []byte) error {
 	r.Header.Set("Content-Type", "application/x-git-upload-pack-request")
 	r.Header.Set("Accept", "application/x-git-upload-pack-result")
 	_ = c.Close()
-	response, err := remote.Do(c.client, r)
+	response, err := remote.Do(c.client, r) //nolint:bodyclose // the connection closes it
 	if err != nil {
 		return err
 	}

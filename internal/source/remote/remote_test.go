@@ -82,3 +82,12 @@ func TestSilence(t *testing.T) {
 		require.ErrorIs(t, Copy(io.Discard, response.Body, 9, 9), fault.ErrUnavailable)
 	})
 }
+
+func TestRedirectKeepsAuthorizationOnlyForTheSameOrigin(t *testing.T) {
+	first := &http.Request{URL: &url.URL{Scheme: "https", Host: "host"}}
+	for host, want := range map[string]string{"host": "token", "host:8443": "", "sub.host": ""} {
+		next := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "https", Host: host}, Header: http.Header{"Authorization": {"token"}}}
+		require.NoError(t, checkRedirect(next, []*http.Request{first}))
+		assert.Equal(t, want, next.Header.Get("Authorization"), host)
+	}
+}
