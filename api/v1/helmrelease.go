@@ -71,6 +71,13 @@ type HelmReleaseSpec struct {
 	// +optional
 	NamespaceMetadata *Metadata `json:"namespaceMetadata,omitempty"`
 
+	// ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
+	// are read and written as that account. Default: as the operator, or as the user of the CLI.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
 	// GlobalValues says whether the operator's global values apply: Inherit (default) or Ignore.
 	// +optional
 	GlobalValues GlobalValuesPolicy `json:"globalValues,omitempty"`
@@ -163,6 +170,12 @@ type HelmReleaseSpec struct {
 	// +optional
 	Preflight *Preflight `json:"preflight,omitempty"`
 
+	// HealthChecks say when custom resources are ready, in place of the kstatus conventions.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=50
+	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
+
 	// MaxHistory is how many revisions are kept; 0 keeps all. The last deployed one always stays. Default: 10.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
@@ -216,6 +229,30 @@ type Preflight struct {
 	// +kubebuilder:validation:MaxItems=50
 	// +kubebuilder:validation:items:MaxLength=63
 	Allow []string `json:"allow,omitempty"`
+}
+
+// HealthCheck judges the objects of one kind by CEL expressions. They see the object as self,
+// and its top-level fields as metadata, spec and status.
+type HealthCheck struct {
+	// APIVersion of the objects. Every version of its group matches.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	APIVersion string `json:"apiVersion"`
+
+	// Kind of the objects.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Kind string `json:"kind"`
+
+	// Ready is true for an object that works.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Ready string `json:"ready"`
+
+	// Failed is true for an object that will not become ready by itself. It ends a wait at once.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	Failed string `json:"failed,omitempty"`
 }
 
 // Drift says what happens when a released object is edited or deleted.

@@ -148,7 +148,8 @@ func (a *app) applyOne(ctx context.Context, planned *engine.Plan, c carrying) er
 		},
 		Waiting: func(waiting execute.Waiting) { a.terminal.status(report.Printable("  waiting   " + waiting.Message)) },
 	})
-	if _, recorded := errors.AsType[*execute.Failure](err); recorded {
+	if failure, recorded := errors.AsType[*execute.Failure](err); recorded {
+		a.sayLogs(failure.Culprits)
 		return fmt.Errorf("the %s failed: %w", planned.Action, err)
 	}
 	if errors.Is(err, errInterrupted) {

@@ -79,7 +79,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Change releases:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.deleteCommand(), a.rollbackCommand(), a.rotateCommand()}},
-		{"Look at releases:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.valuesCommand(), a.renderCommand()}},
+		{"Look at releases:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.valuesCommand(), a.renderCommand(), a.rbacCommand()}},
 		{"Run and steer the operator:", []*cobra.Command{a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -16,9 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
@@ -37,6 +39,7 @@ type Client struct {
 	Discovery *Discovery
 	Core      corev1client.CoreV1Interface
 	Metadata  metadata.Interface
+	Reviews   authorizationv1client.AuthorizationV1Interface
 	dynamic   dynamic.Interface
 }
 
@@ -45,6 +48,9 @@ type Clients struct {
 	// Reader refuses every request that could change the cluster. Planning uses it.
 	Reader *Client
 	Writer *Client
+
+	config    *rest.Config
+	transport *http.Client
 }
 
 // Connect makes the clients. It sends no request. Discovery is trusted for discoveryAge.
@@ -62,14 +68,24 @@ func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
 	if err != nil {
 		return Clients{}, fmt.Errorf("configure the connection to %s: %w", config.Host, err)
 	}
-	reading := &http.Client{Transport: readOnly{next: writing.Transport}, Timeout: writing.Timeout}
-	server, err := discovery.NewDiscoveryClientForConfigAndClient(config, reading)
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(config, writing)
 	if err != nil {
 		return Clients{}, fmt.Errorf("configure discovery: %w", err)
 	}
-	shared := newDiscovery(server, config.Host, discoveryAge)
+	return newClients(config, writing, newDiscovery(server, config.Host, discoveryAge))
+}
 
-	var clients Clients
+// AsServiceAccount returns clients that impersonate an account. They share the connection and the discovery cache.
+func (c Clients) AsServiceAccount(namespace, name string) (Clients, error) {
+	account := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + namespace + ":" + name}
+	// The outermost impersonation wins, so this also replaces a user given with --as.
+	acting := &http.Client{Transport: transport.NewImpersonatingRoundTripper(account, c.transport.Transport), Timeout: c.transport.Timeout}
+	return newClients(c.config, acting, c.Reader.Discovery)
+}
+
+func newClients(config *rest.Config, writing *http.Client, shared *Discovery) (clients Clients, err error) {
+	clients = Clients{config: config, transport: writing}
+	reading := &http.Client{Transport: readOnly{next: writing.Transport}, Timeout: writing.Timeout}
 	if clients.Reader, err = newClient(config, reading, shared); err != nil {
 		return Clients{}, err
 	}
@@ -77,16 +93,19 @@ func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
 	return clients, err
 }
 
-func newClient(config *rest.Config, transport *http.Client, shared *Discovery) (client *Client, err error) {
+func newClient(config *rest.Config, via *http.Client, shared *Discovery) (client *Client, err error) {
 	client = &Client{Discovery: shared}
-	if client.dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+	if client.dynamic, err = dynamic.NewForConfigAndClient(config, via); err != nil {
 		return nil, fmt.Errorf("configure the client: %w", err)
 	}
-	if client.Metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
+	if client.Metadata, err = metadata.NewForConfigAndClient(config, via); err != nil {
 		return nil, fmt.Errorf("configure the metadata client: %w", err)
 	}
-	if client.Core, err = corev1client.NewForConfigAndClient(config, transport); err != nil {
+	if client.Core, err = corev1client.NewForConfigAndClient(config, via); err != nil {
 		return nil, fmt.Errorf("configure the core client: %w", err)
+	}
+	if client.Reviews, err = authorizationv1client.NewForConfigAndClient(config, via); err != nil {
+		return nil, fmt.Errorf("configure the authorization client: %w", err)
 	}
 	return client, nil
 }

@@ -4,23 +4,30 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// readOnly lets through only reads and dry runs, so that no fault in planning can write.
+// readOnly lets through only reads, access reviews and dry runs, so that no fault in planning can write.
 type readOnly struct{ next http.RoundTripper }
 
 func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet && !isDryRun(request) {
+	if request.Method != http.MethodGet && !isDryRun(request) && !isReview(request) {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
 		return nil, fmt.Errorf("refused to send %s %s while planning: it would write", request.Method, request.URL.Path)
 	}
 	return r.next.RoundTrip(request)
+}
+
+var reviewPath = regexp.MustCompile(`/apis/authorization\.k8s\.io/v1/(namespaces/[^/]+/)?[a-z]+reviews$`)
+
+func isReview(request *http.Request) bool {
+	return request.Method == http.MethodPost && reviewPath.MatchString(request.URL.Path)
 }
 
 // A delete never counts: the server reads its options from the body, and then ignores the query.

@@ -332,6 +332,43 @@ spec:
                 - Inherit
                 - Ignore
                 type: string
+              healthChecks:
+                description: HealthChecks say when custom resources are ready, in
+                  place of the kstatus conventions.
+                items:
+                  description: |-
+                    HealthCheck judges the objects of one kind by CEL expressions. They see the object as self,
+                    and its top-level fields as metadata, spec and status.
+                  properties:
+                    apiVersion:
+                      description: APIVersion of the objects. Every version of its
+                        group matches.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: Failed is true for an object that will not become
+                        ready by itself. It ends a wait at once.
+                      maxLength: 4096
+                      type: string
+                    kind:
+                      description: Kind of the objects.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    ready:
+                      description: Ready is true for an object that works.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - ready
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
               hooks:
                 description: Hooks is Run (default) or Skip.
                 enum:
@@ -463,6 +500,13 @@ spec:
                 description: 'ReleaseName is the name that `helm list` shows. Default:
                   metadata.name.'
                 maxLength: 53
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              serviceAccountName:
+                description: |-
+                  ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
+                  are read and written as that account. Default: as the operator, or as the user of the CLI.
+                maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               storageNamespace:

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/source"
@@ -85,6 +86,14 @@ func (e *Engine) With(options Options) *Engine {
 // Reader returns the read-only client, which is nil for an offline engine.
 func (e *Engine) Reader() *cluster.Client { return e.clients.Reader }
 
+// actingFor returns the clients through which a release's objects and records are read and written.
+func (e *Engine) actingFor(release *v1.HelmRelease) (cluster.Clients, error) {
+	if release.Spec.ServiceAccountName == "" {
+		return e.clients, nil
+	}
+	return e.clients.AsServiceAccount(release.Namespace, release.Spec.ServiceAccountName)
+}
+
 // Progress hears how an apply is going. Either function may be nil, and Object may be called concurrently.
 type Progress struct {
 	Object  func(execute.Event)
@@ -132,5 +141,5 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 	}
 	host, _ := os.Hostname()
 	holder := fmt.Sprintf("process %d on %s (%s)", os.Getpid(), host, rand.Text()[:8])
-	return execute.New(e.clients.Writer, *p.work, holder, progress.Object), nil
+	return execute.New(p.writer, *p.work, holder, progress.Object), nil
 }

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
@@ -39,7 +41,8 @@ type Plan struct {
 	// Managed names the HelmRelease through which an operator manages the release, if that bars the apply.
 	Managed *history.Manager
 
-	work *execute.Work
+	work   *execute.Work
+	writer *cluster.Client
 }
 
 // Survey is how a settled release's objects are doing.
@@ -120,6 +123,9 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 		if err := decide(p); err != nil {
 			return nil, err
 		}
+	}
+	if p.unreadable != nil && (!p.blocked() || slices.Contains(allowed(release.Spec), finding.Forbidden)) {
+		return nil, p.unreadable
 	}
 	return p.finish(), nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"helm.sh/helm/v4/pkg/release/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -22,7 +23,8 @@ const secretDataLength = 6
 
 // planner makes one plan.
 type planner struct {
-	engine  *Engine
+	engine *Engine
+	// client reads as the release's service account, if it has one.
 	client  *cluster.Client
 	store   history.Store
 	apis    *cluster.APIs
@@ -33,6 +35,13 @@ type planner struct {
 	stored history.Snapshot
 	// last is the latest revision unless it is uninstalled, and deployed the latest that succeeded. Either may be nil.
 	last, deployed *revision
+	// unreadable is set when the records or a lookup may not be read. Planning then goes on as if there were none,
+	// only to name every other missing permission too.
+	unreadable error
+	// naming says that the checks will follow, so that a refused lookup need not end the plan.
+	naming bool
+	// lookups lists what templates asked of the cluster.
+	lookups []lookupRequest
 	// state is what the plan will store.
 	state history.State
 	// stateChanged says that state must be stored even if nothing else is done.
@@ -45,14 +54,20 @@ type planner struct {
 }
 
 func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity Identity) (p *planner, err error) {
+	acting, err := e.actingFor(release)
+	if err != nil {
+		return nil, err
+	}
 	p = &planner{
-		engine: e, client: e.Reader(), release: release, owner: identity.release(), secrets: &redact.Redactor{},
-		store: history.Store{Client: e.Reader(), Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
+		engine: e, client: acting.Reader, release: release, owner: identity.release(), secrets: &redact.Redactor{},
+		store: history.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
 	}
 	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
 		return nil, err
 	}
-	if p.stored, err = p.store.Load(ctx); err != nil {
+	if p.stored, err = p.store.Load(ctx); apierrors.IsForbidden(err) {
+		p.unreadable = err
+	} else if err != nil {
 		return nil, err
 	}
 	last, exists := p.stored.Last()
@@ -67,7 +82,7 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 		}
 	}
 	p.state = p.stored.State
-	p.result = &Plan{Identity: identity, Stored: p.stored, Release: plan.Release{
+	p.result = &Plan{Identity: identity, writer: acting.Writer, Stored: p.stored, Release: plan.Release{
 		Name: release.Name, Namespace: release.Namespace, Action: plan.ActionNone,
 		ReleaseName: identity.ReleaseName, TargetNamespace: identity.TargetNamespace,
 		BaseRevision: last.Revision, Revision: last.Revision, Changes: []plan.Change{},
@@ -137,7 +152,7 @@ func (p *planner) perform(operation *history.Operation, contents *manifest.Conte
 	p.result.work = &execute.Work{
 		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored, Contents: contents,
 		Timeout: Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: maxHistory(p.release.Spec),
-		Secrets: p.secrets,
+		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
 	}
 	return p.result.work
 }

@@ -2,16 +2,12 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -133,41 +129,4 @@ func (p *planner) capabilities(planned []manifest.Definition) render.Capabilitie
 	slices.Sort(versions)
 	server := p.apis.Server
 	return render.Capabilities{KubeVersion: server.GitVersion, Major: server.Major, Minor: server.Minor, APIVersions: slices.Compact(versions)}
-}
-
-// lookup reads the cluster for templates. As in Helm, only an API version that is not served is an error.
-func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
-	known := p.capabilities(planned).APIVersions
-	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-		found, err := p.read(ctx, schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
-		if apierrors.IsNotFound(err) || (cluster.IsNotServed(err) && slices.Contains(known, apiVersion)) {
-			return map[string]any{}, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("look up %s: %w", kind, err)
-		}
-		return found, nil
-	}
-}
-
-func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (map[string]any, error) {
-	resource, err := p.client.Discovery.Resource(ctx, kind)
-	if err != nil {
-		return nil, err
-	}
-	if name == "" {
-		list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.UnstructuredContent(), nil
-	}
-	if resource.Namespaced && namespace == "" {
-		return map[string]any{}, nil
-	}
-	object, err := p.client.In(resource, namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return object.Object, nil
 }

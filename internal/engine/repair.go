@@ -93,8 +93,8 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	if err != nil {
 		return inspection{}, fmt.Errorf("read %s: %w", id, err)
 	}
-	examiner := health.Examiner{Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release)}
-	seen := inspection{object: object, live: live, verdict: examiner.Explain(ctx, health.Judge(object, live), live)}
+	examiner := health.Examiner{Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks}
+	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):

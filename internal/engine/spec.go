@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/patch"
 )
@@ -102,5 +103,5 @@ func checkSpec(spec v1.HelmReleaseSpec) error {
 			return fmt.Errorf("spec.drift.ignore[%d].target: %w", i, err)
 		}
 	}
-	return nil
+	return health.ValidateChecks(spec.HealthChecks)
 }

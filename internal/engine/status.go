@@ -25,7 +25,7 @@ type Status struct {
 
 // Status reads a release's latest revision and the health of its objects.
 func (e *Engine) Status(ctx context.Context, release *v1.HelmRelease) (*Status, error) {
-	p, err := e.newPlanner(ctx, release, Installed(release))
+	p, err := e.readStored(ctx, release)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (p *planner) describe(header history.Header, description string) string {
 // History lists up to limit revisions, newest first, or all of them if limit is 0.
 // Entries in known save fetching their records.
 func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int, known []v1.Revision) ([]v1.Revision, error) {
-	p, err := e.newPlanner(ctx, release, Installed(release))
+	p, err := e.readStored(ctx, release)
 	if err != nil {
 		return nil, err
 	}
@@ -82,4 +82,12 @@ func (p *planner) entry(stored *revision) v1.Revision {
 		Revision: stored.Revision, Status: stored.Status.String(), Chart: stored.chart, Version: stored.version,
 		Description: p.describe(stored.Header, stored.info.Description), Updated: metav1.NewTime(stored.info.LastDeployed).Rfc3339Copy(),
 	}
+}
+
+func (e *Engine) readStored(ctx context.Context, release *v1.HelmRelease) (*planner, error) {
+	p, err := e.newPlanner(ctx, release, Installed(release))
+	if err != nil {
+		return nil, err
+	}
+	return p, p.unreadable
 }

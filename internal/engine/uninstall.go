@@ -51,5 +51,8 @@ func (p *planner) planUninstall(ctx context.Context) error {
 			return err
 		}
 	}
-	return objects.planDeletes(ctx, func(manifest.ID) bool { return true })
+	if err := objects.planDeletes(ctx, func(manifest.ID) bool { return true }); err != nil {
+		return err
+	}
+	return objects.check(ctx)
 }

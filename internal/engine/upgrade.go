@@ -37,7 +37,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err != nil {
 		return err
 	}
-	input.Rotate = options.Rotate
+	input.Rotate, p.naming = options.Rotate, true
 	target, output, err := p.renderTarget(ctx, &input)
 	if err != nil {
 		return p.renderError(err)
@@ -125,7 +125,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 
 	objects := p.newObjectPlanner(t)
 	for _, step := range []func(context.Context) error{
-		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune,
+		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune, objects.check,
 	} {
 		if err := step(ctx); err != nil {
 			return err

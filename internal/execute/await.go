@@ -41,7 +41,7 @@ func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
 		if err != nil {
 			return health.Verdict{}, fmt.Errorf("read %s: %w", object.ID(), err)
 		}
-		return r.examiner().Explain(ctx, health.Judge(object, live), live), nil
+		return r.examiner().Examine(ctx, object, live), nil
 	})
 	if err != nil {
 		return err
@@ -66,9 +66,9 @@ func outstanding(verdicts []health.Verdict) error {
 	case len(open) == 0:
 		return nil
 	case open[0].State == health.Failed:
-		return &Failure{Message: health.Summary(open)}
+		return &Failure{Message: health.Summary(open), Culprits: open}
 	}
-	return &pending{message: health.Summary(open)}
+	return &pending{message: health.Summary(open), culprits: open}
 }
 
 // awaitEstablished waits until CRDs are established and their kinds are in discovery, which lags a little.

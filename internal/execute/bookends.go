@@ -127,8 +127,8 @@ func (r *Run) finish(ctx context.Context) error {
 }
 
 // fail records the failure and returns it. If it cannot be recorded, the operation stays open.
-func (r *Run) fail(ctx context.Context, message string) error {
-	failure := &Failure{Message: message}
+func (r *Run) fail(ctx context.Context, failure *Failure) error {
+	message := failure.Message
 	unrecorded := func(err error) error { return fmt.Errorf("%s; recording that failed too: %w", message, err) }
 	if err := r.own(ctx); err != nil {
 		return unrecorded(err)

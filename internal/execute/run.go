@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -43,8 +44,11 @@ type Work struct {
 	// Record is the new revision, if the operation makes one.
 	Record *helm.Release
 
-	Timeout    time.Duration
-	Wait       bool
+	Timeout      time.Duration
+	Wait         bool
+	HealthChecks []v1.HealthCheck
+	// Logs asks for the last log lines of a failed container, before a hook's delete policy removes them.
+	Logs       bool
 	MaxHistory int
 	Secrets    *redact.Redactor
 }
@@ -72,12 +76,19 @@ type Waiting struct {
 }
 
 // Failure is the recorded end of an operation that did not succeed. Any other error leaves the operation open.
-type Failure struct{ Message string }
+type Failure struct {
+	Message string
+	// Culprits are the objects that failed or never became ready.
+	Culprits []health.Verdict
+}
 
 func (f *Failure) Error() string { return f.Message }
 
 // pending is returned by a phase that cannot go on yet.
-type pending struct{ message string }
+type pending struct {
+	message  string
+	culprits []health.Verdict
+}
 
 func (p *pending) Error() string { return p.message }
 
@@ -192,33 +203,41 @@ func (r *Run) perform(ctx context.Context, phase history.Phase) error {
 
 // interpret decides what a phase's error means: wait, fail the operation, or leave it for the next run.
 func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
-	_, isPending := errors.AsType[*pending](err)
-	_, isFailure := errors.AsType[*Failure](err)
+	outcome := &Failure{Message: err.Error()}
+	open, isPending := errors.AsType[*pending](err)
+	failure, isFailure := errors.AsType[*Failure](err)
+	if isPending {
+		outcome.Culprits = open.culprits
+	} else if isFailure {
+		outcome.Culprits = failure.Culprits
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, err
 	case isPending || cluster.IsPassing(err) || cluster.IsNotServed(err):
-		return r.wait(ctx, err.Error())
+		return r.wait(ctx, outcome)
 	case isFailure || (cluster.IsAnswer(err) && !apierrors.IsUnauthorized(err)):
-		return nil, r.fail(ctx, err.Error())
+		return nil, r.fail(ctx, outcome)
 	}
 	return nil, err
 }
 
-func (r *Run) wait(ctx context.Context, message string) (*Waiting, error) {
+// wait notes a wait, or fails for the same cause once the timeout has passed.
+func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 	if r.operation.WaitingSince.IsZero() {
 		r.operation.WaitingSince, r.unsaved = time.Now(), true
 	}
 	since := r.operation.WaitingSince
 	if time.Since(since) > r.work.Timeout {
-		return nil, r.fail(ctx, "timed out after "+r.work.Timeout.String()+" waiting for "+message)
+		cause.Message = "timed out after " + r.work.Timeout.String() + " waiting for " + cause.Message
+		return nil, r.fail(ctx, cause)
 	}
 	if r.unsaved {
 		if err := r.save(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return &Waiting{Message: message, Since: since, Deadline: since.Add(r.work.Timeout)}, nil
+	return &Waiting{Message: cause.Message, Since: since, Deadline: since.Add(r.work.Timeout)}, nil
 }
 
 // Finish steps until the operation has ended, holding the lock throughout. waiting hears of each new reason to wait.
@@ -291,5 +310,5 @@ func (r *Run) unlock(ctx context.Context) error {
 }
 
 func (r *Run) examiner() health.Examiner {
-	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout}
+	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout, Checks: r.work.HealthChecks, Logs: r.work.Logs}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -26,6 +27,15 @@ type Examiner struct {
 	Secrets *redact.Redactor
 	// Patience is how long a pod may be unready before that alone counts as a fault.
 	Patience time.Duration
+	// Checks are the release's own rules.
+	Checks []v1.HealthCheck
+	// Logs asks for the last log lines of a failed container.
+	Logs bool
+}
+
+// Examine judges one of a manifest's objects and finds the cause of its trouble. live is nil for a missing one.
+func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *unstructured.Unstructured) Verdict {
+	return e.Explain(ctx, Judge(object, live), live)
 }
 
 // Explain adds the cause to a verdict where the object or its pods show one, and hides secrets in it.

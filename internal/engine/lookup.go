@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+)
+
+// lookupRequest is one read that a render made. An empty name is a list.
+type lookupRequest struct {
+	kind            schema.GroupVersionKind
+	namespace, name string
+}
+
+// lookup reads the cluster for templates. As in Helm, only an API version that is not served is an error.
+func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
+	known := p.capabilities(planned).APIVersions
+	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		request := lookupRequest{kind: schema.FromAPIVersionAndKind(apiVersion, kind), namespace: namespace, name: name}
+		p.lookups = append(p.lookups, request)
+		found, err := p.read(ctx, request.kind, namespace, name)
+		if apierrors.IsForbidden(err) && p.naming {
+			// The plan can no longer be applied, and goes on only to name the other missing permissions.
+			p.unreadable = fmt.Errorf("look up %s: %w", kind, err)
+			return map[string]any{}, nil
+		}
+		if apierrors.IsNotFound(err) || (cluster.IsNotServed(err) && slices.Contains(known, apiVersion)) {
+			return map[string]any{}, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("look up %s: %w", kind, err)
+		}
+		return found, nil
+	}
+}
+
+func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (map[string]any, error) {
+	resource, err := p.client.Discovery.Resource(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	if name == "" {
+		list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return list.UnstructuredContent(), nil
+	}
+	if resource.Namespaced && namespace == "" {
+		return map[string]any{}, nil
+	}
+	object, err := p.client.In(resource, namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return object.Object, nil
+}
