@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/testenv"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -31,13 +30,13 @@ func (h *harness) skeg(args ...string) result {
 // helm runs helm 4 to its end.
 func (h *harness) helm(args ...string) result {
 	h.t.Helper()
-	return h.start("helm", testenv.Helm(h.t), args...).wait()
+	return h.tool("helm").runHelm(args...)
 }
 
 // helm3 runs helm 3 to its end.
 func (h *harness) helm3(args ...string) result {
 	h.t.Helper()
-	return h.start("helm3", testenv.Helm3(h.t), args...).wait()
+	return h.tool("helm3").runHelm(args...)
 }
 
 // startSkeg runs skeg in the background.
@@ -121,7 +120,6 @@ func (h *harness) start(program, path string, args ...string) *process {
 	cmd.Env = append([]string{
 		"HOME=" + filepath.Join(h.dir, ".home"), "KUBECONFIG=" + h.kubeconfig(program),
 		"PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir(),
-		"HELM_QPS=1000", "HELM_BURST_LIMIT=1000",
 	}, h.env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(h.stdin), &p.stdout, &p.stderr
 	cmd.WaitDelay = waitTimeout
