@@ -134,7 +134,7 @@ func (sv *survey) generatedInput(c *call, i int) bool {
 func (s *settlement) unsteadyHashes() []hashing {
 	return slices.DeleteFunc(slices.Clone(s.final.hashes), func(h hashing) bool {
 		return !h.afterCall && !(h.afterOrdering && s.foreign) &&
-			!(s.hasGenerators && slices.ContainsFunc(s.final.reads, func(r read) bool { return h.quotes(s.parser.live(r.content)) }))
+			!(s.hasGenerators && slices.ContainsFunc(s.final.reads, func(r read) bool { return h.quotes(s.readObject(r)) }))
 	})
 }
 
@@ -177,7 +177,7 @@ func (s *settlement) checksumPins(shown *rendering, sameChart bool) []pin {
 // readsOutside reports whether the checksum may cover a lookup whose earlier result is unknown.
 func (s *settlement) readsOutside(h hashing) bool {
 	return slices.ContainsFunc(s.final.reads, func(r read) bool {
-		live := s.parser.live(r.content)
+		live := s.readObject(r)
 		if r.file != h.file && !h.quotes(live) {
 			return false
 		}

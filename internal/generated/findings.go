@@ -87,6 +87,12 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, boo
 	case len(slot.lacks) > 0:
 		return warning(CodeCertificateOutdated, d, remedyRotate(d),
 			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), true
+	case slot.record.Pinned:
+		if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 {
+			d = slot.landings[i].Destination
+			return warning(CodeValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
+				"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), true
+		}
 	case progress.missed:
 		if d, ok := s.firstAltered(slot, shown); ok {
 			return warning(CodeValueNotRecovered, d, remedySetValue,

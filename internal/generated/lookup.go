@@ -2,7 +2,10 @@ package generated
 
 import (
 	"encoding/base64"
+	"maps"
 	"slices"
+
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // read is one call of lookup.
@@ -36,15 +39,23 @@ func SecretData(content map[string]any) []string {
 	return secrets
 }
 
+// readObject returns the Secret or ConfigMap that a lookup found, or else nil.
+func (s *session) readObject(r read) *object {
+	if r.object.Name == "" || r.object.Kind != kindSecret && r.object.Kind != kindConfigMap {
+		return nil
+	}
+	return s.parser.live(r.content)
+}
+
 // readBack returns the keys that the chart looked up and rendered as it found them.
 func (s *settlement) readBack() map[Destination]*leaf {
 	fields := map[Destination]*leaf{}
 	for _, r := range s.final.reads {
-		if !s.hasGenerators || r.object.Kind != kindSecret && r.object.Kind != kindConfigMap || len(r.content) == 0 {
-			continue
+		if !s.hasGenerators {
+			break
 		}
-		own := s.output.object(r.object)
-		for _, live := range s.parser.live(r.content).payload() {
+		for _, live := range s.readObject(r).payload() {
+			own := s.output.object(r.object)
 			if field := own.leaf(live.key); field != nil && field.text == live.text && !s.survey.lands(own.destination(live.key)) {
 				fields[own.destination(live.key)] = field
 			}
@@ -71,4 +82,21 @@ func watchCertificates(readBack map[Destination]*leaf) []watchedCertificate {
 	}
 	slices.SortFunc(watched, func(a, b watchedCertificate) int { return compareDestinations(a.Destination, b.Destination) })
 	return watched
+}
+
+// keptByChart tells of the selected keys that would be generated if the chart did not look them up.
+func (s *settlement) keptByChart(job Job) []plan.Finding {
+	readBack := s.readBack()
+	if len(readBack) == 0 {
+		return nil
+	}
+	offline, err := s.probe(job.Offline, nil)
+	var findings []plan.Finding
+	for _, d := range slices.SortedFunc(maps.Keys(readBack), compareDestinations) {
+		if job.Rotate.matches(d) && (err != nil || offline.lands(d)) {
+			findings = append(findings, warning(CodeValueKeptByChart, d, remedyChartKept,
+				"%s is not rotated, because the chart keeps it through lookup", d.Key))
+		}
+	}
+	return findings
 }

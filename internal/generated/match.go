@@ -29,7 +29,9 @@ func (s *settlement) matchBy(same func(held, now place) bool, exclusive bool) {
 		var found []int
 		for _, l := range slot.landings {
 			for _, c := range s.heldAt[l.Destination] {
-				usable := s.held.records[c.record].Sort == slot.sort && !(exclusive && s.claimed[c.record])
+				held := s.held.records[c.record]
+				taken := s.claimed[c.record] || held.State != "" && c.place.Position != ""
+				usable := held.Sort == slot.sort && (!exclusive || !taken)
 				if usable && same(c.place, l.place) && (len(found) == 0 || !l.Indirect && !c.place.Indirect && !c.place.Former) {
 					found = appendNew(found, c.record)
 				}
@@ -118,7 +120,7 @@ func (s *settlement) table() Table {
 	room := unusedBytesKept
 	for i, r := range s.held.records {
 		r.Places = s.vacant(r.Sort, r.Places)
-		if s.claimed[i] || r.progress.drawn || len(r.Places) == 0 || r.Sort == SortTime {
+		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Sort == SortTime {
 			continue
 		}
 		r.State = StateUnused

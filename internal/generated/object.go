@@ -19,7 +19,7 @@ const (
 	// podTemplate is the step in a path at which a workload's pod template begins.
 	podTemplate = ".template."
 	// aliasBudget bounds the nodes that one document may reach through YAML aliases.
-	aliasBudget = 100_000
+	aliasBudget = 10_000
 )
 
 // object is a rendered object, as a flat list of its scalar fields.
@@ -44,7 +44,9 @@ type leaf struct {
 // parseObjects reads one YAML document. It gives nothing for text that is not an object.
 func parseObjects(document, defaultNamespace string) []*object {
 	var root yaml.Node
-	if err := yaml.Unmarshal([]byte(strings.TrimPrefix(document, "---")), &root); err != nil || len(root.Content) == 0 {
+	// Helm stores each document with one line end, which a closing block scalar takes in.
+	document = strings.TrimRightFunc(strings.TrimPrefix(document, "---"), unicode.IsSpace) + "\n"
+	if err := yaml.Unmarshal([]byte(document), &root); err != nil || len(root.Content) == 0 {
 		return nil
 	}
 	nodes := root.Content[:1]

@@ -27,13 +27,16 @@ func IsGenerator(name string) bool {
 	return false
 }
 
+// WalksMap reports whether a template function's result has the order of a map.
+func WalksMap(name string) bool { return name == "keys" || name == "values" }
+
 // IsTracked reports whether a [Pass] needs to know from where a template function is called.
 func IsTracked(name string) bool {
 	switch name {
-	case "keys", "values", "lookup", "sha1sum", "sha256sum", "sha512sum", "adler32sum":
+	case "lookup", "sha1sum", "sha256sum", "sha512sum", "adler32sum":
 		return true
 	}
-	return IsGenerator(name)
+	return IsGenerator(name) || WalksMap(name)
 }
 
 // Pass is one run of a chart's templates. It answers their generator calls and notes what they do.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 type pinKind string
@@ -39,7 +40,7 @@ func (s *settlement) valuePins(shown *rendering, sameChart bool) []pin {
 		}
 		for _, l := range slot.landings {
 			computed, stands := shown.leaf(l.Destination), s.standing.leaf(l.Destination, l.apiVersion)
-			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect {
+			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect || !utf8.ValidString(stands.text) {
 				continue
 			}
 			switch slot.sort {

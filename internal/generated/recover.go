@@ -41,7 +41,7 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 			continue
 		}
 		if l.sighting == nil {
-			stands = true
+			stands = stands || !isAddition(l, field.text)
 			continue
 		}
 		text := field.view(l.sighting.level)
@@ -57,16 +57,27 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 			found.Request = slot.calls[0].request.String()
 			return found, true
 		}
-		// A line that is new in a configuration file replaces nothing.
-		lead := strings.TrimSpace(label(l.before.view(l.level()), l.offset))
-		stands = stands || strings.Contains(text, lead) && !gainedLine(l, text, lead)
+		stands = stands || !isAddition(l, text)
 	}
 	return nil, stands
 }
 
-// gainedLine reports whether the field has gained a line with this beginning.
-func gainedLine(l landing, text, lead string) bool {
-	return lead != "" && strings.Count(l.before.view(l.level()), lead) > strings.Count(text, lead)
+// isAddition reports whether the value has a new place in a configuration text, and so replaces nothing.
+func isAddition(l landing, text string) bool {
+	probe := l.before.view(l.level())
+	lead, under := strings.TrimLeft(label(probe, l.offset), " \t"), heading(probe, l.offset)
+	if lead == "" || len(probe) < len(text)+len(lead)+shortestSecret {
+		return false
+	}
+	for at := 0; ; {
+		next := strings.Index(text[at:], lead)
+		if next < 0 {
+			return true
+		}
+		if at += next + len(lead); heading(text, at) == under {
+			return false
+		}
+	}
 }
 
 // readInline picks the value out by its whole line, or else by what leads up to it.

@@ -3,12 +3,15 @@ package generated
 import (
 	"cmp"
 	"encoding/base64"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/skeg-dev/skeg/plan"
 )
+
+var templatePosition = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+:\d+`)
 
 // redactedError hides secrets in the message, and still lets errors.Is and errors.As see the cause.
 type redactedError struct {
@@ -27,15 +30,27 @@ func Redact(err error, secrets []string) error {
 		forms = append(forms, secret, quoted[1:len(quoted)-1], strings.ToLower(secret), strings.ToUpper(secret),
 			base64.StdEncoding.EncodeToString([]byte(secret)))
 		for line := range strings.Lines(secret) {
-			forms = append(forms, strings.TrimSpace(line))
+			if line = strings.TrimSpace(line); len(line) >= shortestToken {
+				forms = append(forms, line)
+			}
 		}
 	}
 	forms = tidySecrets(forms)
 	slices.SortStableFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	message := err.Error()
-	for _, form := range forms {
-		message = strings.ReplaceAll(message, form, plan.Hidden)
+	hide := func(text string) string {
+		for _, form := range forms {
+			text = strings.ReplaceAll(text, form, plan.Hidden)
+		}
+		return text
 	}
+	// A Secret may hold a plain word, such as a user name, that is also in a template's path.
+	message, rest := "", err.Error()
+	for _, position := range templatePosition.FindAllString(rest, -1) {
+		var before string
+		before, rest, _ = strings.Cut(rest, position)
+		message += hide(before) + position
+	}
+	message += hide(rest)
 	if message == err.Error() {
 		return err
 	}

@@ -16,6 +16,8 @@ type survey struct {
 	// gentle says that the second pass left times and small values as they were.
 	gentle  bool
 	changes []change
+	// traces counts the passes spent on values that do not show.
+	traces int
 	// units lists the values to hold, in the order in which they are first drawn.
 	units  []*unit
 	unitOf map[string]member
@@ -96,8 +98,8 @@ func (s *session) survey(chart Chart, first *Pass) (*survey, error) {
 	sv.formUnits()
 	sv.joinRepeatedFiles()
 	sv.inheritLandings()
-	if slices.ContainsFunc(sv.changes, sv.unexplained) {
-		s.traceUnseen(sv)
+	if unexplained := slices.DeleteFunc(slices.Clone(sv.changes), sv.explained); len(unexplained) > 0 {
+		s.traceUnseen(sv, unexplained)
 		sv.inheritLandings()
 	}
 	sv.joinRepeatedTemplates()
@@ -191,10 +193,10 @@ func sight(c change, ours, theirs string) (landing, bool) {
 	return landing{}, false
 }
 
-// unexplained reports whether a field depends on more than the values that it shows.
-func (sv *survey) unexplained(c change) bool {
+// explained reports whether a field is a checksum, or depends only on the values that it shows.
+func (sv *survey) explained(c change) bool {
 	if sv.first.isChecksum(c.before) {
-		return false
+		return true
 	}
 	var pairs []string
 	for _, u := range sv.units {
@@ -211,10 +213,10 @@ func (sv *survey) unexplained(c change) bool {
 	}
 	for level := range levels {
 		if len(pairs) > 0 && explain.Replace(plain(c.before, level)) == plain(c.after, level) {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // inheritLandings lets a value count as landing wherever one that was made from it does.
@@ -226,7 +228,7 @@ func (sv *survey) inheritLandings() {
 				continue
 			}
 			for _, l := range made.landings {
-				if !slices.ContainsFunc(from.landings, func(own landing) bool { return own.before == l.before }) {
+				if !from.landsIn(l.before) {
 					l.Indirect, l.sighting, l.offset = true, nil, l.textOffset()
 					from.landings = append(from.landings, l)
 				}
@@ -252,7 +254,7 @@ func (l landing) level() int {
 
 // markHidden finds the values that may matter without a destination: to a branch, a checksum or the notes.
 func (sv *survey) markHidden() {
-	steered := slices.ContainsFunc(sv.first.calls, (*call).small)
+	steered := slices.ContainsFunc(sv.first.calls, (*call).steers)
 	for _, u := range sv.units {
 		if len(u.landings) > 0 || u.sort == SortTime {
 			continue

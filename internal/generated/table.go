@@ -50,6 +50,9 @@ type record struct {
 	// Input is a digest of what the value was made from: a hashed password, or what surrounds a time.
 	Input string `json:"input,omitempty"`
 
+	// Pinned says that the real value is unknown, and that pins show what was made from it.
+	Pinned bool `json:"pinned,omitempty"`
+
 	// Key is a certificate's private key. With KeyLost it is only a filler.
 	Key     string `json:"key,omitempty"`
 	KeyLost bool   `json:"keyLost,omitempty"`

@@ -8,27 +8,64 @@ import (
 // traceBudget bounds the passes spent on values that do not show. The rest are held by call site.
 const traceBudget = 64
 
-// traceUnseen finds where the values land that a chart transforms beyond recognition,
+// traceUnseen finds where values land that a chart transforms beyond recognition,
 // by changing one at a time and seeing what changes with it.
-func (s *session) traceUnseen(sv *survey) {
-	for i, batch := range sv.traceBatches() {
-		var changes []change
-		traced := false
-		if i < traceBudget {
-			varies := func(c *call) bool { return slices.Contains(batch, sv.unitOf[c.site()].unit) }
-			if trial, err := s.run(sv.chart, sv.first.orders, s.replay(sv.first, varies)); err == nil {
-				changes, traced = sv.first.output.changes(trial.output), true
-			}
-		}
+func (s *session) traceUnseen(sv *survey, unexplained []change) {
+	seen := slices.DeleteFunc(slices.Clone(sv.units), func(u *unit) bool { return len(u.landings) == 0 })
+	for _, batch := range sv.traceBatches() {
+		changes, traced := s.trace(sv, batch)
 		for _, u := range batch {
 			u.hidden = !traced
 			for _, c := range changes {
-				if (len(batch) == 1 || c.file == u.calls[0].file) && !sv.first.isChecksum(c.before) {
-					u.landings = append(u.landings, sv.tracedLanding(c))
+				if len(batch) == 1 || c.file == u.calls[0].file {
+					sv.addTraced(u, c)
 				}
 			}
 		}
 	}
+	// A value that shows in one field may be transformed in another.
+	open := func(c change) bool {
+		return slices.ContainsFunc(unexplained, func(other change) bool { return other.before == c.before })
+	}
+	if changes, _ := s.trace(sv, seen); !slices.ContainsFunc(changes, open) {
+		return
+	}
+	for _, u := range seen {
+		changes, _ := s.trace(sv, []*unit{u})
+		for _, c := range changes {
+			if open(c) {
+				sv.addTraced(u, c)
+			}
+		}
+	}
+}
+
+// trace returns what changes when only these units do, and whether it could tell.
+func (s *session) trace(sv *survey, units []*unit) ([]change, bool) {
+	if len(units) == 0 || sv.traces == traceBudget {
+		return nil, false
+	}
+	sv.traces++
+	varies := func(c *call) bool { return slices.Contains(units, sv.unitOf[c.site()].unit) }
+	trial, err := s.run(sv.chart, sv.first.orders, s.replay(sv.first, varies))
+	if err != nil {
+		return nil, false
+	}
+	// A chart that draws until it likes the result had rejected this draw, which thus lands nowhere.
+	if len(units) == 1 && !units[0].calls[0].steers() && len(trial.calls) < len(sv.first.calls) {
+		return nil, true
+	}
+	return sv.first.output.changes(trial.output), true
+}
+
+func (sv *survey) addTraced(u *unit, c change) {
+	if !sv.first.isChecksum(c.before) && !u.landsIn(c.before) {
+		u.landings = append(u.landings, sv.tracedLanding(c))
+	}
+}
+
+func (u *unit) landsIn(field *leaf) bool {
+	return slices.ContainsFunc(u.landings, func(l landing) bool { return l.before == field })
 }
 
 // traceBatches lists the units to vary together. Only times share a pass, one from each file,

@@ -37,12 +37,16 @@ func realChart(t testing.TB, prefix string) (files, string) {
 }
 
 var (
+	// The list has only the probe that happened to differ when it was made.
+	bothProbes  = strings.NewReplacer("livenessProbe", "readinessProbe")
 	listIndex   = regexp.MustCompile(`\[\d+\]`)
 	testPodName = regexp.MustCompile(`^Pod/.*-test-[a-z0-9]{5} `)
 )
 
 // volatile reports whether a chart asks for the field to differ in every revision.
-func volatile(path string) bool { return testPodName.MatchString(path) || strings.HasSuffix(path, ".rollme") }
+func volatile(path string) bool {
+	return testPodName.MatchString(path) || strings.HasSuffix(path, ".rollme")
+}
 
 // unsteadyFields returns a test for the fields that differ between two runs of helm.
 func unsteadyFields(t *testing.T, file string) func(string) bool {
@@ -57,7 +61,9 @@ func unsteadyFields(t *testing.T, file string) func(string) bool {
 			}
 		}
 	}
-	return func(path string) bool { return volatile(path) || slices.Contains(listed, listIndex.ReplaceAllString(path, "[]")) }
+	return func(path string) bool {
+		return volatile(path) || slices.Contains(listed, listIndex.ReplaceAllString(bothProbes.Replace(path), "[]"))
+	}
 }
 
 func TestRealCharts(t *testing.T) {
@@ -80,7 +86,7 @@ func TestRealCharts(t *testing.T) {
 
 			for installer, r := range map[string]*release{"helm": byHelm, "skeg": bySkeg} {
 				for _, label := range []string{"first", "second"} {
-					out := r.apply(chart, values+"global: {use_rbac: true, unrelated: "+label+"}")
+					out := r.apply(chart, values+demandedOnUpgrade(r)+"global: {use_rbac: true, unrelated: "+label+"}")
 					assert.Empty(t, slices.DeleteFunc(r.changed, harmless), "changed in the %s upgrade after %s", label, installer)
 					assert.Empty(t, out.Findings, "in the %s upgrade after %s", label, installer)
 					if out.Alternate != nil {
@@ -96,9 +102,18 @@ func TestRealCharts(t *testing.T) {
 	}
 }
 
-// harmless reports whether a field may change in any upgrade.
+// harmless reports whether a field may change in any upgrade. Traefik names a hook after the revision.
 func harmless(path string) bool {
-	return volatile(path)
+	return volatile(path) || strings.HasPrefix(path, "Job/storeconfig-job-")
+}
+
+// demandedOnUpgrade returns the password without which jupyterhub refuses any upgrade, under helm too.
+func demandedOnUpgrade(r *release) string {
+	found := regexp.MustCompile(`admin_password: "(\w+)"`).FindStringSubmatch(r.fields["Secret/rel-jupyterhub-hub data.values.yaml"])
+	if found == nil {
+		return ""
+	}
+	return "hub: {password: '" + found[1] + "'}\n"
 }
 
 func secretKeys(paths []string) []string {

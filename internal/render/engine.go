@@ -2,7 +2,6 @@ package render
 
 import (
 	"context"
-	"fmt"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -15,7 +14,8 @@ import (
 // templates is a chart with its values, ready to be run any number of times.
 type templates struct {
 	chart *chart.Chart
-	// instrumented is nil until the chart is known to have generators.
+	calls calls
+	// instrumented is nil until the chart is known to call a function whose result is held.
 	instrumented *chart.Chart
 	values       map[string]any
 	release      Release
@@ -38,7 +38,7 @@ func loadTemplates(in Input, cluster *lookups) (*templates, error) {
 	if t.unused, err = t.mergeValues(); err != nil {
 		return nil, err
 	}
-	if namesGenerator(loaded) {
+	if t.calls = callsOf(loaded); t.calls != (calls{}) {
 		t.instrumented = instrumentChart(loaded, loaded.Name())
 	}
 	return t, nil
@@ -98,7 +98,7 @@ func (t *templates) execute(ctx context.Context, pass *generated.Pass) (files ma
 		source = t.instrumented
 	}
 	if files, err = (engine.Engine{CustomTemplateFuncs: funcs}).RenderWithContext(ctx, source, top); err != nil {
-		return nil, &templateError{message: fmt.Sprintf("render chart %s: %s", t.chart.Name(), truePositions(err.Error(), source)), cause: lookupErr}
+		return nil, &templateError{message: "render templates: " + truePositions(err.Error(), source), cause: lookupErr}
 	}
 	return files, nil
 }

@@ -53,7 +53,9 @@ func secretOf(name string, lines ...string) string {
 }
 
 // secretChart has only the Secret "s".
-func secretChart(lines ...string) files { return chartOf("templates/secret.yaml", secretOf("s", lines...)) }
+func secretChart(lines ...string) files {
+	return chartOf("templates/secret.yaml", secretOf("s", lines...))
+}
 
 // deploymentOf is the template of a Deployment that reads the Secret "s", with these pod annotations.
 func deploymentOf(annotations ...string) string {
@@ -281,17 +283,18 @@ func (r *release) field(path string) string {
 func helmTemplate(t testing.TB, chart files, values string) string {
 	t.Helper()
 	dir := t.TempDir()
-	write := func(name string, data []byte) string {
+	write := func(name string, data []byte) {
 		path := filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		require.NoError(t, os.WriteFile(path, data, 0o600))
-		return path
 	}
 	for _, file := range chart {
 		write(filepath.Join("chart", file.Name), file.Data)
 	}
-	helm := exec.CommandContext(t.Context(), testenv.Helm(t), "template", "rel", filepath.Join(dir, "chart"),
-		"--namespace", "apps", "--kube-version", kubeVersion, "--values", write("values.yaml", []byte(values)))
+	write("values.yaml", []byte(values))
+	helm := exec.CommandContext(t.Context(), testenv.Helm(t), "template", "rel", "./chart",
+		"--namespace", "apps", "--kube-version", kubeVersion, "--values", "values.yaml")
+	helm.Dir = dir
 	helm.Env = []string{"HOME=" + dir, "TZ=UTC"}
 	var complaints strings.Builder
 	helm.Stderr = &complaints

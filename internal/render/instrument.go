@@ -17,8 +17,16 @@ type action struct {
 	start, end int
 	// keyword is the first word, and name the first string.
 	keyword, name string
-	// generates says that it calls a generator, and reaches that it may lead to any tracked function.
-	generates, reaches bool
+	calls
+	// reaches says that it may lead to any tracked function.
+	reaches bool
+}
+
+// calls says which sorts of unsteady function some template text names.
+type calls struct{ generator, mapOrder bool }
+
+func (c calls) or(other calls) calls {
+	return calls{generator: c.generator || other.generator, mapOrder: c.mapOrder || other.mapOrder}
 }
 
 // scanActions lists the actions of a template. It fails on one that is not closed.
@@ -77,26 +85,23 @@ func (a *action) note(word string) {
 	if a.keyword == "" {
 		a.keyword = word
 	}
-	a.generates = a.generates || generated.IsGenerator(word)
+	a.calls = a.or(calls{generator: generated.IsGenerator(word), mapOrder: generated.WalksMap(word)})
 	a.reaches = a.reaches || generated.IsTracked(word) || word == "include" || word == "template" || word == "tpl"
 }
 
-// namesGenerator reports whether any template of the chart or its subcharts has a call of a generator.
-func namesGenerator(c *chart.Chart) bool {
+// callsOf looks through the templates of the chart and its subcharts.
+func callsOf(c *chart.Chart) calls {
+	var found calls
 	for _, file := range c.Templates {
 		actions, _ := scanActions(string(file.Data))
 		for _, a := range actions {
-			if a.generates {
-				return true
-			}
+			found = found.or(a.calls)
 		}
 	}
 	for _, sub := range c.Dependencies() {
-		if namesGenerator(sub) {
-			return true
-		}
+		found = found.or(callsOf(sub))
 	}
-	return false
+	return found
 }
 
 // instrumentChart returns a copy of the chart whose files and named templates announce themselves.

@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/skeg-dev/skeg/internal/generated"
@@ -51,10 +52,10 @@ func (l *lookups) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("render chart: %w", ctx.Err())
 	}
-	if err != nil {
-		return generated.Redact(err, l.secrets)
+	if _, namesOnly := errors.AsType[*generated.NoMatchError](err); err == nil || namesOnly {
+		return err
 	}
-	return nil
+	return generated.Redact(err, l.secrets)
 }
 
 // copyObject copies deeply, because templates may change what they looked up. It never returns nil.

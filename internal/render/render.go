@@ -55,7 +55,7 @@ func prepare(ctx context.Context, in Input, cluster *lookups) (*templates, gener
 	}
 	job := generated.Job{
 		Chart:         func(pass *generated.Pass) (map[string]string, error) { return t.run(ctx, pass) },
-		HasGenerators: t.instrumented != nil,
+		HasGenerators: t.calls.generator,
 		Namespace:     in.Release.Namespace,
 		Now:           in.Now,
 	}
@@ -107,6 +107,7 @@ func lazyChart(ctx context.Context, in Input, cluster *lookups) generated.Chart 
 }
 
 func withoutNotes(files map[string]string) map[string]string {
+	files = maps.Clone(files)
 	maps.DeleteFunc(files, func(name, _ string) bool { return generated.IsNotes(name) })
 	return files
 }
