@@ -45,6 +45,8 @@ func TestRealChartsMatchHelm(t *testing.T) {
 				const deployment = "Deployment/rel-prometheus-pushgateway"
 				chart.generated[deployment] = append(chart.generated[deployment], "spec.template.spec.containers[].livenessProbe.httpGet.httpHeaders[].value")
 				h.apply(crdYAML("monitoring.coreos.com", "ServiceMonitor", "{type: object, x-kubernetes-preserve-unknown-fields: true}"))
+			case "jupyterhub":
+				chart.install.values = "hub: {password: example}" // The chart refuses any upgrade without it.
 			case "traefik":
 				refusedForHangingHook(h, chart.install, "storeconfig")
 				chart.install.skipHooks = true

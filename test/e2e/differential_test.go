@@ -281,6 +281,9 @@ func (c comparison) summarise(records []record) []string {
 	for _, r := range records {
 		lines = append(lines, fmt.Sprintf("revision %d: %s, %s %s, values %v", r.Revision, r.Info.Status, r.Chart.Metadata.Name, r.Chart.Metadata.Version, r.Values))
 		for _, hook := range r.Hooks {
+			if r.Info.Status == "uninstalling" && hook.LastRun.Phase == "Running" {
+				hook.LastRun.Phase = "Failed" // helm exits before it stores the failure of a pre-delete hook.
+			}
 			if hook.LastRun.Phase != "" {
 				lines = append(lines, fmt.Sprintf("  hook %s/%s %v: %s", hook.Kind, hook.Name, hook.Events, hook.LastRun.Phase))
 			}
