@@ -6,7 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	skegv1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/sandbox"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -158,4 +160,45 @@ func TestFieldDroppedInTheTakeoverGoes(t *testing.T) {
 		assert.Equal(t, uids, skeg.interopUIDs())
 		assert.Equal(t, plan.ActionNone, skeg.planRelease(skeg.declare(dropped)).Action)
 	})
+}
+
+func TestOperatorTakesOverFromHelmAndHandsBack(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	repo, first := h.newRepository(), h.interopChart("1.0.0", "extra: true")
+	repo.add(h.interopChart("2.0.0", "").chart)
+	h.tool("helm3").deploy(first).ok()
+	uids := h.interopUIDs()
+
+	operator := h.startOperator()
+	h.applyRelease(releaseName, repo.chart("app", "2.0.0"))
+	h.waitForReady(releaseName, 2)
+	h.assertInteropState("2.0.0", false)
+	assert.Equal(t, 1, repo.Requests("app-2.0.0.tgz"))
+
+	h.applyRelease(releaseName, repo.chart("app", "2.0.0"), "deletionPolicy: Orphan")
+	h.waitForCondition(releaseName, skegv1.ConditionReady, metav1.ConditionTrue, skegv1.ReasonDeployed)
+	h.remove(shr, releaseName)
+	h.waitUntilGone(shr, releaseName)
+	operator.stop().ok()
+
+	h.helm3("rollback", releaseName, "1", "--wait").ok()
+	h.assertInteropState("1.0.0", true)
+	assert.Equal(t, uids, h.interopUIDs())
+}
+
+func TestHelmReadsAnInterruptedInstall(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := h.rolloutOf("1.0.0", jobYAML("prepare", sandbox.Hang, hook("pre-install", "")...), settingsYAML()).chart
+	piped := h.withStdin(h.releaseYAML(releaseName, localChart(chart)))
+
+	install := piped.startSkeg("apply", "-f", "-")
+	h.waitForField("Job", "prepare", "1", "status", "active")
+	assert.NotZero(t, install.interrupt().code)
+	assert.Contains(t, h.helm("status", releaseName).ok().stdout, "STATUS: pending-install")
+
+	h.releasePods(sandbox.Succeed)
+	piped.skeg("apply", "-f", "-").ok()
+	assert.Contains(t, h.helm("status", releaseName).ok().stdout, "STATUS: deployed\nREVISION: 1")
 }

@@ -122,6 +122,7 @@ func TestSandboxAuthorisesAndAudits(t *testing.T) {
 	configMaps := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(h.namespace)
 	object, dryRun := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}}, []string{metav1.DryRunAll}
 
+	h.as("stranger").helm("list").fails(`User "stranger" cannot list`)
 	_, err = configMaps.Create(ctx, object, metav1.CreateOptions{})
 	require.True(t, apierrors.IsForbidden(err), "without a role: %v", err)
 	h.apply(`

@@ -94,5 +94,5 @@ func (d *demo) tour(ctx context.Context) error {
 }
 
 func heading(text string) {
-	fmt.Printf("\n━━ %s\n\n", text)
+	fmt.Printf("\n━━ %s\n", text)
 }
