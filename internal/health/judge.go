@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,14 +28,53 @@ const (
 	Missing State = "Missing"
 )
 
+// Ill reports whether something is known to be wrong.
+func (s State) Ill() bool { return s != Ready && s != Progressing }
+
 // Verdict is the health of one object.
 type Verdict struct {
-	Object  manifest.ID
-	State   State
+	Object manifest.ID
+	State  State
+	// Message goes into status and Events. It holds no log line and no secret, and changes only when its cause does.
 	Message string
+	// Log names the container whose log may say more, if there is one.
+	Log Log
+
+	// crashLoop marks a failure that may still end when something else in the release starts to work.
+	crashLoop bool
 }
 
 func (v Verdict) String() string { return v.Object.String() + ": " + v.Message }
+
+// Hopeless reports whether waiting cannot make all of a release's objects Ready.
+func Hopeless(verdicts []Verdict) bool {
+	var looping, starting bool
+	for _, verdict := range verdicts {
+		switch {
+		case verdict.crashLoop:
+			looping = true
+		case verdict.State == Failed, verdict.State == Missing:
+			return true
+		case verdict.State != Ready:
+			starting = true
+		}
+	}
+	// What is still starting may be the database that the crashing container needs.
+	return looping && !starting
+}
+
+// Summary joins the first few verdicts into one line.
+func Summary(verdicts []Verdict) string {
+	const shown = 3
+	var parts []string
+	for _, verdict := range verdicts[:min(shown, len(verdicts))] {
+		parts = append(parts, verdict.String())
+	}
+	if len(verdicts) > shown {
+		parts = append(parts, fmt.Sprintf("and %d more", len(verdicts)-shown))
+	}
+	return strings.Join(parts, "; ")
+}
 
 // Judge gives the health of one of a manifest's objects from its live form alone, which is nil if there is none.
 func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
@@ -49,6 +89,9 @@ func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
 		verdict.State, verdict.Message = Broken, Terminating(live)
 	case flag(live, "spec", "paused") && id.Group == "apps", flag(live, "spec", "suspend") && id.IsJob():
 		verdict.Message = "paused"
+	case isApps(live, "DaemonSet") && updatesOnDelete(live) && observed(live) &&
+		number(live, "status", "numberAvailable") >= number(live, "status", "desiredNumberScheduled"):
+		// No rollout will replace its old pods, so none is awaited.
 	case id.IsJob(), id.IsCore("Pod") && text(live, "status", "phase") == "Failed":
 		return Outcome(live)
 	case id.IsCRD():
@@ -66,9 +109,11 @@ func byConvention(live *unstructured.Unstructured) (State, string) {
 		return Progressing, "its status cannot be read: " + err.Error()
 	case result.Status == status.CurrentStatus:
 		return Ready, ""
-	case result.Status == status.FailedStatus && live.GetKind() == "Deployment":
+	case result.Status == status.FailedStatus && isApps(live, "Deployment"):
 		return Failed, result.Message
-	case result.Status == status.FailedStatus, Condition(live, "Ready")["status"] == "False" && live.GetKind() != "Pod":
+	case manifest.IDOf(live).IsCore("Pod"):
+		return Progressing, "not ready"
+	case result.Status == status.FailedStatus, Condition(live, "Ready")["status"] == "False":
 		return Broken, cmp.Or(result.Message, "not ready")
 	}
 	return Progressing, cmp.Or(result.Message, "not ready")
@@ -117,33 +162,4 @@ func Terminating(live *unstructured.Unstructured) string {
 		return fmt.Sprintf("being deleted, held by the finalizers %v", finalizers)
 	}
 	return "being deleted"
-}
-
-// Condition returns one of an object's status conditions, or nil.
-func Condition(live *unstructured.Unstructured, kind string) map[string]any {
-	for _, condition := range manifest.Items(live.Object, "status", "conditions") {
-		if condition["type"] == kind {
-			return condition
-		}
-	}
-	return nil
-}
-
-func describe(condition map[string]any) string {
-	reason, _ := condition["reason"].(string)
-	message, _ := condition["message"].(string)
-	if reason == "" || message == "" {
-		return reason + message
-	}
-	return reason + ": " + message
-}
-
-func text(object *unstructured.Unstructured, fields ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, fields...)
-	return value
-}
-
-func flag(object *unstructured.Unstructured, fields ...string) bool {
-	value, _, _ := unstructured.NestedBool(object.Object, fields...)
-	return value
 }
