@@ -56,7 +56,7 @@ func (p *planner) renewalDue() bool {
 // outputChanged tells whether new global values or cluster APIs matter to the chart, by rendering it with the old
 // and with the new. Comparing with the stored manifest instead would mistake a changed lookup for a reason.
 func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *history.Made) (string, error) {
-	before := made.Capabilities.Render()
+	before := p.capabilitiesOf(made)
 	after := before
 	if p.stored.State.Operation == nil {
 		after = p.capabilitiesSince(before)

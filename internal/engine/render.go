@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -96,7 +97,7 @@ func (p *planner) renderInput(in *Inputs, release render.Release) (render.Input,
 	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
 	if made != nil && made.Own != "" && standing == p.last {
 		previous.Release.IsUpgrade = made.IsUpgrade
-		previous.Capabilities = new(made.Capabilities.Render())
+		previous.Capabilities = new(p.capabilitiesOf(made))
 		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
 	}
 	input.Previous = previous
@@ -119,6 +120,14 @@ func assemble(release *v1.HelmRelease, files map[string]string, parser *manifest
 }
 
 func (p *planner) renderError(err error) error { return stageError(StageRender, p.secrets.Error(err)) }
+
+// capabilitiesOf returns those that a revision was rendered with, or the present ones if that makes no difference.
+func (p *planner) capabilitiesOf(made *history.Made) render.Capabilities {
+	if made.Capabilities == nil {
+		return p.capabilities(nil)
+	}
+	return made.Capabilities.Render()
+}
 
 // capabilities returns the cluster's, with the APIs that crds/ is about to add: Helm installs those before it renders.
 func (p *planner) capabilities(planned []manifest.Definition) render.Capabilities {

@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
@@ -52,7 +55,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	operation.Made = &history.Made{
 		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
-		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: history.Capabilities(input.Capabilities),
+		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: capabilitiesSeen(input),
 		Regenerated: input.Regenerate, SecretPaths: merged.SecretPaths, Secrets: unheldSecrets(output, target.text.Manifest),
 	}
 	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, merged.SecretPaths))))
@@ -169,6 +172,19 @@ func (p *planner) checkRecordSize(record *helm.Release) error {
 		return nil
 	}
 	return err
+}
+
+// capabilitiesSeen spares a chart that never names .Capabilities a render whenever a CRD comes or goes.
+// Values count too, since a chart may pass them to tpl.
+func capabilitiesSeen(input render.Input) *history.Capabilities {
+	name := []byte("Capabilities")
+	encoded, _ := json.Marshal(input.Values)
+	if bytes.Contains(encoded, name) || slices.ContainsFunc(input.Files, func(file *archive.BufferedFile) bool {
+		return bytes.Contains(file.Data, name) || strings.HasSuffix(file.Name, ".tgz")
+	}) {
+		return new(history.Capabilities(input.Capabilities))
+	}
+	return nil
 }
 
 // unheldSecrets returns the secrets in a manifest that a later plan could not otherwise know.

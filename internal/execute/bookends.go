@@ -134,11 +134,8 @@ func (r *Run) fail(ctx context.Context, failure *Failure) error {
 		return unrecorded(err)
 	}
 	r.failRunningHook()
-	if r.operation.Made != nil {
-		description := fmt.Sprintf("%s %q failed: %s", title(r.operation.Action), r.work.Release.Name, message)
-		if err := r.conclude(ctx, common.StatusFailed, strings.ToValidUTF8(description[:min(len(description), descriptionLimit)], "")); err != nil {
-			return unrecorded(err)
-		}
+	if err := r.recordFailure(ctx, message); err != nil {
+		return unrecorded(err)
 	}
 	tidyErr := r.tidyFailedHooks(ctx)
 	if r.operation.Action == plan.ActionUninstall && r.operation.Phase == history.PhasePostHooks {
@@ -146,6 +143,22 @@ func (r *Run) fail(ctx context.Context, failure *Failure) error {
 		return errors.Join(failure, tidyErr, r.purge(ctx))
 	}
 	return errors.Join(failure, tidyErr, r.end(ctx))
+}
+
+func (r *Run) recordFailure(ctx context.Context, message string) error {
+	description := fmt.Sprintf("%s %q failed: %s", title(r.operation.Action), r.work.Release.Name, message)
+	description = strings.ToValidUTF8(description[:min(len(description), descriptionLimit)], "")
+	switch {
+	case r.operation.Made != nil:
+		return r.conclude(ctx, common.StatusFailed, description)
+	case r.operation.Action == plan.ActionUninstall && r.operation.Phase != history.PhasePostHooks:
+		if err := r.loadRecord(ctx); err != nil {
+			return err
+		}
+		r.recordHookRuns()
+		return r.store.Update(ctx, r.record, common.StatusUninstalling, description)
+	}
+	return nil
 }
 
 // conclude stores the revision's outcome. The new revision is deployed before the old one is superseded,

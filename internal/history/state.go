@@ -53,7 +53,8 @@ type Made struct {
 	Chart        v1.ChartStatus `json:"chart"`
 	ChartContent string         `json:"chartContent,omitempty"`
 	IsUpgrade    bool           `json:"isUpgrade,omitempty"`
-	Capabilities Capabilities   `json:"capabilities,omitzero"`
+	// Capabilities is nil for a chart that never looks at them.
+	Capabilities *Capabilities `json:"capabilities,omitempty"`
 	// Regenerated says that the revision's generated values are not the held ones.
 	Regenerated bool `json:"regenerated,omitempty"`
 	// Applied says that writing the ordinary objects had begun.
