@@ -118,7 +118,7 @@ func (sv *survey) sameRequest(a, b *call) bool {
 		return false
 	}
 	for i := range ours {
-		if ours[i] != theirs[i] && !(sv.generatedInput(a, i) && sv.generatedInput(b, i)) {
+		if ours[i] != theirs[i] && (!sv.generatedInput(a, i) || !sv.generatedInput(b, i)) {
 			return false
 		}
 	}
@@ -133,8 +133,9 @@ func (sv *survey) generatedInput(c *call, i int) bool {
 // unsteadyHashes lists the checksums that can move although what they cover does not.
 func (s *settlement) unsteadyHashes() []hashing {
 	return slices.DeleteFunc(slices.Clone(s.final.hashes), func(h hashing) bool {
-		return !h.afterCall && !(h.afterOrdering && s.foreign) &&
-			!(s.hasGenerators && slices.ContainsFunc(s.final.reads, func(r read) bool { return h.quotes(s.readObject(r)) }))
+		quotesLookup := s.hasGenerators && slices.ContainsFunc(s.final.reads, func(r read) bool { return h.quotes(s.readObject(r)) })
+		unsteady := h.afterCall || h.afterOrdering && s.foreign || quotesLookup
+		return !unsteady
 	})
 }
 

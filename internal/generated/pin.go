@@ -70,7 +70,7 @@ func randomPins(l landing, computed, stands string) []pin {
 	whole := []pin{{Kind: pinValue, Field: l.Destination, Over: digest(computed), Text: stands}}
 	if !differsOnlyWhereGenerated(l, computed, stands, true) {
 		// Where nothing in the field is fixed, its length is all there is to check.
-		fixed := slices.ContainsFunc(fixedWords(l.before.text, l.after.text), func(word string) bool { return len(word) >= shortestSecret })
+		fixed := slices.ContainsFunc(wordsOf(blankGenerated(l.before.text, l.after.text)), func(word string) bool { return len(word) >= shortestSecret })
 		if len(computed) == len(stands) && !fixed && !strings.Contains(computed, "\n") {
 			return whole
 		}
@@ -115,12 +115,10 @@ func tokenPins(l landing, swaps []swap) []pin {
 // differsOnlyWhereGenerated reports whether stands could have come from the same template as computed.
 func differsOnlyWhereGenerated(l landing, computed, stands string, sameLength bool) bool {
 	swaps, sameShape := tokenSwaps(computed, stands)
-	ours, theirs := tokenPattern.FindAllString(l.before.text, -1), tokenPattern.FindAllString(l.after.text, -1)
-	count := func(tokens []string, token string) int { return len(tokens) - len(without(tokens, []string{token})) }
+	fixed := tokenPattern.FindAllString(blankGenerated(l.before.text, l.after.text), -1)
 	return sameShape && !slices.ContainsFunc(swaps, func(s swap) bool {
-		fixed := count(ours, s.from) > 0 && count(theirs, s.from) >= count(tokenPattern.FindAllString(computed, -1), s.from)
 		numbers := strings.Trim(s.from+s.to, digits) == "" && l.sighting == nil
-		return fixed || sameLength && len(s.from) != len(s.to) && !numbers
+		return slices.Contains(fixed, s.from) || sameLength && len(s.from) != len(s.to) && !numbers
 	})
 }
 

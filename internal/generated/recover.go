@@ -3,6 +3,7 @@ package generated
 import (
 	"cmp"
 	"crypto/x509"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 		case keyRequest:
 			found = readKey(l, text)
 		case inline:
-			found = s.readInline(slot, req, l, text)
+			found = s.readInline(req, l, text)
 		}
 		if found != nil {
 			found.Request = slot.calls[0].request.String()
@@ -81,37 +82,70 @@ func isAddition(l landing, text string) bool {
 }
 
 // readInline picks the value out by its whole line, or else by what leads up to it.
-func (s *settlement) readInline(slot *slot, req inline, l landing, text string) *record {
+func (s *settlement) readInline(req inline, l landing, text string) *record {
+	for _, around := range s.contexts(l) {
+		for _, spelt := range spellings(req) {
+			matcher, err := regexp.Compile(around.before + "(" + spelt.pattern + ")" + around.after)
+			if err != nil {
+				continue // The field is not text.
+			}
+			found, ok := counterpart(matcher, l.before.view(l.level()), l.offset, text)
+			// What is made from other generated values can be checked only once those are known.
+			if r := (&record{Value: spelt.decode(found)}); ok && (len(req.inputs()) > 0 || req.mismatch(r) == "") {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// lineContext is a pair of regular expressions for what stands before and after a value.
+type lineContext struct{ before, after string }
+
+// contexts lists the ways to recognise the landing's line, the strictest first.
+func (s *settlement) contexts(l landing) []lineContext {
 	probe := l.before.view(l.level())
 	start, end := lineAround(probe, l.offset)
 	valueEnd := l.offset + len(l.sighting.text)
 	if valueEnd > end {
 		return nil
 	}
-	capture := "(" + req.pattern() + ")"
-	patterns := []string{`(?m)^[ \t]*` + s.linePattern(l, start+indentation(probe[start:l.offset]), l.offset) + capture + s.linePattern(l, valueEnd, end) + `$`}
+	contexts := []lineContext{{
+		before: `(?m)^[ \t]*` + s.linePattern(l, start+indentation(probe[start:l.offset]), l.offset),
+		after:  s.linePattern(l, valueEnd, end) + `$`,
+	}}
 	if lead := strings.TrimLeft(label(probe, l.offset), " \t"); wordPattern.MatchString(lead) {
 		next := `$`
 		if valueEnd < end {
 			next = regexp.QuoteMeta(string([]rune(probe[valueEnd:end])[:1]))
 		}
-		patterns = append(patterns, `(?m)(?:^|[{,])[ \t]*`+s.linePattern(l, l.offset-len(lead), l.offset)+capture+next)
+		contexts = append(contexts, lineContext{before: `(?m)(?:^|[{,])[ \t]*` + s.linePattern(l, l.offset-len(lead), l.offset), after: next})
 	}
-	for _, pattern := range patterns {
-		matcher, err := regexp.Compile(pattern)
-		if err != nil {
-			continue // The field is not text.
-		}
-		if found, ok := counterpart(matcher, probe, l.offset, text); ok {
-			r := &record{Value: found}
-			// What is made from other generated values can be checked only once those are known.
-			if len(req.inputs()) == 0 && req.mismatch(r) != "" {
-				continue
-			}
-			return r
-		}
+	return contexts
+}
+
+// spelling is one way in which a value may be written in a text.
+type spelling struct {
+	pattern string
+	decode  func(string) string
+}
+
+// spellings allows for the escapes that quote, toJson and toYaml put in a value with punctuation.
+func spellings(req inline) []spelling {
+	plain := spelling{req.pattern(), strings.Clone}
+	text, isText := req.(textRequest)
+	if !isText || text.alphabet != printable {
+		return []spelling{plain}
 	}
-	return nil
+	unescape := func(escaped string) (decoded string) {
+		_ = json.Unmarshal([]byte(`"`+escaped+`"`), &decoded) // An empty result does not fit the request.
+		return decoded
+	}
+	return []spelling{
+		{repeat(`(?:\\u00[0-9a-f]{2}|\\["\\]|[ !#-\[\]-~])`, text.length), unescape},
+		{repeat(`(?:''|[ -&(-~])`, text.length), strings.NewReplacer("''", "'").Replace},
+		plain,
+	}
 }
 
 // linePattern matches a stretch of the landing's line, with any value in place of the generated ones.

@@ -16,7 +16,7 @@ func (s *settlement) settleCertificate(slot *slot, req certRequest) (value, erro
 	signable := issuer == nil || !issuer.record.KeyLost
 	reason := ""
 	if slot.record != nil {
-		reason = s.objection(slot, req, issuer, signable && !(req.isCA && slot.record.KeyLost))
+		reason = s.objection(slot, req, issuer, signable && (!req.isCA || !slot.record.KeyLost))
 	}
 	if (slot.record == nil || reason != "") && !signable {
 		// The next pass makes a new CA, and with it every certificate under it.

@@ -96,7 +96,7 @@ var sprigFuncs = sync.OnceValue(func() template.FuncMap { return sprig.TxtFuncMa
 
 // sprigFunc returns one of the functions that Helm's own engine would call.
 func sprigFunc[F any](name string) F {
-	return sprigFuncs()[name].(F) //nolint:forcetypeassert,errcheck // Tests call each one.
+	return sprigFuncs()[name].(F) //nolint:forcetypeassert // Tests call each one.
 }
 
 func digest(parts ...string) string {

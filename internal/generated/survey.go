@@ -229,12 +229,17 @@ func (sv *survey) inheritLandings() {
 			}
 			for _, l := range made.landings {
 				if !from.landsIn(l.before) {
-					l.Indirect, l.sighting, l.offset = true, nil, l.textOffset()
-					from.landings = append(from.landings, l)
+					from.landings = append(from.landings, l.inherited())
 				}
 			}
 		}
 	}
+}
+
+// inherited returns the landing for a value from which this landing's value was made.
+func (l landing) inherited() landing {
+	l.Indirect, l.sighting, l.offset = true, nil, l.textOffset()
+	return l
 }
 
 // textOffset is the offset in the field's plain text, or its start for a value inside base64.
@@ -297,10 +302,14 @@ func (sv *survey) assignPlaces() {
 			return cmp.Or(cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
 		})
 		seen := map[string]int{}
+		var fixed [levels]string
 		for rank, l := range landings {
-			text, other := l.before.view(l.level()), l.after.view(l.level())
-			words := fixedWords(label(text, l.offset), other)
-			if lead := append(fixedWords(heading(text, l.offset), other), words...); len(lead) > 0 {
+			if fixed[l.level()] == "" {
+				fixed[l.level()] = blankGenerated(l.before.view(l.level()), l.after.view(l.level()))
+			}
+			text := fixed[l.level()]
+			words := wordsOf(label(text, l.offset))
+			if lead := append(wordsOf(heading(text, l.offset)), words...); len(lead) > 0 {
 				l.Anchor = digest(lead...)[:12]
 			}
 			l.Nth = seen[l.Anchor]

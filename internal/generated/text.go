@@ -19,7 +19,7 @@ func mask(text, other string) string {
 	if text == other {
 		return text
 	}
-	words, i := wordPattern.FindAllString(other, -1), -1
+	words, i := wordsOf(other), -1
 	return wordPattern.ReplaceAllStringFunc(text, func(word string) string {
 		if i++; i < len(words) && words[i] == word {
 			return word
@@ -107,7 +107,27 @@ func label(text string, offset int) string {
 	return lead
 }
 
-// fixedWords returns the words of text that another pass has too, and that are thus not generated.
-func fixedWords(text, other string) []string {
-	return slices.DeleteFunc(wordPattern.FindAllString(text, -1), func(word string) bool { return !strings.Contains(other, word) })
+func wordsOf(text string) []string { return wordPattern.FindAllString(text, -1) }
+
+// blankGenerated overwrites the words of text that another pass does not have, and keeps all offsets.
+// It compares by position where it can, because a short word may be elsewhere by chance.
+func blankGenerated(text, other string) string {
+	lines, otherLines := strings.Split(text, "\n"), strings.Split(other, "\n")
+	allTheirs := wordsOf(other)
+	for n, line := range lines {
+		theirs, i := allTheirs, -1
+		if len(lines) == len(otherLines) {
+			theirs = wordsOf(otherLines[n])
+		} else if slices.Contains(otherLines, line) {
+			continue
+		}
+		aligned := len(theirs) == len(wordsOf(line))
+		lines[n] = wordPattern.ReplaceAllStringFunc(line, func(word string) string {
+			if i++; aligned && theirs[i] == word || !aligned && len(word) > 2 && slices.Contains(theirs, word) {
+				return word
+			}
+			return strings.Repeat("*", len(word))
+		})
+	}
+	return strings.Join(lines, "\n")
 }

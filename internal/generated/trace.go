@@ -95,6 +95,9 @@ func (sv *survey) tracedLanding(c change) landing {
 	for offset < min(len(c.before.text), len(c.after.text)) && c.before.text[offset] == c.after.text[offset] {
 		offset++
 	}
+	if made, ok := sv.madeValueAt(c.before, offset); ok {
+		return made.inherited()
+	}
 	offset = len(strings.TrimRight(c.before.text[:offset], alphanumeric+"+/"))
 	// The second pass differs in every value, so it tells better what is fixed.
 	for _, known := range sv.changes {
@@ -106,4 +109,20 @@ func (sv *survey) tracedLanding(c change) landing {
 		}
 	}
 	return landing{change: c, offset: offset}
+}
+
+// madeValueAt returns the landing of a value that covers offset and is itself made from generated ones.
+func (sv *survey) madeValueAt(field *leaf, offset int) (landing, bool) {
+	for _, u := range sv.units {
+		c, twin := u.calls[0], sv.second.bySite[u.calls[0].site()]
+		if twin == nil || slices.Equal(c.request.inputs(), twin.request.inputs()) {
+			continue
+		}
+		for _, l := range u.landings {
+			if l.before == field && l.sighting != nil && (l.level() != levelText || l.offset <= offset && offset < l.offset+len(l.sighting.text)) {
+				return l, true
+			}
+		}
+	}
+	return landing{}, false
 }

@@ -126,6 +126,32 @@ func TestEveryFunctionIsRecovered(t *testing.T) {
 	}
 }
 
+// TestChanceDecidesNothing repeats the shapes in which short or lossy values could be mistaken for each other.
+func TestChanceDecidesNothing(t *testing.T) {
+	chart := chartOf("templates/_hex.tpl", hexHelper, "templates/secret.yaml", secretOf("s",
+		`strong: {{ printf "%s_%s_%s" (lower (randAlpha 1)) (randNumeric 1) (regexReplaceAllLiteral "\\W" (randAscii 10) "@" | substr 4 10) | shuffle | quote }}`,
+		`parts: {{ randAlpha 1 }}-{{ randAlpha 2 }}-{{ randAlpha 1 }}-{{ randAlpha 6 }}`,
+		`pins: x {{ randNumeric 4 }} {{ randNumeric 4 }} {{ randNumeric 4 }}`,
+		`cron: "{{ randInt 0 60 }} {{ randInt 0 24 }} * * *"`,
+		`hex: x{{ include "hex" 16 }}`,
+		`bytes: x{{ randBytes 12 | replace "+" "-" | replace "/" "_" }}`,
+		"config: |", `  key = {{ randAscii 16 | quote }}`, `  other = {{ randAlphaNum 8 }}`))
+	for range 15 {
+		r := newRelease(t)
+		r.apply(chart, "")
+		for _, lost := range []bool{false, false, true, false} {
+			if lost {
+				r.held = generated.Table{}
+			}
+			before := r.fields
+			out := r.apply(chart, "")
+			for _, path := range r.changed {
+				require.Equal(t, before[path], r.fields[path], "%s, table lost: %v, %v", path, lost, out.Findings)
+			}
+		}
+	}
+}
+
 func TestRegenerateHoldsNothing(t *testing.T) {
 	chart := secretChart("a: x{{ randAlphaNum 20 }}")
 	r := newRelease(t)
