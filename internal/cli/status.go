@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -20,8 +18,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/plan"
 )
 
 // releaseStatus is the JSON form of `skeg status`.
@@ -38,13 +34,27 @@ type releaseStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	Findings   []v1.Finding       `json:"findings,omitempty"`
 	Objects    []objectStatus     `json:"objects"`
+	Hooks      []hookStatus       `json:"hooks,omitempty"`
 	Held       []heldValue        `json:"held"`
+	// Error is set in a listing for a release that cannot be read.
+	Error string `json:"error,omitempty"`
+
+	tree *engine.Tree
 }
 
 type objectStatus struct {
 	Object  string       `json:"object"`
 	Health  health.State `json:"health"`
 	Message string       `json:"message,omitempty"`
+	// Parts are a workload's pods, or a pod's claims.
+	Parts []objectStatus `json:"parts,omitempty"`
+}
+
+type hookStatus struct {
+	Object  string           `json:"object"`
+	Events  []helm.HookEvent `json:"events"`
+	Outcome string           `json:"outcome"`
+	Message string           `json:"message,omitempty"`
 }
 
 type heldValue struct {
@@ -54,69 +64,106 @@ type heldValue struct {
 	Expires      time.Time `json:"expires,omitzero"`
 }
 
+// statusQuery is what `skeg status` was asked for.
+type statusQuery struct {
+	engine  *engine.Engine
+	listing bool
+	json    bool
+}
+
 func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [NAME...]",
 		Short: "Show what is there of a release, and why it is not Ready",
-		Long:  "Show a release's revision, the health of its objects and its held values. Without a name, list the releases.",
+		Long: "Show a release as a tree of its objects, their pods and their claims, each with its health and the cause of any trouble, " +
+			"and then its hooks, its held values and the last log lines of what has failed. Without a name, list the releases.",
 		Example: `  skeg status web -n apps
+  skeg status web -n apps --watch
   skeg status -A`,
 	}
 	selected := selection{wholeNamespace: true}
 	a.bindSelection(command, &selected)
 	bindAllNamespaces(command, &selected)
 	output := bindFormat(command)
+	watch := command.Flags().BoolP("watch", "w", false, "Keep running, and show each change")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		releases, chosen, err := a.chooseStored(ctx, &selected, names)
 		if err != nil {
 			return err
 		}
-		listing := selected.allNamespaces || len(names)+len(selected.files)+len(selected.kustomize) == 0
-		statuses, err := cluster.Each(ctx, chosen, func(declared input.Release) (releaseStatus, error) {
-			status, err := statusOf(ctx, releases, declared, listing)
-			return status, about(declared, err)
-		})
-		switch {
-		case err != nil:
-			return err
-		case output.name == formatJSON:
-			return a.terminal.printJSON(map[string][]releaseStatus{"releases": statuses})
-		case listing:
-			a.printListing(statuses)
-		default:
-			for _, status := range statuses {
-				a.printStatus(status)
-			}
+		query := statusQuery{
+			engine: releases, json: output.name == formatJSON,
+			listing: selected.allNamespaces || len(names)+len(selected.files)+len(selected.kustomize) == 0,
 		}
-		return nil
+		statuses, err := query.read(ctx, chosen)
+		if err != nil {
+			return err
+		}
+		if err := a.printStatuses(ctx, query, statuses); err != nil || !*watch {
+			return err
+		}
+		// Files are read once, since one of them may be standard input.
+		files := &input.Set{Releases: slices.DeleteFunc(chosen, func(declared input.Release) bool { return declared.File == "" })}
+		return a.watchStatuses(ctx, query, statuses, func() ([]input.Release, error) { return a.choose(ctx, &selected, files, names, releases) })
 	}
 	return command
 }
 
-func statusOf(ctx context.Context, releases *engine.Engine, declared input.Release, listing bool) (releaseStatus, error) {
-	resource := declared.Object
-	if declared.File != "" {
-		// The cluster's copy, if there is one, has the operator's view.
-		if live, err := releases.Get(ctx, resource.Namespace, resource.Name); err == nil && live != nil {
-			resource = live
+// read fails for a release that was asked for by name. In a listing, the release's row tells of the error.
+func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releaseStatus, error) {
+	return cluster.Each(ctx, chosen, func(declared input.Release) (releaseStatus, error) {
+		resource := declared.Object
+		if declared.File != "" {
+			// The cluster's copy, if there is one, has the operator's view.
+			if live, err := q.engine.Get(ctx, resource.Namespace, resource.Name); err == nil && live != nil {
+				resource = live
+			}
 		}
+		found, err := q.find(ctx, resource)
+		switch {
+		case err != nil && q.listing:
+			status := statusOf(resource, &engine.Tree{Status: engine.Status{Identity: engine.Installed(resource)}})
+			status.Ready, status.Message, status.Error = false, "it cannot be read: "+err.Error(), err.Error()
+			return status, nil
+		case err != nil:
+			return releaseStatus{}, about(declared, err)
+		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing:
+			return releaseStatus{}, about(declared, fmt.Errorf(
+				"namespace %s has no HelmRelease and no release of that name; check -n, or list them with `skeg status -A`", resource.Namespace))
+		}
+		return statusOf(resource, found), nil
+	})
+}
+
+// find reads no more than the output needs.
+func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engine.Tree, error) {
+	if !q.listing {
+		return q.engine.Tree(ctx, resource)
 	}
-	found, err := releases.Status(ctx, resource)
+	if known := resource.Status.History; !q.json && operatorsWord(resource) != nil && len(known) > 0 {
+		return &engine.Tree{Status: engine.Status{Latest: &known[0]}}, nil
+	}
+	found, err := q.engine.Status(ctx, resource)
 	if err != nil {
-		return releaseStatus{}, err
+		return nil, err
 	}
-	if found.Latest == nil && resource.UID == "" && declared.File == "" && !listing {
-		return releaseStatus{}, fmt.Errorf("namespace %s has no HelmRelease and no release of that name; check -n, or list them with `skeg status -A`", resource.Namespace)
-	}
+	return &engine.Tree{Status: *found}, nil
+}
+
+func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 	status := releaseStatus{
-		Name: resource.Name, Namespace: resource.Namespace, Revision: found.Latest,
+		Name: resource.Name, Namespace: resource.Namespace, Revision: found.Latest, tree: found,
 		ReleaseName: found.Identity.ReleaseName, TargetNamespace: found.Identity.TargetNamespace, StorageNamespace: found.Identity.StorageNamespace,
 		Conditions: resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
 	}
-	status.Ready, status.Message = readiness(resource, found)
+	status.Ready, status.Message = readiness(resource, &found.Status)
 	for _, verdict := range found.Objects {
-		status.Objects = append(status.Objects, objectStatus{Object: verdict.Object.String(), Health: verdict.State, Message: verdict.Message})
+		status.Objects = append(status.Objects, objectStatusOf(health.Part{Verdict: verdict, Parts: found.Parts[verdict.Object]}))
+	}
+	for _, hook := range found.Hooks {
+		outcome := cmp.Or(hook.Phase.String(), "NotRun")
+		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Object.String(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
 	}
 	for _, entry := range found.Stored.State.Held.Entries() {
 		held := heldValue{Sort: string(entry.Sort), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
@@ -125,17 +172,38 @@ func statusOf(ctx context.Context, releases *engine.Engine, declared input.Relea
 		}
 		status.Held = append(status.Held, held)
 	}
-	return status, nil
+	return status
+}
+
+func objectStatusOf(part health.Part) objectStatus {
+	status := objectStatus{Object: part.Object.String(), Health: part.State, Message: part.Message}
+	for _, below := range part.Parts {
+		status.Parts = append(status.Parts, objectStatusOf(below))
+	}
+	return status
+}
+
+// operatorsWord returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
+func operatorsWord(resource *v1.HelmRelease) *metav1.Condition {
+	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
+	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend || resource.Status.ObservedGeneration != resource.Generation {
+		return nil
+	}
+	return ready
 }
 
 // readiness goes by the operator where it has spoken of this generation, and otherwise by what is in the cluster.
 func readiness(resource *v1.HelmRelease, found *engine.Status) (bool, string) {
-	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
+	ready := operatorsWord(resource)
+	ill := slices.DeleteFunc(slices.Clone(found.Objects), func(verdict health.Verdict) bool { return !verdict.State.Ill() })
 	unready := slices.DeleteFunc(slices.Clone(found.Objects), func(verdict health.Verdict) bool { return verdict.State == health.Ready })
 	switch open := found.Stored.State.Operation; {
 	case resource.UID != "" && resource.Status.ObservedGeneration != resource.Generation:
 		return false, "no operator has acted on this spec yet"
-	case ready != nil && ready.Status != metav1.ConditionUnknown:
+	case ready != nil && ready.Status == metav1.ConditionTrue && len(ill) > 0 && resource.Spec.Wait != v1.WaitNone:
+		// The operator is behind, or is not running.
+		return false, health.Summary(ill)
+	case ready != nil:
 		return ready.Status == metav1.ConditionTrue, ready.Message
 	case found.Latest == nil:
 		return false, "not installed"
@@ -147,61 +215,4 @@ func readiness(resource *v1.HelmRelease, found *engine.Status) (bool, string) {
 		return false, health.Summary(unready)
 	}
 	return true, fmt.Sprintf("revision %d is deployed", found.Latest.Revision)
-}
-
-func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }
-
-func (a *app) printListing(statuses []releaseStatus) {
-	if len(statuses) == 0 {
-		a.terminal.say("No releases found.")
-		return
-	}
-	rows := [][]string{{"NAMESPACE", "NAME", "CHART", "VERSION", "REVISION", "READY", "STATUS"}}
-	for _, status := range statuses {
-		chart, version, revision := "-", "-", "-"
-		if latest := status.Revision; latest != nil {
-			chart, version, revision = latest.Chart, latest.Version, strconv.Itoa(latest.Revision)
-		}
-		rows = append(rows, []string{status.Namespace, status.Name, chart, version, revision, map[bool]string{true: "True", false: "False"}[status.Ready], status.Message})
-	}
-	a.terminal.printTable("", rows)
-}
-
-func (a *app) printStatus(status releaseStatus) {
-	a.terminal.print(report.Printable(fmt.Sprintf("%s/%s: %s, %s\n", status.Namespace, status.Name, map[bool]string{true: "Ready", false: "not Ready"}[status.Ready], status.Message)))
-	facts := [][]string{{"Release:", status.ReleaseName + " in namespace " + status.TargetNamespace}}
-	if latest := status.Revision; latest != nil {
-		facts = append(facts, []string{"Chart:", latest.Chart + " " + latest.Version},
-			[]string{"Revision:", fmt.Sprintf("%d, %s, %s ago", latest.Revision, latest.Status, age(latest.Updated.Time))})
-	}
-	for _, condition := range status.Conditions {
-		facts = append(facts, []string{condition.Type + ":", fmt.Sprintf("%s (%s) %s", condition.Status, condition.Reason, condition.Message)})
-	}
-	a.terminal.printTable("  ", facts)
-
-	var objects, held [][]string
-	for _, object := range status.Objects {
-		objects = append(objects, []string{object.Object, string(object.Health), object.Message})
-	}
-	for _, value := range status.Held {
-		when := age(value.Created) + " old"
-		if !value.Expires.IsZero() {
-			when += ", expires " + value.Expires.UTC().Format(time.DateOnly)
-		}
-		held = append(held, []string{cmp.Or(strings.Join(value.Destinations, ", "), "(not found by value in any object)"), value.Sort, when})
-	}
-	a.printSection("Objects", objects)
-	a.printSection("Held values", held)
-	for _, found := range status.Findings {
-		a.terminal.print("\n" + report.Finding(plan.Finding{
-			Code: found.Code, Severity: plan.Severity(found.Severity), Object: found.Object, Message: found.Message, Remedy: found.Remedy,
-		}) + "\n")
-	}
-}
-
-func (a *app) printSection(title string, rows [][]string) {
-	if len(rows) > 0 {
-		a.terminal.print("\n" + title + "\n")
-		a.terminal.printTable("  ", rows)
-	}
 }

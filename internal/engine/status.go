@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	helm "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -23,24 +24,119 @@ type Status struct {
 	Objects []health.Verdict
 }
 
+// Tree is a Status with what lies beneath it.
+type Tree struct {
+	Status
+
+	// Parts are the pods and claims of each object that has any.
+	Parts map[manifest.ID][]health.Part
+	// Hooks are those of the latest revision.
+	Hooks []HookStatus
+
+	examiner health.Examiner
+}
+
+// HookStatus is how a hook's last run went.
+type HookStatus struct {
+	// Verdict has a message where the Job or Pod of a hook that has not succeeded is still there.
+	health.Verdict
+
+	Events []helm.HookEvent
+	// Phase is empty for a hook that has not run in this revision.
+	Phase helm.HookPhase
+}
+
 // Status reads a release's latest revision and the health of its objects.
 func (e *Engine) Status(ctx context.Context, release *v1.HelmRelease) (*Status, error) {
 	p, err := e.readStored(ctx, release)
 	if err != nil {
 		return nil, err
 	}
+	status, _, err := p.status(ctx)
+	return status, err
+}
+
+func (p *planner) status(ctx context.Context) (*Status, []inspection, error) {
 	status := &Status{Identity: p.result.Identity, Stored: p.stored}
 	if p.last == nil {
-		return status, nil
+		return status, nil, nil
 	}
 	status.Identity.TargetNamespace = p.last.namespace
 	status.Latest = new(p.entry(p.last))
 	o := p.newObjectPlanner(target{contents: p.standing().contents})
-	status.Objects, err = cluster.Each(ctx, o.target.contents.Objects, func(object manifest.Object) (health.Verdict, error) {
-		seen, err := o.inspect(ctx, object, v1.DriftIgnore)
-		return seen.verdict, err
+	inspections, err := cluster.Each(ctx, o.target.contents.Objects, func(object manifest.Object) (inspection, error) {
+		return o.inspect(ctx, object, v1.DriftIgnore)
 	})
-	return status, err
+	for _, seen := range inspections {
+		status.Objects = append(status.Objects, seen.verdict)
+	}
+	return status, inspections, err
+}
+
+// Tree reads what Status does, and also pods, claims and hooks.
+func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, error) {
+	p, err := e.readStored(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	status, inspections, err := p.status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: Timeout(release), Logs: !e.options.Operator}
+	tree := &Tree{Status: *status, Parts: map[manifest.ID][]health.Part{}, examiner: examiner}
+	parts, err := cluster.Each(ctx, inspections, func(seen inspection) ([]health.Part, error) { return examiner.Parts(ctx, seen.live), nil })
+	if err != nil || p.last == nil {
+		return tree, err
+	}
+	for i, seen := range inspections {
+		tree.Parts[seen.object.ID()] = parts[i]
+	}
+	tree.Hooks, err = cluster.Each(ctx, p.lastHookRuns(), func(hook HookStatus) (HookStatus, error) {
+		if hook.Object.Runs() && hook.Object.Name != "" && (hook.Phase == helm.HookPhaseRunning || hook.Phase == helm.HookPhaseFailed) {
+			// Like all diagnosis this is a courtesy, so a read that fails only leaves out the cause.
+			if live, _, _ := p.client.Find(ctx, hook.Object, ""); live != nil {
+				hook.Verdict = examiner.Explain(ctx, health.Outcome(live), live)
+			}
+		}
+		return hook, nil
+	})
+	return tree, err
+}
+
+// lastHookRuns goes by the open operation where there is one, since the record learns of the runs at its end.
+func (p *planner) lastHookRuns() []HookStatus {
+	hooks := make([]HookStatus, len(p.last.contents.Hooks))
+	for i, hook := range p.last.contents.Hooks {
+		hooks[i] = HookStatus{Verdict: health.Verdict{Object: hook.ID()}, Events: hook.Spec.Events}
+		if phase := hook.Spec.LastRun.Phase; phase != helm.HookPhaseUnknown {
+			hooks[i].Phase = phase
+		}
+	}
+	if open := p.stored.State.Operation; open != nil && open.Revision == p.last.Revision {
+		for _, run := range open.Hooks {
+			if run.Phase != "" && run.Hook < len(hooks) {
+				hooks[run.Hook].Object, hooks[run.Hook].Phase = run.ID, run.Phase
+			}
+		}
+	}
+	return hooks
+}
+
+// Logs returns the verdicts on what is broken or has failed, with the last log lines of the containers at fault.
+func (t *Tree) Logs(ctx context.Context) []health.Verdict {
+	var faults []health.Verdict
+	for _, hook := range t.Hooks {
+		if hook.Phase == helm.HookPhaseFailed || hook.State == health.Broken {
+			faults = append(faults, hook.Verdict)
+		}
+	}
+	for _, verdict := range t.Objects {
+		if verdict.State.Ill() {
+			faults = append(faults, verdict)
+		}
+	}
+	return t.examiner.AddLogs(ctx, faults)
 }
 
 // describe hides secrets in a description that helm wrote, which may quote what the server refused.

@@ -29,7 +29,7 @@ const (
 )
 
 // Ill reports whether something is known to be wrong.
-func (s State) Ill() bool { return s != Ready && s != Progressing }
+func (s State) Ill() bool { return s == Broken || s == Failed || s == Missing }
 
 // Verdict is the health of one object.
 type Verdict struct {
