@@ -88,13 +88,23 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 	if err != nil {
 		return nil, nil, err
 	}
-	published, err := engine.ReadSettings(ctx, cluster.Reader(), d.settings.operatorNamespace)
-	inherits := slices.ContainsFunc(chosen, func(declared input.Release) bool { return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore })
-	if err != nil && inherits && !d.noGlobals && len(d.settings.globals) == 0 {
-		return nil, nil, fmt.Errorf("%w; to go on without the operator's global values, give --no-global-values", err)
-	}
+	published, unread := engine.ReadSettings(ctx, cluster.Reader(), d.settings.operatorNamespace)
 	options, err := a.engineOptions(d, files, published)
-	return cluster.With(options), chosen, err
+	if err != nil {
+		return nil, nil, err
+	}
+	releases := cluster.With(options)
+	inherits := slices.ContainsFunc(chosen, func(declared input.Release) bool { return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore })
+	if d.noGlobals || !inherits {
+		return releases, chosen, nil
+	}
+	if unread == nil || len(d.settings.globals) > 0 {
+		unread = releases.MayReadGlobals(ctx)
+	}
+	if unread != nil {
+		return nil, nil, fmt.Errorf("%w; to go on without the operator's global values, give --no-global-values", unread)
+	}
+	return releases, chosen, nil
 }
 
 // chooseOffline selects releases from files, and makes an engine that reads no cluster.

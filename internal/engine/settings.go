@@ -77,6 +77,22 @@ func ReadSettings(ctx context.Context, client *cluster.Client, namespace string)
 	return settings, nil
 }
 
+// MayReadGlobals returns an error if the cluster forbids reading a source of global values.
+// Its other faults are left to Resolve.
+func (e *Engine) MayReadGlobals(ctx context.Context) error {
+	reader := sourceReader{engine: e}
+	for _, global := range e.options.Globals {
+		read := reader.ConfigMap
+		if global.Kind == values.KindSecret {
+			read = reader.Secret
+		}
+		if _, err := read(ctx, e.options.OperatorNamespace, global.Name); apierrors.IsForbidden(err) {
+			return fmt.Errorf("read the global values in %s: %w", global, err)
+		}
+	}
+	return nil
+}
+
 func parseSettings(data map[string]string) (Settings, error) {
 	if data["version"] != settingsVersion {
 		return Settings{}, fmt.Errorf("they have format %q and this skeg reads %q; use the operator's version of skeg", data["version"], settingsVersion)
