@@ -169,28 +169,41 @@ func (sv *survey) sightings(c *call) []landing {
 	return landings
 }
 
-// sight looks for ours in the field. A short value could be there by chance, so then the second
-// pass must have theirs behind the same text.
+// sight looks for ours in the field, at any level of base64 and in either case.
 func sight(c change, ours, theirs string) (landing, bool) {
-	const unmistakable = 10
 	if len(ours) < shortestSecret {
 		return landing{}, false
 	}
 	for level := range levels {
-		before, after := c.before.view(level), c.after.view(level)
 		for i, recase := range []func(string) string{strings.Clone, strings.ToLower, strings.ToUpper} {
-			offset := strings.Index(before, recase(ours))
-			if offset < 0 {
-				continue
-			}
-			lead := before[max(offset-1, 0):offset]
-			if len(ours) >= unmistakable || ours != theirs && theirs != "" &&
-				(strings.Contains(after, lead+recase(theirs)) || strings.HasPrefix(after[min(offset, len(after)):], recase(theirs))) {
+			if offset := offsetOf(c.before.view(level), c.after.view(level), recase(ours), recase(theirs)); offset >= 0 {
 				return landing{change: c, offset: offset, sighting: &sighting{text: recase(ours), level: level, recased: i > 0}}, true
 			}
 		}
 	}
 	return landing{}, false
+}
+
+// offsetOf returns where ours is in before, or -1. A short value could be there by chance,
+// so then the second pass must have theirs in the corresponding place.
+func offsetOf(before, after, ours, theirs string) int {
+	first := strings.Index(before, ours)
+	if first < 0 || len(ours) >= shortestToken {
+		return first
+	}
+	if theirs == "" || theirs == ours {
+		return -1
+	}
+	for at := first; at < min(len(before), len(after)); at++ {
+		if strings.HasPrefix(before[at:], ours) && strings.HasPrefix(after[at:], theirs) {
+			return at
+		}
+	}
+	// Text of another length before the value has shifted it.
+	if first > 0 && strings.Count(before, ours) == 1 && strings.Contains(after, before[first-1:first]+theirs) {
+		return first
+	}
+	return -1
 }
 
 // explained reports whether a field is a checksum, or depends only on the values that it shows.
