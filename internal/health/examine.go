@@ -85,6 +85,11 @@ type cause struct {
 	crashLoop bool
 }
 
+func (c cause) after(subject string) cause {
+	c.text = subject + " " + c.text
+	return c
+}
+
 func (s State) gravity() int {
 	return map[State]int{Progressing: 1, Broken: 2, Missing: 3, Failed: 4}[s]
 }

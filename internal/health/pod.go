@@ -130,13 +130,16 @@ func (s *scene) loops(pod *corev1.Pod, container corev1.ContainerStatus) bool {
 
 // blamesRollout reports whether a pod's crashes show that what the operation rolled out does not work.
 func (s *scene) blamesRollout(pod *corev1.Pod) bool {
+	// A Job has its own limit on attempts.
+	if s.Since.IsZero() || manifest.IDOf(s.live).IsJob() {
+		return false
+	}
 	// A container that runs may be in the attempt that succeeds.
 	trying := slices.ContainsFunc(containersOf(pod), func(container corev1.ContainerStatus) bool {
 		return container.State.Running != nil && !container.Ready && container.RestartCount > 0
 	})
 	worksElsewhere := slices.ContainsFunc(s.pods, func(other corev1.Pod) bool { return isReady(&other) && s.isCurrent(&other) })
-	// A Job has its own limit on attempts.
-	return !trying && !worksElsewhere && !manifest.IDOf(s.live).IsJob() && s.isCurrent(pod) && s.isNew(pod.CreationTimestamp.Time)
+	return !trying && !worksElsewhere && s.isCurrent(pod) && s.isNew(pod.CreationTimestamp.Time)
 }
 
 func exit(ended *corev1.ContainerStateTerminated) string {
@@ -150,9 +153,7 @@ func (s *scene) pendingCause(pod *corev1.Pod) cause {
 	var volumes cause
 	for _, name := range claimsOf(pod) {
 		if of, known := s.claims[name]; known {
-			found := s.claimCause(of)
-			found.text = "needs claim " + name + ", which is " + found.text
-			volumes = graver(volumes, found)
+			volumes = graver(volumes, s.claimCause(of).after("needs claim "+name+", which is"))
 		}
 	}
 	if volumes.state.Ill() {

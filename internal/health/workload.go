@@ -62,14 +62,11 @@ func (s *scene) cause() cause {
 		switch {
 		case of.state == Ready:
 		case manifest.IDOf(s.live).IsCore("Pod"):
-			of.text = "it " + of.text
-			found = of
+			found = of.after("it")
 		case s.isCurrent(pod):
-			of.text = "pod " + pod.Name + " " + of.text
-			found = graver(found, of)
+			found = graver(found, of.after("pod "+pod.Name))
 		default:
-			of.text = "pod " + pod.Name + " " + of.text
-			old = graver(old, of)
+			old = graver(old, of.after("pod "+pod.Name))
 		}
 	}
 	return graver(graver(found, old), s.unavailability())
