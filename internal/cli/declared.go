@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/report"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
@@ -94,6 +96,7 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 		return nil, nil, err
 	}
 	releases := cluster.With(options)
+	a.warnOfUnread(files, chosen, releases)
 	inherits := slices.ContainsFunc(chosen, func(declared input.Release) bool { return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore })
 	if d.noGlobals || !inherits {
 		return releases, chosen, nil
@@ -105,6 +108,23 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 		return nil, nil, fmt.Errorf("%w; to go on without the operator's global values, give --no-global-values", unread)
 	}
 	return releases, chosen, nil
+}
+
+// warnOfUnread keeps a wrong name or namespace in an edit from passing for an edit that changes nothing.
+// Files that also declare releases are a whole tree, where unrelated objects are usual.
+func (a *app) warnOfUnread(files *input.Set, chosen []input.Release, releases *engine.Engine) {
+	if len(files.Releases) > 0 {
+		return
+	}
+	var read []values.Reference
+	for _, declared := range chosen {
+		read = append(read, releases.References(declared.Object)...)
+	}
+	for _, found := range files.Unread(func(kind, namespace, name string) bool {
+		return slices.Contains(read, values.Reference{Kind: strings.ToLower(kind), Namespace: namespace, Name: name})
+	}) {
+		a.terminal.say(report.Finding(found))
+	}
 }
 
 // chooseOffline selects releases from files, and makes an engine that reads no cluster.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,8 +15,6 @@ import (
 // sourceReader reads Secrets and ConfigMaps: those given to the engine first, then the cluster's.
 type sourceReader struct{ engine *Engine }
 
-var errNotInFiles = fmt.Errorf("%w among the given files, and no cluster is read", values.ErrNotFound)
-
 func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
 	for _, given := range slices.Backward(r.engine.options.Secrets) {
 		if given.Namespace == namespace && given.Name == name {
@@ -26,7 +23,7 @@ func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[s
 	}
 	client := r.engine.Reader()
 	if client == nil {
-		return nil, errNotInFiles
+		return nil, values.ErrNotGiven
 	}
 	secret, err := client.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -43,7 +40,7 @@ func (r sourceReader) ConfigMap(ctx context.Context, namespace, name string) (ma
 	}
 	client := r.engine.Reader()
 	if client == nil {
-		return nil, errNotInFiles
+		return nil, values.ErrNotGiven
 	}
 	configMap, err := client.Core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skeg-dev/skeg/internal/yamltext"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // addData takes a Secret or a ConfigMap. It reads only what values and credentials need.
@@ -81,4 +82,25 @@ func (l *loader) base64Entries(o object, field string) map[string][]byte {
 		}
 	}
 	return out
+}
+
+// Unread returns a warning for each Secret and ConfigMap of the set for which isRead is false.
+func (s *Set) Unread(isRead func(kind, namespace, name string) bool) []plan.Finding {
+	var findings []plan.Finding
+	check := func(kind, namespace, name string) {
+		if !isRead(kind, namespace, name) {
+			findings = append(findings, plan.Finding{
+				Code: CodeUnreadInput, Severity: plan.SeverityWarning, Object: kind + "/" + namespace + "/" + name,
+				Message: "none of the chosen releases reads it, so it has no effect here",
+				Remedy:  "Check its name and namespace. Global values are in the namespace that --operator-namespace names.",
+			})
+		}
+	}
+	for _, secret := range s.Secrets {
+		check("Secret", secret.Namespace, secret.Name)
+	}
+	for _, configMap := range s.ConfigMaps {
+		check("ConfigMap", configMap.Namespace, configMap.Name)
+	}
+	return findings
 }

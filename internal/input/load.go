@@ -22,6 +22,7 @@ import (
 const (
 	CodeEncryptedManifest = "EncryptedManifest"
 	CodeEmptyInput        = "EmptyInput"
+	CodeUnreadInput       = "UnreadInput"
 	CodeDeclaredTwice     = "DeclaredTwice"
 )
 

@@ -8,6 +8,8 @@ import (
 var (
 	// ErrNotFound means that an object, a key or a file does not exist.
 	ErrNotFound = errors.New("not found")
+	// ErrNotGiven is the ErrNotFound of a [Reader] that has only files, and no cluster.
+	ErrNotGiven = fmt.Errorf("%w among the given files, and no cluster is read; add its manifest with -f", ErrNotFound)
 	// ErrInvalid means that the HelmRelease itself must change. Broken content of a source does not wrap it.
 	ErrInvalid = errors.New("invalid values reference")
 )

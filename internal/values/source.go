@@ -70,7 +70,7 @@ func (r *resolver) readObject(ctx context.Context, ref Reference) (map[string][]
 		get = r.Reader.Secret
 	}
 	entries, err := get(ctx, ref.Namespace, ref.Name)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotGiven) {
 		return nil, notFoundf("%s/%s not found in namespace %s; create it", ref.Kind, ref.Name, ref.Namespace)
 	}
 	if err != nil {

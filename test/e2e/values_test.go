@@ -119,13 +119,16 @@ func TestValueLayers(t *testing.T) {
 	file := g.writeFile("new-globals.yaml", edit)
 	assert.Equal(t, []plan.Value{{Path: "b", Before: "defaults", After: "edited", Source: "global configmap/defaults:values.yaml:2"}},
 		g.plan(g.at("web", "-f", file)...).Releases[0].Values)
-	foreseen := g.skeg(g.at("plan", "web", "-f", file)...).ok().stdout
+	foreseen := g.skeg(g.at("plan", "web", "-f", file)...).ok()
+	assert.Empty(t, foreseen.stderr)
+	misplaced := g.writeFile("misplaced.yaml", g.documentYAML("ConfigMap", "defaults", "b: edited"))
+	assert.Contains(t, g.skeg(g.at("plan", "web", "-f", misplaced)...).ok().stderr, "UnreadInput ConfigMap/"+g.namespace+"/defaults")
 	g.apply(edit)
 	g.waitForReady("web", 2)
 	logged := loggedPlans(t, g.operator)
 	require.Len(t, logged, 2)
 	assert.Contains(t, logged[1], "global configmap/defaults:values.yaml:2")
-	assert.Contains(t, foreseen, logged[1])
+	assert.Contains(t, foreseen.stdout, logged[1])
 }
 
 // loggedPlans returns the plans in the log of an operator with --log-release-diffs and --log-format json.
@@ -328,6 +331,8 @@ func TestValuesFromFiles(t *testing.T) {
 	keyed := h.withEnv("SOPS_AGE_KEY_FILE=" + h.writeFile("keys.txt", h.sopsFixture("key.txt")))
 	keyed.skeg("apply", "-f", "releases").ok()
 	assert.Subset(t, h.echoed("web"), map[string]string{"auth.password": "MARKER-password", "word": "saved", "db": "unmerged", "image.tag": "new"})
+
+	keyed.skeg("render", "-f", "releases/web.yaml").fails("secret/db", "no cluster is read", "-f")
 
 	explained := keyed.skeg("values", "-f", "releases", "--explain").ok().stdout
 	assert.Contains(t, explained, "image.tag: \"new\"\n    set by releases/web.yaml:10\n    overrides \"old\" from chart:values.yaml:1\n")
