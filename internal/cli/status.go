@@ -69,6 +69,8 @@ type statusQuery struct {
 	engine  *engine.Engine
 	listing bool
 	json    bool
+	// following says that the releases were found before, so that one which is gone is news and no mistake.
+	following bool
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -128,7 +130,7 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 			return status, nil
 		case err != nil:
 			return releaseStatus{}, about(declared, err)
-		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing:
+		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing && !q.following:
 			return releaseStatus{}, about(declared, fmt.Errorf(
 				"namespace %s has no HelmRelease and no release of that name; check -n, or list them with `skeg status -A`", resource.Namespace))
 		}

@@ -19,6 +19,7 @@ const (
 
 // watchStatuses shows each change to what is shown already, until it is interrupted. It outlasts errors.
 func (a *app) watchStatuses(ctx context.Context, query statusQuery, shown []releaseStatus, choose func() ([]input.Release, error)) error {
+	query.following = true
 	facts, pause, trouble := factsOf(shown, query), watchPause, ""
 	for {
 		select {

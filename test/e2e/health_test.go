@@ -194,6 +194,10 @@ func TestHealthWaitsForWhatMayHeal(t *testing.T) {
 	// Another replaces it.
 	h.setOutcome(pod, sandbox.CrashLoop)
 	skeg.deploy(h.rolloutOf("3.0.0", deploymentYAML("web", sandbox.Succeed), db)).ok()
+
+	// A loop in the new pods is hopeless, though the old ones work.
+	failed := skeg.deploy(h.rolloutOf("4.0.0", deploymentYAML("web", sandbox.Fail), db)).fails("exit code 42")
+	assert.NotContains(t, failed.output(), "timed out")
 }
 
 func TestHealthChecksFromTheCLI(t *testing.T) {

@@ -97,6 +97,15 @@ func TestStatusFollowsOwnersDownToTheCause(t *testing.T) {
 		`/migrate +pre-install +Succeeded`, `/farewell +pre-delete +NotRun`,
 	)
 
+	// Without the optional rights, less is said.
+	h.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: viewer},
+rules: [{apiGroups: ["", apps, skeg.dev], resources: [secrets, deployments, helmreleases], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: viewer},
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: viewer}, subjects: [{kind: User, name: viewer}]}`)
+	h.waitFor("the role", func() bool { return h.as("viewer").skeg("status", releaseName).code == 0 })
+	h.as("viewer").waitForStatus(`/pulling +Progressing +Available: 0/1\n`, `/set +Broken +it cannot be read`)
+
 	type object struct {
 		Object, Health string
 		Parts          []object
@@ -132,9 +141,11 @@ func TestStatusListsAndWatches(t *testing.T) {
 	tree.waitForOutput("/web: Ready\n")
 	listing.waitForOutput("/rel: Ready")
 
-	output := tree.interrupt().ok().stdout
+	output := tree.output()
 	assert.Equal(t, 1, strings.Count(output, "/settings"), "what did not change is printed once:\n%s", output)
-	assert.NotContains(t, output, "\x1b")
+	h.skeg("delete", releaseName).ok()
+	tree.waitForOutput("/rel: not Ready, not installed")
+	assert.NotContains(t, tree.interrupt().ok().stdout, "\x1b")
 	assert.Equal(t, 1, strings.Count(listing.interrupt().ok().stdout, " torn "))
 }
 
