@@ -1,5 +1,8 @@
 // Package release plans and applies Helm releases from a Go program, with the engine that the skeg
 // operator and command line use. It needs no operator and no CRD.
+//
+// Helm's libraries write warnings to the standard logger, and one of them quotes the values that it could not
+// merge. A program that handles secret values should discard that logger's output.
 package release
 
 import (

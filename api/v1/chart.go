@@ -57,8 +57,8 @@ type Chart struct {
 	// +optional
 	PlainHTTP bool `json:"plainHTTP,omitempty"`
 
-	// SkipDependencyUpdate uses only the subcharts in charts/, instead of fetching the missing ones
-	// for a chart from git or a folder.
+	// SkipDependencyUpdate uses only the subcharts in charts/. Without it, a chart from git or a folder
+	// gets the missing ones fetched, and its file:// dependencies from their folders.
 	// +optional
 	SkipDependencyUpdate bool `json:"skipDependencyUpdate,omitempty"`
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -44,14 +45,17 @@ func (a *app) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plans, err := planEach(ctx, chosen, declaration(releases, engine.PlanOptions{Force: *force}))
-		if err != nil {
-			return err
+		// One release that cannot be planned must not hide what would happen to the others.
+		plans, unplanned := planEach(ctx, chosen, declaration(releases, engine.PlanOptions{Force: *force}))
+		if plans = slices.DeleteFunc(plans, func(planned *engine.Plan) bool { return planned == nil }); unplanned != nil && len(plans) == 0 {
+			return unplanned
 		}
 		combined := engine.Combine(plans)
 		switch err := a.printPlan(combined, output); {
 		case err != nil:
 			return err
+		case unplanned != nil:
+			return fmt.Errorf("the plan leaves out %d of %d releases:\n%w", len(chosen)-len(plans), len(chosen), unplanned)
 		case report.Blocked(combined):
 			return engine.ErrBlocked
 		case *detailed && report.Changes(combined):

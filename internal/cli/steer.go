@@ -103,7 +103,7 @@ func (a *app) syncCommand() *cobra.Command {
 func (a *app) awaitSync(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease, timeout time.Duration) error {
 	name, state := nameOf(resource), "waiting for the operator"
 	a.terminal.status(name + ": " + state)
-	var ready *metav1.Condition
+	var ready, fetched *metav1.Condition
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		current, err := releases.Get(ctx, resource.Namespace, resource.Name)
 		if err == nil && current == nil {
@@ -114,6 +114,7 @@ func (a *app) awaitSync(ctx context.Context, releases *engine.Engine, resource *
 			return false, err
 		}
 		ready = meta.FindStatusCondition(current.Status.Conditions, v1.ConditionReady)
+		fetched = meta.FindStatusCondition(current.Status.Conditions, v1.ConditionSourceReady)
 		working := meta.FindStatusCondition(current.Status.Conditions, v1.ConditionReconciling)
 		if working != nil && working.Message != state {
 			state = working.Message
@@ -128,6 +129,8 @@ func (a *app) awaitSync(ctx context.Context, releases *engine.Engine, resource *
 		return fmt.Errorf("%s: %w", name, err)
 	case ready.Status != metav1.ConditionTrue:
 		return fmt.Errorf("%s: %s: %s", name, ready.Reason, ready.Message)
+	case fetched != nil && fetched.Status != metav1.ConditionTrue:
+		return fmt.Errorf("%s: %s, but its source could not be refreshed: %s", name, ready.Message, fetched.Message)
 	}
 	a.terminal.print(name + ": " + report.Printable(ready.Message) + "\n")
 	return nil

@@ -150,8 +150,8 @@ spec:
                     type: object
                   skipDependencyUpdate:
                     description: |-
-                      SkipDependencyUpdate uses only the subcharts in charts/, instead of fetching the missing ones
-                      for a chart from git or a folder.
+                      SkipDependencyUpdate uses only the subcharts in charts/. Without it, a chart from git or a folder
+                      gets the missing ones fetched, and its file:// dependencies from their folders.
                     type: boolean
                   verify:
                     description: Verify refuses a chart that is not signed by one

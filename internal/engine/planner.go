@@ -120,9 +120,7 @@ func (p *planner) secretPaths(of *revision) []string {
 
 func (p *planner) learnStoredSecrets() {
 	p.secrets.Add(p.stored.State.Held.Secrets()...)
-	if made := p.stored.State.Last; made != nil {
-		p.secrets.Add(made.Secrets...)
-	}
+	p.secrets.Add(p.stored.State.Secrets...)
 	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
 		if stored != nil {
 			p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)

@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/finding"
@@ -56,8 +57,9 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
 		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: capabilitiesSeen(input),
-		Regenerated: input.Regenerate, SecretPaths: merged.SecretPaths, Secrets: unheldSecrets(output, target.text.Manifest),
+		Regenerated: input.Regenerate, SecretPaths: merged.SecretPaths,
 	}
+	p.state.Secrets = p.unheldSecrets(output, target.text.String()+output.Notes)
 	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, merged.SecretPaths))))
 	record := &helm.Release{Chart: output.Chart, Config: merged.Values, Info: &helm.Info{Notes: output.Notes}}
 	if err := p.planTarget(ctx, operation, target, record); err != nil {
@@ -187,15 +189,18 @@ func capabilitiesSeen(input render.Input) *history.Capabilities {
 	return nil
 }
 
-// unheldSecrets returns the secrets in a manifest that a later plan could not otherwise know.
-func unheldSecrets(output *render.Output, text string) []string {
+// unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.
+func (p *planner) unheldSecrets(output *render.Output, text string) []string {
+	present := slices.DeleteFunc(slices.Clone(output.Secrets), func(secret string) bool {
+		return !strings.Contains(text, secret) && !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
+	})
 	var kept []string
-	held, size := output.Held.Secrets(), 0
-	for _, secret := range output.Secrets {
-		present := strings.Contains(text, secret) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
-		if present && size+len(secret) <= storedSecretBytes && !slices.Contains(held, secret) {
+	seen, size := sets.New(output.Held.Secrets()...), 0
+	for _, secret := range slices.Concat(present, p.stored.State.Held.Secrets(), p.stored.State.Secrets) {
+		if !seen.Has(secret) && size+len(secret) <= storedSecretBytes {
 			kept, size = append(kept, secret), size+len(secret)
 		}
+		seen.Insert(secret)
 	}
 	return kept
 }

@@ -65,7 +65,7 @@ func outstanding(verdicts []health.Verdict) error {
 	switch {
 	case len(open) == 0:
 		return nil
-	case open[0].State == health.Failed:
+	case health.Hopeless(open):
 		return &Failure{Message: health.Summary(open), Culprits: open}
 	}
 	return &pending{message: health.Summary(open), culprits: open}

@@ -133,6 +133,7 @@ func (r *Run) fail(ctx context.Context, failure *Failure) error {
 	if err := r.own(ctx); err != nil {
 		return unrecorded(err)
 	}
+	failure.Culprits = r.examiner().AddLogs(ctx, failure.Culprits)
 	r.failRunningHook()
 	if err := r.recordFailure(ctx, message); err != nil {
 		return unrecorded(err)

@@ -125,6 +125,9 @@ func New(client *cluster.Client, work Work, holder string, progress func(Event))
 		// The plan stays as it was made.
 		operation := *planned
 		operation.Hooks = slices.Clone(planned.Hooks)
+		if !work.Resume {
+			operation.Started = time.Now()
+		}
 		if planned.Made != nil {
 			operation.Made = new(*planned.Made)
 		}
@@ -310,5 +313,5 @@ func (r *Run) unlock(ctx context.Context) error {
 }
 
 func (r *Run) examiner() health.Examiner {
-	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout, Checks: r.work.HealthChecks, Logs: r.work.Logs}
+	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout, Checks: r.work.HealthChecks, Logs: r.work.Logs, Since: r.operation.Started}
 }

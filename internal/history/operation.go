@@ -35,7 +35,8 @@ type Operation struct {
 	Writes    []Write   `json:"writes,omitempty"`
 	Deletes   []Target  `json:"deletes,omitempty"`
 
-	Phase Phase `json:"phase,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Phase   Phase     `json:"phase,omitempty"`
 	// Done counts the finished Writes or Deletes of the phase.
 	Done int `json:"done,omitempty"`
 	// WaitingSince is when the present wait began.

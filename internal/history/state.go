@@ -28,6 +28,8 @@ type State struct {
 	Held generated.Table `json:"held,omitzero"`
 	// SecretPaths lists every values path that has ever been secret, for revisions that Last does not describe.
 	SecretPaths []string `json:"secretPaths,omitempty"`
+	// Secrets are values in stored revisions that are secret but not held: from lookup, or rotated since. Newest first.
+	Secrets []string `json:"secrets,omitempty"`
 	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
 	Strays   []manifest.ID `json:"strays,omitempty"`
 	Contests []Contest     `json:"contests,omitempty"`
@@ -58,11 +60,9 @@ type Made struct {
 	// Regenerated says that the revision's generated values are not the held ones.
 	Regenerated bool `json:"regenerated,omitempty"`
 	// Applied says that writing the ordinary objects had begun.
-	Applied     bool     `json:"applied,omitempty"`
-	SecretPaths []string `json:"secretPaths,omitempty"`
-	// Secrets are values in the manifest that are secret but not held, such as those from lookup.
-	Secrets  []string       `json:"secrets,omitempty"`
-	Warnings []plan.Finding `json:"warnings,omitempty"`
+	Applied     bool           `json:"applied,omitempty"`
+	SecretPaths []string       `json:"secretPaths,omitempty"`
+	Warnings    []plan.Finding `json:"warnings,omitempty"`
 }
 
 // Capabilities is the stored form of [render.Capabilities].

@@ -27,7 +27,7 @@ func Text(p plan.Plan, colour bool) string {
 // Release words one release's plan.
 func Release(release plan.Release, colour bool) string {
 	var out strings.Builder
-	out.WriteString(paint(colour, "1", release.Namespace+"/"+release.Name+": "+headline(release)) + "\n")
+	out.WriteString(paint(colour, "1", Printable(release.Namespace+"/"+release.Name)+": "+headline(release)) + "\n")
 	colours := map[rune]string{added: "32", removed: "31", changed: "33", hook: "36", failing: "1;31", warning: "35"}
 	for _, one := range body(release) {
 		out.WriteString(strings.Repeat("    ", one.depth) + "  " + paint(colour, colours[one.mark], string(one.mark)+" "+one.text) + "\n")
