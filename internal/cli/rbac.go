@@ -1,5 +1,126 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-func (a *app) rbacCommand() *cobra.Command { return &cobra.Command{Use: "rbac", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/report"
+)
+
+// rbacPart is a run of objects under one comment.
+type rbacPart struct {
+	comment string
+	objects []runtime.Object
+}
+
+func (a *app) rbacCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rbac [NAME...]",
+		Short: "Print the least RBAC that a release needs",
+		Long: `Print the roles and bindings with which a service account can install, upgrade, repair, roll back
+and uninstall a release, and nothing else. It only reads. Run it again when the chart or its values change.`,
+		Example: `  skeg rbac -f web.yaml | kubectl apply -f -
+  skeg rbac web -n apps --service-account deployer --required-only`,
+	}
+	flags, output := a.bindDeclared(command), bindFormat(command)
+	bindAllNamespaces(command, &flags.selection)
+	account := command.Flags().String("service-account", "", "Account in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else NAME-deployer)")
+	requiredOnly := command.Flags().Bool("required-only", false, "Leave out the reads that only improve diagnosis")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		if problems := validation.IsDNS1123Subdomain(*account); command.Flags().Changed("service-account") && len(problems) > 0 {
+			return fmt.Errorf("--service-account: %q is not an account's name; give it without a namespace, in lower case", *account)
+		}
+		ctx := command.Context()
+		releases, chosen, err := a.chooseDeclared(ctx, flags, names)
+		if err != nil {
+			return err
+		}
+		var parts []rbacPart
+		var errs []error
+		for _, declared := range chosen {
+			more, err := a.rbacOf(ctx, releases, declared, *account, *requiredOnly)
+			parts, errs = append(parts, more...), append(errs, about(declared, err))
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+		return a.printRBAC(parts, output)
+	}
+	return command
+}
+
+func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared input.Release, account string, requiredOnly bool) ([]rbacPart, error) {
+	release, name := declared.Object, nameOf(declared.Object)
+	account = cmp.Or(account, release.Spec.ServiceAccountName, release.Name+"-deployer")
+	inputs, err := releases.Resolve(ctx, declared, 0)
+	if err != nil {
+		return nil, err
+	}
+	rbac, err := releases.RBAC(ctx, inputs, account)
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range rbac.Findings {
+		a.terminal.say(name + ": " + report.Finding(found))
+	}
+	if account != release.Spec.ServiceAccountName {
+		a.terminal.say(name + ": to act with these rights, set spec.serviceAccountName to " + account)
+	}
+	if requiredOnly {
+		rbac.Optional = nil
+	}
+	return []rbacPart{
+		{name + ": what the roles and bindings need, and was not found.", rbac.Missing},
+		{name + ": required, to install, upgrade, repair, roll back and uninstall.", rbac.Required},
+		{name + ": the SCCs that its pods need.", rbac.SCCs},
+		{name + ": optional, only to explain why objects are not ready.", rbac.Optional},
+	}, nil
+}
+
+func (a *app) printRBAC(parts []rbacPart, output *format) error {
+	var text strings.Builder
+	var printed []string
+	items := []runtime.Object{}
+	for _, part := range parts {
+		comment := "# " + part.comment + "\n"
+		for _, object := range part.objects {
+			document, err := documentOf(object)
+			if err != nil {
+				return err
+			}
+			// Releases may share a namespace or an account.
+			if !slices.Contains(printed, document) {
+				text.WriteString("---\n" + comment + document)
+				printed, items, comment = append(printed, document), append(items, object), ""
+			}
+		}
+	}
+	if output.name == formatJSON {
+		return a.terminal.printJSON(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
+	}
+	a.terminal.print(text.String())
+	return nil
+}
+
+// documentOf leaves out a Namespace's empty spec and status.
+func documentOf(object runtime.Object) (string, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return "", err
+	}
+	delete(fields, "spec")
+	delete(fields, "status")
+	document, err := yaml.Marshal(fields)
+	return string(document), err
+}

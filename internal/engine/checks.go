@@ -1,6 +1,218 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/plan"
+)
 
 // check runs the checks that need the whole operation, once every object has been decided.
-func (o *objectPlanner) check(context.Context) error { return nil }
+func (o *objectPlanner) check(ctx context.Context) (err error) {
+	names := newResourceNames(o.apis, o.target)
+	checker := preflight.Checker{
+		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), Actor: "you", APIs: o.apis, Secrets: o.secrets,
+	}
+	if o.engine.options.Operator {
+		checker.Actor = "the operator"
+	}
+	if account := o.release.Spec.ServiceAccountName; account != "" {
+		checker.Actor, checker.Discreet = "ServiceAccount "+o.release.Namespace+"/"+account, o.engine.options.Operator
+	}
+	o.findings, err = checker.Check(ctx, o.findings)
+	return err
+}
+
+// pruneUnread lets a plan go on past an object that it would delete and may not read, to name the missing permissions.
+// It may be called concurrently, and returns any other error.
+func (o *objectPlanner) pruneUnread(id manifest.ID, err error) error {
+	if !apierrors.IsForbidden(err) || slices.Contains(allowed(o.release.Spec), finding.Forbidden) {
+		return fmt.Errorf("read %s, which the release no longer has: %w", id, err)
+	}
+	o.outlook.Trials.NoteUnread(id)
+	return nil
+}
+
+// describe restates the plan's decisions for the checks.
+func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
+	decided := o.state.Operation
+	operation := preflight.Operation{StorageNamespace: o.store.Namespace, Steps: o.foundations(names)}
+	pre, post := history.HookEvents(decided.Action)
+	left := map[manifest.ID]bool{}
+	operation.Steps = append(operation.Steps, o.hookSteps(names, pre, preflight.StagePreHooks, left)...)
+	for _, write := range decided.Writes {
+		if object, ok := o.target.contents.Find(write.ID); ok {
+			operation.Steps = append(operation.Steps, o.writeStep(names, object, preflight.StageObjects, write))
+		}
+	}
+	operation.Steps = append(operation.Steps, o.hookSteps(names, post, preflight.StagePostHooks, left)...)
+
+	if decided.Action != plan.ActionUninstall {
+		operation.Declared, operation.NewRecords = o.target.contents.Objects, 1
+	}
+	if !o.stored.HasState() {
+		operation.NewRecords++
+	}
+	operation.Needs = slices.Concat(o.recordNeeds(operation.NewRecords > 0), o.lookupNeeds(names))
+	for _, object := range operation.Declared {
+		operation.Needs = append(operation.Needs, names.needs(object.ID(), "get")...)
+	}
+	for _, id := range o.outlook.Trials.Unread() {
+		operation.Needs = append(operation.Needs, names.needs(id, "get", "delete")...)
+		// Reported here too, so that the plan stays blocked should the access review disagree.
+		o.findings = append(o.findings, finding.Error(finding.Forbidden, id.String(), "it is due for deletion, and may not be read", "Grant get and delete on it."))
+	}
+	for _, deleted := range decided.Deletes {
+		operation.Needs = append(operation.Needs, names.needs(deleted.ID, "delete")...)
+		if object, known := o.standing().objects().Find(deleted.ID); known {
+			operation.Pruned = append(operation.Pruned, object)
+		}
+	}
+	return operation
+}
+
+func (o *objectPlanner) foundations(names resourceNames) []preflight.Step {
+	var steps []preflight.Step
+	if namespace := o.createdNamespace(); namespace != nil {
+		step := names.step(manifest.Object{Unstructured: namespace}, preflight.StageFoundations)
+		step.Posted = true
+		steps = append(steps, step)
+	}
+	for _, shared := range o.result.work.CRDs {
+		steps = append(steps, o.writeStep(names, shared.Object, preflight.StageFoundations, shared.Write))
+	}
+	for _, object := range o.target.shared {
+		if o.release.Spec.CRDs != v1.CRDsSkip && object.ID().IsCRD() && o.dropUnreadCRD(object) {
+			steps = append(steps, names.step(object, preflight.StageFoundations))
+		}
+	}
+	return steps
+}
+
+// dropUnreadCRD reports whether a CRD from crds/ may not be read and, by discovery, does not exist either.
+// Then the missing permissions are the one cause, and what followed from them is dropped.
+func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
+	kind := manifest.DefinitionOf(crd.Unstructured).Kind
+	unread := func(f plan.Finding) bool {
+		return f.Code == finding.CRDNotUpdated && f.Severity == plan.SeverityUnchecked && f.Object == crd.ID().String()
+	}
+	if o.apis.PreferredVersion(kind) != "" || !slices.ContainsFunc(o.findings, unread) {
+		return false
+	}
+	o.findings = slices.DeleteFunc(o.findings, func(f plan.Finding) bool {
+		return unread(f) || (f.Code == finding.APINotServed && strings.Contains(f.Message, " "+kind.Kind+" in "+kind.Group+"/"))
+	})
+	return true
+}
+
+func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write history.Write) preflight.Step {
+	step := names.step(object, stage)
+	step.Creates, step.Trial = write.Op == plan.OpCreate, o.outlook.Trials.Of(write.ID)
+	// Without the server's answer, the two manifests are what can be compared.
+	if previous, known := o.standing().objects().Find(write.ID); known && !step.Creates && step.After == nil {
+		step.Before = previous.Unstructured
+	}
+	return step
+}
+
+// hookSteps lists an event's hooks. left says, for each hook that has run, whether its object is still there.
+func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, stage preflight.Stage, left map[manifest.ID]bool) []preflight.Step {
+	var steps []preflight.Step
+	for i, run := range o.state.Operation.Hooks {
+		if run.Event != event {
+			continue
+		}
+		hook := &o.target.contents.Hooks[run.Hook]
+		exists, ran := left[run.ID]
+		exists = run.Name != "" && (exists || (!ran && o.result.Hooks[i].Op != plan.OpCreate))
+		replaced, tidied := exists && hook.DeletedOn(helm.HookBeforeHookCreation), hook.DeletedOn(helm.HookSucceeded)
+		step := names.hookStep(hook, stage)
+		step.Creates, step.Deletes, step.Trial = !exists || replaced, replaced || tidied, o.outlook.Trials.Of(run.ID)
+		steps, left[run.ID] = append(steps, step), !tidied
+	}
+	return steps
+}
+
+func (o *objectPlanner) recordNeeds(creates bool) []preflight.Need {
+	verbs := []string{"get", "list", "update"}
+	if creates {
+		verbs = append(verbs, "create")
+	}
+	limit := maxHistory(o.release.Spec)
+	if o.state.Operation.Action == plan.ActionUninstall || (limit > 0 && len(o.stored.Headers) >= limit) {
+		verbs = append(verbs, "delete")
+	}
+	return preflight.RecordNeeds(o.store.Namespace, verbs...)
+}
+
+func (p *planner) lookupNeeds(names resourceNames) []preflight.Need {
+	var needs []preflight.Need
+	for _, lookup := range p.lookups {
+		resource, served := p.apis.Preferred(lookup.kind.GroupKind())
+		if !served {
+			continue
+		}
+		permission := preflight.Permission{Verb: "get", Resource: names.of(lookup.kind.GroupKind()), Name: lookup.name}
+		if resource.Namespaced {
+			permission.Namespace = lookup.namespace
+		}
+		if lookup.name == "" {
+			permission.Verb = "list"
+		} else if resource.Namespaced && lookup.namespace == "" {
+			continue
+		}
+		needs = append(needs, preflight.Need{Permission: permission, Purpose: "the chart's lookup"})
+	}
+	return needs
+}
+
+// resourceNames knows what RBAC calls a kind, served or not.
+type resourceNames struct {
+	apis    *cluster.APIs
+	planned []manifest.Definition
+}
+
+func newResourceNames(apis *cluster.APIs, t target) resourceNames {
+	return resourceNames{apis: apis, planned: manifest.Definitions(slices.Concat(t.shared, t.contents.All()))}
+}
+
+func (n resourceNames) of(kind schema.GroupKind) schema.GroupResource {
+	if resource, served := n.apis.Preferred(kind); served {
+		return resource.GroupResource()
+	}
+	for _, definition := range n.planned {
+		if definition.Kind == kind {
+			return schema.GroupResource{Group: kind.Group, Resource: definition.Plural}
+		}
+	}
+	guessed, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	return guessed.GroupResource()
+}
+
+func (n resourceNames) needs(id manifest.ID, verbs ...string) []preflight.Need {
+	return preflight.NeedsOf(id, n.of(id.GroupKind()), verbs...)
+}
+
+// step returns the creation of an object.
+func (n resourceNames) step(object manifest.Object, stage preflight.Stage) preflight.Step {
+	return preflight.Step{Object: object, Stage: stage, Resource: n.of(object.ID().GroupKind()), Creates: true}
+}
+
+func (n resourceNames) hookStep(hook *manifest.Hook, stage preflight.Stage) preflight.Step {
+	step := n.step(hook.Object, stage)
+	step.Hook, step.Posted = hook, hook.GetName() == ""
+	return step
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/preflight"
 )
 
 // preview asks the server what a write would make of a live object, and returns the differences
@@ -55,6 +56,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 	for _, path := range write.Drop {
 		path.Remove(result.Object)
 	}
+	o.outlook.Trials.Note(write.ID, preflight.Trial{Before: live, After: result})
 	return diff.Compare(live, result, shape), shape, nil
 }
 
@@ -68,10 +70,13 @@ func (o *objectPlanner) tryCreate(ctx context.Context, d *decision, object manif
 		return o.tryElsewhere(ctx, d, resource, object)
 	}
 	ctx, warnings := cluster.CollectWarnings(ctx)
-	if object.GetName() == "" {
+	if id := object.ID(); id.Name == "" || object.Unstructured == o.createdNamespace() {
 		_, err = o.client.Create(ctx, resource, object.Unstructured, cluster.DryRun)
 	} else {
-		_, err = o.client.Apply(ctx, resource, object.Unstructured, cluster.DryRun)
+		var result *unstructured.Unstructured
+		if result, err = o.client.Apply(ctx, resource, object.Unstructured, cluster.DryRun); err == nil {
+			o.outlook.Trials.Note(id, preflight.Trial{After: result})
+		}
 	}
 	o.warn(d, object, warnings)
 	if err != nil {
@@ -80,11 +85,19 @@ func (o *objectPlanner) tryCreate(ctx context.Context, d *decision, object manif
 	return nil
 }
 
+// createdNamespace returns the namespace of spec.createNamespace, which is made by a plain create, or nil.
+func (o *objectPlanner) createdNamespace() *unstructured.Unstructured {
+	if o.result.work == nil {
+		return nil
+	}
+	return o.result.work.Namespace
+}
+
 // tryElsewhere checks an object whose namespace is still to come by a dry run in the default one.
 // Only a verdict on the object itself carries over: rights and policies differ from one namespace to the next.
 func (o *objectPlanner) tryElsewhere(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object) error {
 	d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "Namespace/"+object.GetNamespace(),
-		"permissions and admission in it were not checked, because this plan creates it"))
+		"webhooks and admission policies in it were not checked, because this plan creates it"))
 	standIn := object.DeepCopy()
 	standIn.SetNamespace(metav1.NamespaceDefault)
 	return o.tryForm(ctx, d, resource, object, standIn)

@@ -11,32 +11,38 @@ import (
 
 // Codes. They are stable, and docs/findings.md explains each.
 const (
-	AdmissionDenied   = "AdmissionDenied"
-	APINotServed      = "APINotServed"
-	CRDNotUpdated     = "CRDNotUpdated"
-	DataKept          = "DataKept"
-	Drifted           = "Drifted"
-	DryRunUnavailable = "DryRunUnavailable"
-	DuplicateKey      = "DuplicateKey"
-	DuplicateObject   = "DuplicateObject"
-	FieldContested    = "FieldContested"
-	Forbidden         = "Forbidden"
-	ForeignRevision   = "ForeignRevision"
-	IdentityChanged   = "IdentityChanged"
-	ImmutableField    = "ImmutableField"
-	InvalidObject     = "InvalidObject"
-	LookupEmpty       = "LookupEmpty"
-	NamespaceMissing  = "NamespaceMissing"
-	OwnershipConflict = "OwnershipConflict"
-	RecordTooLarge    = "RecordTooLarge"
-	ReleaseBusy       = "ReleaseBusy"
-	ReleaseConflict   = "ReleaseConflict"
-	RotationReaches   = "RotationReaches"
-	ServerWarning     = "ServerWarning"
-	SourceStale       = "SourceStale"
-	UnknownHook       = "UnknownHook"
-	ValuesMadeUp      = "ValuesMadeUp"
-	VolumeMissing     = "VolumeMissing"
+	AdmissionDenied     = "AdmissionDenied"
+	APINotServed        = "APINotServed"
+	CRDNotUpdated       = "CRDNotUpdated"
+	DataKept            = "DataKept"
+	Drifted             = "Drifted"
+	DryRunUnavailable   = "DryRunUnavailable"
+	DuplicateKey        = "DuplicateKey"
+	DuplicateObject     = "DuplicateObject"
+	FieldContested      = "FieldContested"
+	Forbidden           = "Forbidden"
+	ForeignRevision     = "ForeignRevision"
+	IdentityChanged     = "IdentityChanged"
+	ImmutableField      = "ImmutableField"
+	InvalidObject       = "InvalidObject"
+	LimitRangeViolated  = "LimitRangeViolated"
+	LookupEmpty         = "LookupEmpty"
+	NamespaceMissing    = "NamespaceMissing"
+	OwnershipConflict   = "OwnershipConflict"
+	PodSecurityViolated = "PodSecurityViolated"
+	PolicyUnknown       = "PolicyUnknown"
+	QuotaExceeded       = "QuotaExceeded"
+	RecordTooLarge      = "RecordTooLarge"
+	ReferenceMissing    = "ReferenceMissing"
+	ReleaseBusy         = "ReleaseBusy"
+	ReleaseConflict     = "ReleaseConflict"
+	RotationReaches     = "RotationReaches"
+	SCCDenied           = "SCCDenied"
+	ServerWarning       = "ServerWarning"
+	SourceStale         = "SourceStale"
+	UnknownHook         = "UnknownHook"
+	ValuesMadeUp        = "ValuesMadeUp"
+	VolumeMissing       = "VolumeMissing"
 )
 
 // Error makes a finding that blocks the plan.
@@ -62,7 +68,10 @@ func Allowable(code string) bool {
 
 // AllowableCodes lists the codes that preflight.allow takes.
 func AllowableCodes() []string {
-	return []string{AdmissionDenied, APINotServed, Forbidden, ImmutableField, InvalidObject}
+	return []string{
+		AdmissionDenied, APINotServed, Forbidden, ImmutableField, InvalidObject,
+		LimitRangeViolated, PodSecurityViolated, QuotaExceeded, SCCDenied,
+	}
 }
 
 // Arrange lowers the allowed codes to warnings, drops repeats, and puts errors first.

@@ -25,11 +25,13 @@ type Outlook struct {
 	// Redefined lists the kinds whose CRD the plan creates or changes.
 	Redefined []schema.GroupKind
 	Secrets   *redact.Redactor
+	// Trials keeps what the dry runs showed, for the checks that follow them.
+	Trials Trials
 }
 
 // Refusal explains the server's answer to a read or dry run of an object.
 // It returns false for an error that is no answer, such as a lost connection.
-func (o Outlook) Refusal(object manifest.Object, err error) (plan.Finding, bool) {
+func (o *Outlook) Refusal(object manifest.Object, err error) (plan.Finding, bool) {
 	id := object.ID()
 	if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok {
 		return NotServed(object, notServed), true
@@ -84,7 +86,7 @@ func missingNamespace(err error) string {
 }
 
 // awaitsDeclared recognises a refusal for want of an account, role or class that the revision itself brings.
-func (o Outlook) awaitsDeclared(self manifest.ID, err error) bool {
+func (o *Outlook) awaitsDeclared(self manifest.ID, err error) bool {
 	message := err.Error()
 	if !strings.Contains(message, "not found") && !strings.Contains(message, "was found") {
 		return false

@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// life is what a release needs from its install to its uninstall.
+type life struct {
+	*planner
+	required, diagnosis preflight.Rights
+	// declared is the life of the declared chart and values, and first their first render.
+	declared preflight.Operation
+	first    target
+}
+
+// RBAC works out the least rights that an account in the HelmRelease's namespace needs for the release.
+// It reads as the caller, whatever account the spec names.
+func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, error) {
+	release := in.Release.DeepCopy()
+	release.Spec.ServiceAccountName = ""
+	p, err := e.newPlanner(ctx, release, Declared(release))
+	if err != nil {
+		return nil, err
+	}
+	l := &life{planner: p, required: preflight.Rights{}, diagnosis: preflight.Rights{}}
+	var notes []plan.Finding
+	if p.unreadable != nil {
+		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
+			"the release's records may not be read, so objects that only its earlier revisions have are not covered"))
+	}
+	p.unreadable, p.naming = nil, true
+	p.secrets.Add(in.Layers.Secrets...)
+	if err := l.addDeclared(ctx, in); err != nil {
+		return nil, err
+	}
+	if p.unreadable != nil {
+		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
+			"a lookup of the chart's may not be made and was taken to find nothing, so the real objects may differ"))
+	}
+	if err := l.addStored(ctx); err != nil {
+		return nil, err
+	}
+	checker := preflight.Checker{Operation: l.declared, Caller: p.client, APIs: p.apis, Secrets: p.secrets}
+	uses, doubts, err := checker.LeastSCCs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, err := l.objects(ctx, account, uses)
+	if err != nil {
+		return nil, err
+	}
+	result.Findings = finding.Arrange(slices.Concat(notes, doubts, l.unserved()), nil)
+	return result, nil
+}
+
+// addDeclared renders an install and the upgrade after it. Between them they show which names the chart makes up.
+func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
+	input, _, err := baseInput(in, render.Release{Revision: 1})
+	if err != nil {
+		return err
+	}
+	if l.first, _, err = l.renderTarget(ctx, &input); err != nil {
+		return l.renderError(err)
+	}
+	installing := l.rightsFor(l.first, true)
+	l.lookups = nil
+	input.Now = input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+	input.Release.Revision, input.Release.IsUpgrade = 2, true
+	second, err := l.renderAgain(ctx, input)
+	if err != nil {
+		// Some charts refuse an upgrade unless they are given what the install generated.
+		input.Release.IsUpgrade = false
+		if second, err = l.renderAgain(ctx, input); err != nil {
+			return l.renderError(err)
+		}
+	}
+	l.required = preflight.Stable(installing, l.rightsFor(second, true))
+	l.required.Add(preflight.RecordNeeds(l.store.Namespace, "get", "list", "create", "update", "delete")...)
+	return nil
+}
+
+// renderAgain renders as if the first render had been installed.
+func (l *life) renderAgain(ctx context.Context, input render.Input) (target, error) {
+	planned := manifest.Definitions(l.first.shared)
+	live := l.lookup(planned)
+	output, err := render.Render(ctx, input, func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := live(ctx, apiVersion, kind, namespace, name)
+		id := manifest.ID{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Kind: kind, Namespace: namespace, Name: name}
+		if object, installed := l.first.contents.Find(id); installed && len(found) == 0 {
+			return object.DeepCopy().Object, nil
+		}
+		return found, err
+	})
+	if err != nil {
+		return target{}, err
+	}
+	parser := manifest.Parser{Namespace: l.owner.Namespace, ClusterWide: l.apis.ClusterWide}
+	parser.Define(planned)
+	_, contents, err := assemble(l.release, output.Files, &parser)
+	return target{contents: contents, shared: l.first.shared}, err
+}
+
+// addStored covers the kept revisions, which an upgrade prunes and a rollback brings back.
+func (l *life) addStored(ctx context.Context) error {
+	l.lookups = nil
+	for _, header := range l.stored.Headers {
+		stored, err := l.revision(ctx, header)
+		if err != nil {
+			return err
+		}
+		maps.Copy(l.required, l.rightsFor(target{contents: stored.contents}, false))
+	}
+	for _, id := range l.stored.State.Strays {
+		l.required.Add(resourceNames{apis: l.apis}.needs(id, "get", "delete")...)
+	}
+	return nil
+}
+
+// rightsFor returns the rights for every operation on a revision, and for the lookups made so far.
+func (l *life) rightsFor(t target, declared bool) preflight.Rights {
+	names, rights := newResourceNames(l.apis, t), preflight.Rights{}
+	rights.Add(l.lookupNeeds(names)...)
+	actions := []plan.Action{plan.ActionRollback, plan.ActionUninstall}
+	if declared {
+		actions = append(actions, plan.ActionInstall, plan.ActionUpgrade)
+	}
+	for _, action := range actions {
+		operation := l.operationOn(names, t, action)
+		maps.Copy(rights, operation.Rights())
+		maps.Copy(l.diagnosis, operation.DiagnosisRights())
+		if declared {
+			l.declared.Steps = append(l.declared.Steps, operation.Steps...)
+		}
+	}
+	return rights
+}
+
+// operationOn describes an action at its most demanding: all is created, and every hook is cleaned up.
+func (l *life) operationOn(names resourceNames, t target, action plan.Action) preflight.Operation {
+	var operation preflight.Operation
+	hooks := func(event helm.HookEvent, stage preflight.Stage) {
+		for _, index := range t.contents.HooksFor(event) {
+			hook := &t.contents.Hooks[index]
+			step := names.hookStep(hook, stage)
+			step.Deletes = hook.DeletedOn(helm.HookSucceeded) || (hook.ID().Runs() && hook.DeletedOn(helm.HookFailed)) ||
+				(!step.Posted && hook.DeletedOn(helm.HookBeforeHookCreation))
+			if l.runsHooks() {
+				operation.Steps = append(operation.Steps, step)
+			}
+		}
+	}
+	for _, object := range t.shared {
+		if action == plan.ActionInstall && l.release.Spec.CRDs != v1.CRDsSkip {
+			operation.Steps = append(operation.Steps, names.step(object, preflight.StageFoundations))
+		}
+	}
+	pre, post := history.HookEvents(action)
+	hooks(pre, preflight.StagePreHooks)
+	for _, object := range t.contents.Objects {
+		if action != plan.ActionUninstall {
+			operation.Steps = append(operation.Steps, names.step(object, preflight.StageObjects))
+		} else if !manifest.Kept(object.Unstructured) {
+			operation.Needs = append(operation.Needs, deletionNeeds(names, object)...)
+		}
+	}
+	hooks(post, preflight.StagePostHooks)
+	return operation
+}
+
+func deletionNeeds(names resourceNames, object manifest.Object) []preflight.Need {
+	needs := names.needs(object.ID(), "delete")
+	if object.ID().IsCRD() {
+		// A CRD is deleted only once it is seen to have no objects.
+		kind := manifest.DefinitionOf(object.Unstructured).Kind
+		needs = append(needs, names.needs(manifest.ID{Group: kind.Group, Kind: kind.Kind}, "list")...)
+	}
+	return needs
+}
+
+// unserved warns of kinds whose resource and scope had to be guessed.
+func (l *life) unserved() []plan.Finding {
+	var findings []plan.Finding
+	planned := newResourceNames(l.apis, l.first).planned
+	for _, step := range l.declared.Steps {
+		kind := step.ID().GroupKind()
+		if l.apis.PreferredVersion(kind) == "" && !slices.ContainsFunc(planned, func(d manifest.Definition) bool { return d.Kind == kind }) {
+			findings = append(findings, finding.Warning(finding.APINotServed, "",
+				"the cluster does not serve "+kind.String()+", so it was taken to be the namespaced resource "+step.Resource.String(),
+				"Install its CRD, and run this command again."))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,138 @@
+package preflight
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// checkSchemas validates custom resources against a CRD that the operation writes first, which no dry run can.
+// CEL rules are left out: the server's packages for them would bring much of the API server into the binary.
+func (c *Checker) checkSchemas() []plan.Finding {
+	var findings []plan.Finding
+	definitions := map[schema.GroupKind]manifest.Object{}
+	schemas := map[schema.GroupVersionKind]*structural.Structural{}
+	for _, step := range c.Steps {
+		if step.ID().IsCRD() {
+			definitions[manifest.DefinitionOf(step.Unstructured).Kind] = step.Object
+		}
+		kind := step.GroupVersionKind()
+		crd, redefined := definitions[kind.GroupKind()]
+		if !redefined {
+			continue
+		}
+		if _, read := schemas[kind]; !read {
+			schemas[kind] = schemaOf(crd, kind.Version)
+		}
+		faults := schemaFaults(step.DeepCopy().Object, schemas[kind])
+		if len(faults) == 0 {
+			continue
+		}
+		found := finding.Error(finding.InvalidObject, step.ID().String(),
+			c.Secrets.Text(fmt.Sprintf("%s: the CRD that this plan writes refuses it: %s", step.Source, strings.Join(faults, "; "))),
+			"Fix the template or the values that it prints.")
+		if !step.Creates {
+			// In an update, the server lets a wrong value pass that stays as it is.
+			found.Severity = plan.SeverityWarning
+		}
+		findings = append(findings, found)
+	}
+	return findings
+}
+
+// schemaOf returns nil if the CRD has no usable schema for the version. Its own dry run reports that.
+func schemaOf(crd manifest.Object, version string) *structural.Structural {
+	for _, entry := range manifest.Items(crd.Object, "spec", "versions") {
+		root := mapping(entry, "schema", "openAPIV3Schema")
+		if entry["name"] != version || root == nil {
+			continue
+		}
+		var internal apiextensions.JSONSchemaProps
+		external, ok := decode[apiextensionsv1.JSONSchemaProps](root)
+		if !ok || apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &internal, nil) != nil {
+			return nil
+		}
+		result, err := structural.NewStructural(&internal)
+		if err != nil {
+			return nil
+		}
+		// The server ignores most formats of numbers, and the validator would not.
+		visitor := structural.Visitor{Structural: func(s *structural.Structural) bool {
+			if s.ValueValidation != nil && s.Type != "string" {
+				s.ValueValidation.Format = ""
+			}
+			return true
+		}}
+		visitor.Visit(result)
+		return result
+	}
+	return nil
+}
+
+// schemaFaults changes object as the server would before it validates.
+func schemaFaults(object map[string]any, root *structural.Structural) []string {
+	if root == nil {
+		return nil
+	}
+	var faults []string
+	for _, path := range pruning.PruneWithOptions(object, root, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
+		faults = append(faults, path+" is not in the schema")
+	}
+	fillDefaults(object, root)
+	// With a status subresource the server drops the status, and so does not judge it.
+	delete(object, "status")
+	for _, err := range validate.NewSchemaValidator(root.ToKubeOpenAPI(), nil, "", strfmt.Default).Validate(object).Errors {
+		if fault := strings.Replace(strings.TrimPrefix(err.Error(), "."), " in body", "", 1); fault != "status is required" {
+			faults = append(faults, fault)
+		}
+	}
+	return distinct(faults)
+}
+
+// fillDefaults also drops a null where the schema allows none.
+func fillDefaults(value any, s *structural.Structural) {
+	if s == nil {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			fillDefaults(item, s.Items)
+		}
+	case map[string]any:
+		for name, property := range s.Properties {
+			if given, set := value[name]; property.Default.Object != nil && (!set || (given == nil && !property.Nullable)) {
+				value[name] = runtime.DeepCopyJSONValue(property.Default.Object)
+			}
+		}
+		for name, field := range value {
+			property := propertyOf(s, name)
+			if field == nil && property != nil && !property.Nullable {
+				delete(value, name)
+			}
+			fillDefaults(field, property)
+		}
+	}
+}
+
+func propertyOf(s *structural.Structural, name string) *structural.Structural {
+	if property, named := s.Properties[name]; named {
+		return &property
+	}
+	if s.AdditionalProperties != nil {
+		return s.AdditionalProperties.Structural
+	}
+	return nil
+}
