@@ -115,7 +115,8 @@ type Value struct {
 type Hook struct {
 	// Event is Helm's name for the moment, such as pre-upgrade.
 	Event string `json:"event"`
-	// Op is create, or update or recreate when the object is left from an earlier run.
+	// Op is create; update or recreate when the object is left from an earlier run;
+	// or keep when the last attempt's run is awaited again.
 	Op         Op     `json:"op"`
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`

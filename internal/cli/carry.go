@@ -60,7 +60,7 @@ func (a *app) whenFree(planOne planFunc) planFunc {
 		deadline := time.Now().Add(max(engine.Timeout(declared.Object), 20*time.Second))
 		for told := false; ; told = true {
 			planned, err := planOne(ctx, declared)
-			if err != nil || planned.Stored.Holder == "" || planned.Refusal() != nil || time.Now().After(deadline) {
+			if err != nil || planned.Stored.Holder == "" || planned.Blocked() || time.Now().After(deadline) {
 				return planned, err
 			}
 			if !told {
@@ -113,6 +113,9 @@ func (a *app) carryOut(ctx context.Context, plans []*engine.Plan, c carrying) er
 	}
 	if !report.Changes(combined) {
 		return nil
+	}
+	if a.terminal.keyboard != nil && a.terminal.redirected && !c.yes {
+		a.terminal.say(report.Text(combined, a.terminal.live))
 	}
 	if err := a.terminal.confirm(ctx, c.yes, "Apply this plan?"); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/input"
 )
 
@@ -44,16 +45,27 @@ A release that an operator manages is suspended first, so that the operator does
 		planOne := a.whenFree(func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
 			return releases.PlanRollback(ctx, declared.Object, revision)
 		})
-		plans, err := planEach(ctx, chosen, planOne)
-		if err != nil {
-			return err
+		how := carrying{engine: releases, output: output, yes: *yes, before: suspendManagers(releases)}
+		suspended, err := a.rollBack(ctx, chosen, planOne, how)
+		if suspended && errors.Is(err, history.ErrStale) {
+			// On being suspended, the operator closed the revision that it was waiting for.
+			_, err = a.rollBack(ctx, chosen, planOne, how)
 		}
-		if manager := plans[0].Managed; manager != nil {
-			a.terminal.say(fmt.Sprintf("The HelmRelease %s will be suspended. `skeg resume` hands it back to the operator.", manager))
-		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes, before: suspendManagers(releases)})
+		return err
 	}
 	return command
+}
+
+func (a *app) rollBack(ctx context.Context, chosen []input.Release, planOne planFunc, how carrying) (suspended bool, err error) {
+	plans, err := planEach(ctx, chosen, planOne)
+	if err != nil {
+		return false, err
+	}
+	manager := plans[0].Managed
+	if manager != nil {
+		a.terminal.say(fmt.Sprintf("The HelmRelease %s will be suspended. `skeg resume` hands it back to the operator.", manager))
+	}
+	return manager != nil, a.carryOut(ctx, plans, how)
 }
 
 func splitRevision(args []string, fromFiles bool) (names []string, revision int, err error) {

@@ -21,8 +21,12 @@ import (
 // terminal is the process's standard streams.
 type terminal struct {
 	colour bool
-	// live says that progress may be rewritten in place, and asks that there is a person to ask.
-	live, asks bool
+	// live says that progress may be rewritten in place.
+	live bool
+	// keyboard is where a person answers, or nil when there is nobody to ask.
+	keyboard *os.File
+	// redirected says that the person does not see stdout.
+	redirected bool
 
 	mu sync.Mutex
 	// transient says that the last line on stderr is to be overwritten.
@@ -32,11 +36,18 @@ type terminal struct {
 func newTerminal() *terminal {
 	isTerminal := func(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 	fancy := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	return &terminal{
-		colour: fancy && isTerminal(os.Stdout),
-		live:   fancy && isTerminal(os.Stderr),
-		asks:   isTerminal(os.Stdin) && isTerminal(os.Stderr),
+	t := &terminal{colour: fancy && isTerminal(os.Stdout), live: fancy && isTerminal(os.Stderr), redirected: !isTerminal(os.Stdout)}
+	switch {
+	case !isTerminal(os.Stderr):
+	case isTerminal(os.Stdin):
+		t.keyboard = os.Stdin
+	default:
+		// Standard input may carry the releases. Without a controlling terminal this fails, and nobody is asked.
+		if keyboard, err := os.Open("/dev/tty"); err == nil {
+			t.keyboard = keyboard
+		}
 	}
+	return t
 }
 
 func (t *terminal) write(file *os.File, text string, transient bool) {
@@ -97,13 +108,13 @@ func (t *terminal) printTable(indent string, rows [][]string) {
 
 // confirm asks a person, if there is one, before anything is written.
 func (t *terminal) confirm(ctx context.Context, yes bool, question string) error {
-	if yes || !t.asks {
+	if yes || t.keyboard == nil {
 		return nil
 	}
 	t.write(os.Stderr, question+" [y/N] ", false)
 	answers := make(chan string, 1)
 	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer, _ := bufio.NewReader(t.keyboard).ReadString('\n')
 		answers <- strings.ToLower(strings.TrimSpace(answer))
 	}()
 	select {

@@ -168,10 +168,10 @@ func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructu
 	})
 }
 
-// Create makes an object that must not exist yet.
+// Create makes an object that must not exist yet. As Helm's, its fields would pass for Helm 3's, and go at the next apply.
 func (c *Client) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
 	return c.In(resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{
-		DryRun: mode.option(), FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict,
+		DryRun: mode.option(), FieldManager: "skeg", FieldValidation: metav1.FieldValidationStrict,
 	})
 }
 

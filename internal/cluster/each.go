@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -14,6 +16,12 @@ func Each[Item, Result any](ctx context.Context, items []Item, do func(Item) (Re
 	group.SetLimit(parallelism)
 	for i, item := range items {
 		group.Go(func() (err error) {
+			// Charts bring objects of any shape, and one that trips this code must not end the operator.
+			defer func() {
+				if fault := recover(); fault != nil {
+					err = fmt.Errorf("a fault in skeg: %v\n%s", fault, debug.Stack())
+				}
+			}()
 			if failed.Err() == nil {
 				results[i], err = do(item)
 			}

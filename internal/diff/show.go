@@ -27,7 +27,7 @@ func (p Presenter) Show(differences []Difference) []plan.Field {
 		if p.isSecretData(difference.Path) {
 			before, after = hidden(before), hidden(after)
 		} else {
-			before, after = p.hide(before, after), p.hide(after, before)
+			before, after = hide(p.Secrets.Holds, before, after), hide(p.Secrets.Holds, after, before)
 		}
 		if after != nil && !difference.Reordered && slices.ContainsFunc(p.Unknown, difference.Path.Overlaps) {
 			after = plan.KnownAfterApply
@@ -64,9 +64,15 @@ func hidden(value any) any {
 	return plan.Hidden
 }
 
+// HideParts hides a chart value that holds a secret or is part of one, as a password is of a connection string.
+func HideParts(secrets *redact.Redactor, before, after any) (shownBefore, shownAfter any) {
+	isSecret := func(text string) bool { return secrets.Holds(text) || secrets.IsPart(text) }
+	return hide(isSecret, before, after), hide(isSecret, after, before)
+}
+
 // hide returns value without its secrets. What stands opposite a secret is hidden too: it may be
 // an older secret, or one set by hand, that skeg does not know.
-func (p Presenter) hide(value, opposite any) any {
+func hide(isSecret func(string) bool, value, opposite any) any {
 	switch value := value.(type) {
 	case nil:
 		return nil
@@ -74,7 +80,7 @@ func (p Presenter) hide(value, opposite any) any {
 		counterpart, _ := opposite.(map[string]any)
 		shown := make(map[string]any, len(value))
 		for name, item := range value {
-			shown[name] = p.hide(item, counterpart[name])
+			shown[name] = hide(isSecret, item, counterpart[name])
 		}
 		return shown
 	case []any:
@@ -85,11 +91,11 @@ func (p Presenter) hide(value, opposite any) any {
 			if i < len(counterpart) {
 				facing = counterpart[i]
 			}
-			shown[i] = p.hide(item, facing)
+			shown[i] = hide(isSecret, item, facing)
 		}
 		return shown
 	}
-	if p.Secrets.Holds(fmt.Sprint(value)) || (opposite != nil && p.Secrets.Holds(fmt.Sprint(opposite))) {
+	if isSecret(fmt.Sprint(value)) || (opposite != nil && isSecret(fmt.Sprint(opposite))) {
 		return plan.Hidden
 	}
 	return value

@@ -31,6 +31,19 @@ func Yield(desired, live *unstructured.Unstructured, paths []Path) (result *unst
 	return result, pinned
 }
 
+// Keeping returns a copy of desired in which the given fields are as in live.
+func Keeping(desired, live *unstructured.Unstructured, paths []Path) *unstructured.Unstructured {
+	result := desired.DeepCopy()
+	for _, path := range paths {
+		if current, exists := path.Get(live.Object); exists {
+			path.Set(result.Object, runtime.DeepCopyJSONValue(current))
+		} else {
+			path.Remove(result.Object)
+		}
+	}
+	return result
+}
+
 // WithoutClientSide takes the result of a dry-run apply on an object that Helm 3 wrote, and removes the fields
 // that the real apply will remove once it has taken over Helm 3's ownership.
 func WithoutClientSide(result *unstructured.Unstructured) *unstructured.Unstructured {

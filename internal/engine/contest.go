@@ -37,7 +37,7 @@ func (p *planner) conceded(object manifest.Object, owners diff.Owners) []history
 // contest counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
 func (p *planner) contest(object manifest.Object, path diff.Path, manager string) history.Contest {
 	contest := history.Contest{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
-	if manager == "" || byHand(manager) {
+	if manager == "" || diff.ByHand(manager) {
 		return contest
 	}
 	now := time.Now()

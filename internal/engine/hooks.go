@@ -3,12 +3,15 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/preflight"
@@ -16,6 +19,13 @@ import (
 )
 
 func (p *planner) runsHooks() bool { return p.release.Spec.Hooks != v1.HooksSkip }
+
+func (o *objectPlanner) preHookRuns() bool {
+	pre, _ := history.HookEvents(o.state.Operation.Action)
+	return o.runsHooks() && slices.ContainsFunc(o.target.contents.Hooks, func(hook manifest.Hook) bool {
+		return hook.ID().Runs() && slices.Contains(hook.Spec.Events, pre)
+	})
+}
 
 func hookOf(event helm.HookEvent, op plan.Op, hook manifest.Hook) plan.Hook {
 	return plan.Hook{
@@ -32,6 +42,9 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	operation, contents := o.state.Operation, o.target.contents
 	pre, post := history.HookEvents(operation.Action)
 	for _, event := range []helm.HookEvent{pre, post} {
+		if event == pre && o.skipsPreHooks() {
+			continue
+		}
 		for _, index := range contents.HooksFor(event) {
 			operation.Hooks = append(operation.Hooks, history.HookRun{Hook: index, Event: event, Target: history.Target{ID: contents.Hooks[index].ID()}})
 		}
@@ -45,6 +58,13 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	// What ran earlier in the operation, a Job or the release's own controller, may install a hook's CRD.
 	somethingRan := false
 	for i, run := range operation.Hooks {
+		if decisions[i].change.Op == plan.OpKeep {
+			if first := slices.IndexFunc(operation.Hooks, func(other history.HookRun) bool { return other.ID == run.ID }); first == i && run.Event == o.stored.State.Overdue.Event {
+				operation.Hooks[i].UID, operation.Hooks[i].Phase, operation.Hooks[i].Started = decisions[i].write.UID, helm.HookPhaseRunning, o.stored.State.Overdue.Started
+			} else {
+				decisions[i].change.Op = plan.OpRecreate
+			}
+		}
 		for _, found := range decisions[i].findings {
 			if found.Code == finding.APINotServed && (somethingRan || run.Event == post) && o.apis.PreferredVersion(run.GroupKind()) == "" {
 				found.Severity = plan.SeverityUnchecked
@@ -55,6 +75,11 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 		o.result.Hooks = append(o.result.Hooks, hookOf(run.Event, decisions[i].change.Op, contents.Hooks[run.Hook]))
 	}
 	return nil
+}
+
+// skipsPreHooks spares an uninstall that got past its pre-delete hooks a second run, for which their account may be gone.
+func (o *objectPlanner) skipsPreHooks() bool {
+	return o.state.Operation.Action == plan.ActionUninstall && o.last != nil && o.stored.State.PreDeleteDone == o.last.UID
 }
 
 func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (decision, error) {
@@ -74,19 +99,32 @@ func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (dec
 	case !o.owner.MayReplaceHook(o.release.Spec.Adopt, live):
 		d.findings = append(d.findings, preflight.Conflict(live))
 		return d, nil
-	case !hook.DeletedOn(helm.HookBeforeHookCreation):
-		d.change.Op = plan.OpUpdate
-		err = o.tryCreate(ctx, &d, hook.Object)
-		return d, err
+	case o.isOverdue(live):
+		d.change.Op, d.write.UID = plan.OpKeep, live.GetUID()
+		return d, nil
 	}
-	d.change.Op = plan.OpRecreate
 	// A claim that was always a hook is meant to be scratch space. One that only now becomes one holds data.
-	if !manifest.IsHook(live) {
+	if deleted := hook.DeletedOn(helm.HookBeforeHookCreation) || hook.DeletedOn(helm.HookSucceeded) || hook.DeletedOn(helm.HookFailed); deleted && !manifest.IsHook(live) {
 		if loss := o.dataGuard(nil).Loss(ctx, live); loss != "" {
 			d.findings = append(d.findings, finding.Error(finding.DataKept, id.String(),
-				"it becomes a hook, which deletes it first, and "+loss, consentRemedy(id)))
+				"it becomes a hook whose delete policy deletes it, and "+loss, consentRemedy(id)))
 		}
 	}
-	err = o.tryForm(ctx, &d, resource, hook.Object, hook.Unstructured)
+	if hook.DeletedOn(helm.HookBeforeHookCreation) {
+		d.change.Op = plan.OpRecreate
+		err = o.tryForm(ctx, &d, resource, hook.Object, hook.Unstructured)
+	} else {
+		d.change.Op = plan.OpUpdate
+		err = o.tryCreate(ctx, &d, hook.Object)
+	}
 	return d, err
+}
+
+// isOverdue recognises a hook that outlasted the last attempt at the same inputs and has not failed since.
+// It may be a long migration, so the retry waits for it again instead of killing it.
+func (o *objectPlanner) isOverdue(live *unstructured.Unstructured) bool {
+	overdue, last, next := o.stored.State.Overdue, o.made(), o.state.Operation.Made
+	sameInputs := last != nil && next != nil && last.Own != "" && last.Own == next.Own && last.Global == next.Global
+	return sameInputs && overdue != nil && overdue.UID == live.GetUID() &&
+		live.GetDeletionTimestamp() == nil && health.Outcome(live).State != health.Failed
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
@@ -100,6 +101,10 @@ func (o *objectPlanner) planWrites(ctx context.Context) error {
 	}
 	for i, d := range decisions {
 		o.note(objects[i], d)
+		// A pre-upgrade hook may delete an object for the upgrade to make anew, as Helm's would.
+		if id := objects[i].ID(); d.write == nil && o.preHookRuns() && !holdsData(id) {
+			d.write = &history.Write{Target: history.Target{ID: id}, IfMissing: true}
+		}
 		if d.write != nil {
 			o.state.Operation.Writes = append(o.state.Operation.Writes, *d.write)
 		}
@@ -151,8 +156,7 @@ func creation(object manifest.Object) decision {
 func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object, terminating *unstructured.Unstructured) (decision, error) {
 	d, id := creation(object), object.ID()
 	if _, was := o.deployed.objects().Find(id); was && holdsData(id) {
-		d.findings = append(d.findings, finding.Warning(finding.VolumeMissing, id.String(),
-			"it was deleted, and this plan creates an empty one", "To keep the old data, restore it before applying."))
+		d.findings = append(d.findings, o.volumeMissing(id))
 	}
 	if terminating != nil {
 		d.change.Reason = "once the old one, which is being deleted, has gone"
@@ -160,6 +164,14 @@ func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object
 	}
 	err := o.tryCreate(ctx, &d, object)
 	return d, err
+}
+
+func (o *objectPlanner) volumeMissing(id manifest.ID) plan.Finding {
+	if o.mayStartEmpty || slices.Contains(o.release.Spec.AllowDataLoss, v1.DataReference{Kind: id.Kind, Name: id.Name}) {
+		return finding.Warning(finding.VolumeMissing, id.String(), "it was deleted, and this plan creates an empty one", "To keep the old data, restore it before applying.")
+	}
+	return finding.Error(finding.VolumeMissing, id.String(), "it was deleted, and this plan would put an empty one in its place",
+		"Restore it. To start empty, use `skeg sync --force` or `skeg apply --force`.")
 }
 
 func holdsData(id manifest.ID) bool {
@@ -185,7 +197,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	if known {
 		d.write.Drop = droppedSecretKeys(previous, object, live, owners)
 	}
-	differences, shape, err := o.preview(ctx, &d, object, live, *d.write)
+	differences, shape, err := o.previewWrite(ctx, &d, object, live, d.write)
 	if err != nil {
 		differences, shape = estimate(object, live, previous, owners), owners
 		if err := o.refused(&d, object, err); err != nil {
@@ -242,7 +254,7 @@ func estimate(object manifest.Object, live *unstructured.Unstructured, previous 
 func (o *objectPlanner) refused(d *decision, object manifest.Object, err error) error {
 	if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok && o.isComing(notServed) {
 		d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "",
-			fmt.Sprintf("objects of kind %s were not checked, because this plan brings their CRD", notServed.Kind.Kind)))
+			fmt.Sprintf("objects of kind %s were checked only against the schema of their CRD, which this plan brings; its CEL rules and admission were not", notServed.Kind.Kind)))
 		return nil
 	}
 	found, isAnswer := o.outlook.Refusal(object, err)

@@ -40,6 +40,8 @@ type planner struct {
 	unreadable error
 	// naming says that the checks will follow, so that a refused lookup need not end the plan.
 	naming bool
+	// mayStartEmpty says that a person asked for this very operation, so a deleted volume claim may be made anew.
+	mayStartEmpty bool
 	// lookups lists what templates asked of the cluster.
 	lookups []lookupRequest
 	// state is what the plan will store.

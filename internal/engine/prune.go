@@ -50,7 +50,7 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 	lives, err := cluster.Each(ctx, candidates, func(id manifest.ID) (*unstructured.Unstructured, error) {
 		live, _, err := o.client.Find(ctx, id, "")
 		if err != nil {
-			return nil, fmt.Errorf("read %s, which the release no longer has: %w", id, err)
+			return nil, o.pruneUnread(id, err)
 		}
 		return live, nil
 	})
@@ -61,8 +61,13 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 	doomed := map[manifest.ID]bool{}
 	guard := o.dataGuard(doomed)
 	for _, live := range lives {
-		if live != nil {
-			doomed[manifest.IDOf(live)] = o.decideDelete(ctx, guard, live)
+		if live == nil {
+			continue
+		}
+		// The server knows whether the object has a namespace, so its word on the identity is the last.
+		id := manifest.IDOf(live)
+		if _, decided := doomed[id]; !decided && unwanted(id) {
+			doomed[id] = o.decideDelete(ctx, guard, live)
 		}
 	}
 	return nil

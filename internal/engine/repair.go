@@ -133,7 +133,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	}
 	write := history.Write{Target: history.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
 	var d decision
-	differences, _, err := o.preview(ctx, &d, object, live, write)
+	differences, _, err := o.previewWrite(ctx, &d, object, live, &write)
 	if err != nil {
 		differences = slices.DeleteFunc(estimate(object, live, manifest.Object{}, seen.owners), diff.Difference.OnlyDefaults)
 		if err := o.refused(&d, object, err); err != nil {

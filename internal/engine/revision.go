@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -38,12 +39,20 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 		chart: record.Chart.Name(), version: record.Chart.Metadata.Version,
 		text: manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks},
 	}
-	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: p.apis.ClusterWide}
+	// The scope of a kind that is not served is a guess, which must not outlive this plan.
+	guessed := false
+	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: func(kind schema.GroupKind) bool {
+		resource, served := p.apis.Preferred(kind)
+		guessed = guessed || !served
+		return served && !resource.Namespaced
+	}}
 	parsed.contents, err = parser.Contents(manifest.Release{Name: record.Name, Namespace: record.Namespace}, parsed.text)
 	if err != nil {
 		return nil, fmt.Errorf("read the manifest of revision %d: %w", header.Revision, err)
 	}
-	p.engine.revisions.Add(key, parsed)
+	if !guessed {
+		p.engine.revisions.Add(key, parsed)
+	}
 	return parsed, nil
 }
 

@@ -4,11 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
@@ -64,5 +68,27 @@ func (p *planner) planRollback(ctx context.Context, header history.Header) error
 	operation.Made = &history.Made{Stamp: history.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
-	return p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record)
+	p.mayStartEmpty = true
+	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
+		return err
+	}
+	p.warnOfOlderHeldValues(earlier)
+	return nil
+}
+
+// warnOfOlderHeldValues names the held values that were rotated or renewed since the revision that comes back.
+func (p *planner) warnOfOlderHeldValues(earlier *revision) {
+	for _, entry := range p.stored.State.Held.Entries() {
+		for _, to := range entry.Destinations {
+			path := diff.Fields("data", to.Key).String()
+			if !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
+				return change.Kind == to.Kind && change.Name == to.Name &&
+					slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return field.Path == path && field.Before != nil && field.After != nil })
+			}) {
+				p.findings = append(p.findings, finding.Warning(generated.CodeValueChanged, to.Object(),
+					fmt.Sprintf("%s was replaced after revision %d, and the rollback brings the old value back", to.Key, earlier.Revision),
+					"If the old value must not be used again, run `skeg rotate` afterwards."))
+			}
+		}
+	}
 }

@@ -15,7 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/render"
@@ -41,7 +43,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err != nil {
 		return err
 	}
-	input.Rotate, p.naming = options.Rotate, true
+	input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
 	target, output, err := p.renderTarget(ctx, &input)
 	if err != nil {
 		return p.renderError(err)
@@ -65,11 +67,19 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err := p.planTarget(ctx, operation, target, record); err != nil {
 		return err
 	}
+	p.hideSecretValues()
 	if len(output.Rotated) > 0 {
 		p.findings = append(p.findings, p.rotationReaches(ctx)...)
 	}
 	operation.Made.Warnings = lasting(p.findings, in.findings)
 	return nil
+}
+
+// hideSecretValues hides the changed values that end up in a Secret, whichever layer they came from.
+func (p *planner) hideSecretValues() {
+	for i, value := range p.result.Values {
+		p.result.Values[i].Before, p.result.Values[i].After = diff.HideParts(p.secrets, value.Before, value.After)
+	}
 }
 
 // target is the objects that a new revision brings.
@@ -209,7 +219,8 @@ func (p *planner) unheldSecrets(output *render.Output, text string) []string {
 func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
 	var kept []plan.Finding
 	for _, f := range finding.Arrange(findings, nil) {
-		passing := f.Code == finding.ReleaseBusy || f.Code == finding.VolumeMissing || slices.Contains(foundEveryTime, f)
+		passing := slices.Contains(foundEveryTime, f) ||
+			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, generated.CodeCertificateNotRenewable}, f.Code)
 		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
 			kept = append(kept, f)
 		}

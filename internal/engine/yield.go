@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -50,8 +49,6 @@ func (o *objectPlanner) yields(ctx context.Context, object manifest.Object, live
 	return paths, nil
 }
 
-func byHand(manager string) bool { return strings.HasPrefix(manager, "kubectl") }
-
 // injectedBundles finds the caBundle fields in which the chart has no certificate, for an injector to fill.
 func injectedBundles(object manifest.Object, owners diff.Owners) []diff.Path {
 	var bundles []diff.Path
@@ -71,21 +68,26 @@ func injectedBundles(object manifest.Object, owners diff.Owners) []diff.Path {
 		text, _ := value.(string)
 		decoded, _ := base64.StdEncoding.DecodeString(text)
 		injector := owners.Other(path)
-		return !declared || bytes.Contains(decoded, []byte("-----BEGIN CERTIFICATE")) || injector == "" || byHand(injector)
+		return !declared || bytes.Contains(decoded, []byte("-----BEGIN CERTIFICATE")) || injector == "" || diff.ByHand(injector)
 	})
 }
 
 func replicas() diff.Path { return diff.Fields("spec", "replicas") }
 
 func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) (bool, error) {
-	if _, scales := replicas().Get(live.Object); !scales {
+	count := func(of *unstructured.Unstructured) (int64, bool) {
+		value, _ := replicas().Get(of.Object)
+		number, ok := value.(int64)
+		return number, ok
+	}
+	if _, scales := count(live); !scales {
 		return false, nil
 	}
 	// An autoscaler rests at zero, so a change of the chart's own count to or from zero is meant to take effect.
 	if previous, known := o.standing().objects().Find(object.ID()); known {
-		before, _ := replicas().Get(previous.Object)
-		after, _ := replicas().Get(object.Object)
-		if before != after && after != nil && (before == int64(0) || after == int64(0)) {
+		before, had := count(previous.Unstructured)
+		after, has := count(object.Unstructured)
+		if has && (had && before == 0) != (after == 0) {
 			return false, nil
 		}
 	}

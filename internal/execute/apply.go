@@ -38,7 +38,7 @@ func (r *Run) applyObjects(ctx context.Context) error {
 			return err
 		}
 		if _, err := cluster.Each(ctx, batch, func(write history.Write) (struct{}, error) {
-			object, ok := r.work.Contents.Find(write.ID)
+			object, ok := r.work.Contents.FindPlanned(write.ID)
 			if !ok {
 				return struct{}{}, &Failure{Message: write.ID.String() + " is in the plan but not in the stored manifest"}
 			}
@@ -78,6 +78,9 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 		if err != nil {
 			return err
 		}
+		if write.IfMissing && live != nil && live.GetDeletionTimestamp() == nil {
+			return nil
+		}
 		if err := r.checkOwner(write, live); err != nil {
 			return err
 		}
@@ -106,7 +109,7 @@ func (r *Run) checkOwner(write history.Write, live *unstructured.Unstructured) e
 		return &pending{message: health.Terminating(live)}
 	}
 	owner := manifest.Owner(live)
-	_, ordinary := r.work.Contents.Find(write.ID)
+	_, ordinary := r.work.Contents.FindPlanned(write.ID)
 	switch {
 	case r.work.Release.Owns(live), live.GetUID() == write.UID && owner == write.Owner, manifest.MayAdopt(r.operation.Adopt, live):
 		return nil
@@ -125,7 +128,10 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 		_, err := r.client.Apply(ctx, resource, object.Unstructured, cluster.ForReal)
 		return err
 	}
-	live, err := r.takeOverClientSide(ctx, resource, live)
+	live, err := r.undoEdit(ctx, resource, object, live, write)
+	if err == nil {
+		live, err = r.takeOverClientSide(ctx, resource, live)
+	}
 	if err != nil {
 		return err
 	}
@@ -139,6 +145,17 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 		return err
 	}
 	return r.drop(ctx, resource, applied, write.Drop)
+}
+
+func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write history.Write) (*unstructured.Unstructured, error) {
+	if !write.Restore {
+		return live, nil
+	}
+	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.Yield), live)
+	if restored == nil {
+		return live, nil
+	}
+	return r.client.Edit(ctx, resource, live, restored, cluster.ForReal)
 }
 
 // takeOverClientSide turns the fields that Helm 3 wrote into applied ones, so that those the chart drops go.

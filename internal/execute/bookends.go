@@ -121,12 +121,12 @@ func (r *Run) finish(ctx context.Context) error {
 		if err := r.conclude(ctx, common.StatusDeployed, description); err != nil {
 			return err
 		}
-		r.state.Strays = nil
+		r.state.Strays, r.state.Overdue = nil, nil
 	}
 	return r.end(ctx)
 }
 
-// fail records the failure and returns it. If it cannot be recorded, the operation stays open.
+// fail records the failure and returns it, unless it was asked for. If it cannot be recorded, the operation stays open.
 func (r *Run) fail(ctx context.Context, failure *Failure) error {
 	message := failure.Message
 	unrecorded := func(err error) error { return fmt.Errorf("%s; recording that failed too: %w", message, err) }
@@ -134,9 +134,12 @@ func (r *Run) fail(ctx context.Context, failure *Failure) error {
 		return unrecorded(err)
 	}
 	failure.Culprits = r.examiner().AddLogs(ctx, failure.Culprits)
-	r.failRunningHook()
+	r.failRunningHook(failure.unfinished)
 	if err := r.recordFailure(ctx, message); err != nil {
 		return unrecorded(err)
+	}
+	if r.work.Abandon != "" {
+		return r.end(ctx)
 	}
 	tidyErr := r.tidyFailedHooks(ctx)
 	if r.operation.Action == plan.ActionUninstall && r.operation.Phase == history.PhasePostHooks {
@@ -155,6 +158,9 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 	case r.operation.Action == plan.ActionUninstall && r.operation.Phase != history.PhasePostHooks:
 		if err := r.loadRecord(ctx); err != nil {
 			return err
+		}
+		if r.operation.Phase == history.PhaseDelete || r.operation.Phase == history.PhaseWait {
+			r.state.PreDeleteDone = r.record.Header.UID
 		}
 		r.recordHookRuns()
 		return r.store.Update(ctx, r.record, common.StatusUninstalling, description)

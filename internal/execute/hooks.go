@@ -196,9 +196,13 @@ func (r *Run) tidyHook(ctx context.Context, run *history.HookRun, outcome helm.H
 	return nil
 }
 
-func (r *Run) failRunningHook() {
+func (r *Run) failRunningHook(unfinished bool) {
+	r.state.Overdue = nil
 	for i := range r.operation.Hooks {
 		if run := &r.operation.Hooks[i]; run.Phase == helm.HookPhaseRunning {
+			if unfinished && run.Runs() && run.UID != "" {
+				r.state.Overdue = new(*run)
+			}
 			run.Phase, run.Completed = helm.HookPhaseFailed, time.Now()
 		}
 	}

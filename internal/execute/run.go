@@ -34,6 +34,8 @@ type Work struct {
 	State history.State
 	// Resume says that the operation has begun already.
 	Resume bool
+	// Abandon, if set, is why the operation is recorded as failed instead of being carried on.
+	Abandon string
 	// Contents are the objects and hooks of the operation's revision.
 	Contents *manifest.Contents
 
@@ -80,6 +82,8 @@ type Failure struct {
 	Message string
 	// Culprits are the objects that failed or never became ready.
 	Culprits []health.Verdict
+	// unfinished says that nothing failed: the operation was given up while it waited.
+	unfinished bool
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -161,6 +165,9 @@ func (r *Run) step(ctx context.Context) (*Waiting, error) {
 	if r.operation == nil {
 		return nil, r.unlock(ctx)
 	}
+	if r.work.Abandon != "" {
+		return nil, r.fail(ctx, &Failure{Message: r.work.Abandon, unfinished: true})
+	}
 	phases := r.operation.Phases()
 	for _, phase := range phases[max(0, slices.Index(phases, r.operation.Phase)) : len(phases)-1] {
 		r.enter(phase)
@@ -232,6 +239,7 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 	}
 	since := r.operation.WaitingSince
 	if time.Since(since) > r.work.Timeout {
+		cause.unfinished = true
 		cause.Message = "timed out after " + r.work.Timeout.String() + " waiting for " + cause.Message
 		return nil, r.fail(ctx, cause)
 	}

@@ -108,6 +108,10 @@ type Write struct {
 	Yield []diff.Path `json:"yield,omitempty"`
 	// Drop lists fields that the chart dropped but that have no owner, so that apply would leave them.
 	Drop []diff.Path `json:"drop,omitempty"`
+	// Restore says that a person's edit stands in the way of the apply, and is undone first.
+	Restore bool `json:"restore,omitempty"`
+	// IfMissing marks an unchanged object, which is written only if a hook has deleted it.
+	IfMissing bool `json:"ifMissing,omitempty"`
 }
 
 // HookRun is one run of one hook.
@@ -129,7 +133,7 @@ func (o *Operation) RunningHook() *Target {
 		return o.Drain
 	}
 	for _, run := range o.Hooks {
-		if run.Phase == helm.HookPhaseRunning && run.Runs() {
+		if run.Phase == helm.HookPhaseRunning && run.Runs() && run.Name != "" {
 			return &run.Target
 		}
 	}

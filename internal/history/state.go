@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/generated"
@@ -33,6 +35,10 @@ type State struct {
 	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
 	Strays   []manifest.ID `json:"strays,omitempty"`
 	Contests []Contest     `json:"contests,omitempty"`
+	// Overdue is the Job or Pod of a hook that was still running when the latest revision was given up.
+	Overdue *HookRun `json:"overdue,omitempty"`
+	// PreDeleteDone is the record whose pre-delete hooks have succeeded in an uninstall that failed later.
+	PreDeleteDone types.UID `json:"preDeleteDone,omitempty"`
 	// Operation is the one in progress.
 	Operation *Operation `json:"operation,omitempty"`
 }

@@ -64,6 +64,22 @@ func (c *Contents) Find(id ID) (Object, bool) {
 	return object, ok
 }
 
+// FindPlanned is like Find for the identity that a plan gave an object. It also finds a cluster-wide one
+// that was given the release's namespace, because its kind was not yet served when the contents were parsed.
+func (c *Contents) FindPlanned(id ID) (Object, bool) {
+	if object, ok := c.Find(id); ok || id.Namespace != "" {
+		return object, ok
+	}
+	for _, object := range c.Objects {
+		if own := object.ID(); own.GroupKind() == id.GroupKind() && own.Name == id.Name {
+			object.Unstructured = object.DeepCopy()
+			object.SetNamespace("")
+			return object, true
+		}
+	}
+	return Object{}, false
+}
+
 // HasHook reports whether a hook has the given identity. Nil contents have none.
 func (c *Contents) HasHook(id ID) bool {
 	return c != nil && slices.ContainsFunc(c.Hooks, func(hook Hook) bool { return hook.ID() == id })
@@ -96,6 +112,10 @@ func (c *Contents) HooksFor(event helm.HookEvent) []int {
 // DeletedOn reports whether the hook's object is deleted at the given moment. As in Helm, a CRD never is.
 func (h Hook) DeletedOn(policy helm.HookDeletePolicy) bool {
 	if h.ID().IsCRD() {
+		return false
+	}
+	if policy == helm.HookBeforeHookCreation && (h.ID().IsCore("Namespace") || (h.ID().IsCore("PersistentVolumeClaim") && Kept(h.Unstructured))) {
+		// Every retry would empty it. It is applied in place instead.
 		return false
 	}
 	if policy == helm.HookBeforeHookCreation && (len(h.Spec.DeletePolicies) == 0 || h.ID().Runs()) {

@@ -30,11 +30,20 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 		return nil
 	}
 	if planned.Blocked() {
-		return blockedBy(planned)
+		failed := blockedBy(planned)
+		if failed.reason == v1.ReasonReleaseConflict {
+			// It may have named the release just before it lost the race for it.
+			p.markIdentity(engine.Identity{})
+		}
+		return failed
 	}
+	handled := p.release.Status.LastHandledSync
 	p.acknowledgeSync()
 	p.markIdentity(planned.Identity)
 	if err := p.advance(ctx, planned); err != nil {
+		if isRace(err) {
+			p.release.Status.LastHandledSync = handled
+		}
 		return p.classifyStep(ctx, planned, err)
 	}
 	if planned.Action == plan.ActionNone {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -99,9 +100,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if p.release.Spec.Suspend {
-		p.watches.forget(keyOf(p.release))
-		p.markSuspended()
-		return nil
+		return p.suspend(ctx)
 	}
 	p.watches.followInputs(p.release, p.engine.References(p.release))
 	p.lookAgain(p.interval())
@@ -113,6 +112,25 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.recordFailure(failed)
 	return p.maintain(ctx, failed)
+}
+
+// suspend leaves the release in a state in which a person can work on it with helm.
+func (p *pass) suspend(ctx context.Context) error {
+	p.watches.forget(keyOf(p.release))
+	if p.release.Status.ReleaseName != "" && meta.IsStatusConditionTrue(p.release.Status.Conditions, v1.ConditionReconciling) {
+		planned, err := p.engine.PlanAbandon(ctx, p.release, "the HelmRelease was suspended")
+		if err == nil && planned.Busy == "" && !planned.Blocked() {
+			_, err = p.engine.Step(ctx, planned, engine.Progress{})
+		}
+		if isRace(err) {
+			return err
+		}
+		if err != nil {
+			p.log.Warn("cannot close the open operation", "error", err)
+		}
+	}
+	p.markSuspended()
+	return nil
 }
 
 // converge works on the declaration. What goes wrong with it comes back as a failure.

@@ -83,6 +83,11 @@ func (p *pass) markFailed(failed failure) {
 // markReady derives Ready for a release that is at its declared revision.
 func (p *pass) markReady() {
 	status := p.release.Status
+	if len(status.History) > 0 && status.History[0].Status != "deployed" {
+		p.summarise(false, v1.ReasonForeignRevision, fmt.Sprintf("revision %d is %s, and is left as it is; `skeg sync --force` restores the declaration",
+			status.Revision, status.History[0].Status), "", "")
+		return
+	}
 	healthy := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy)
 	if healthy != nil && healthy.Status == metav1.ConditionFalse && p.release.Spec.Wait != v1.WaitNone {
 		p.summarise(false, v1.ReasonUnhealthy, healthy.Message, "", "")

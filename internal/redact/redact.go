@@ -95,6 +95,11 @@ func (r *Redactor) Holds(text string) bool {
 	return hide(text, r.longestFirst(), encodingDepth) != text
 }
 
+// IsPart reports whether text is a telling part of a known secret.
+func (r *Redactor) IsPart(text string) bool {
+	return len(text) >= distinctive && slices.ContainsFunc(r.longestFirst(), func(secret string) bool { return strings.Contains(secret, text) })
+}
+
 func hide(text string, secrets []string, depth int) string {
 	if len(secrets) == 0 {
 		return text

@@ -30,6 +30,9 @@ var intendedDifferences = map[string]func(tool){
 	"Jobs":                           waitIncludesJobs,
 	"Hook Job with a TTL":            hookTTLIsSetLast,
 	"Leftover hook Job or Pod":       leftoverHooksAreReplaced,
+	"Hook that outlasts the timeout": overdueHookIsAwaitedAgain,
+	"Hook that holds data":           hookThatHoldsDataStays,
+	"Deleted volume claim":           deletedClaimIsNotReplaced,
 	"Object that becomes a hook":     newHookIsNotPruned,
 	"Object that moves to `crds/`":   movedCRDIsNotPruned,
 	"Object of another release":      foreignObjectIsNotDeleted,
@@ -299,4 +302,36 @@ func schemaMayNotLeaveChart(t tool) {
 		run.fails("outside.json")
 	}
 	expect(t, t.exists("ConfigMap", "settings"), true, false)
+}
+
+func overdueHookIsAwaitedAgain(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", settingsYAML())).ok()
+	slow := t.rolloutOf("2.0.0", settingsYAML(), jobYAML("migrate", sandbox.Hang, hook("pre-upgrade", "")...))
+	slow.timeout = "1s"
+	t.deploy(slow).fails()
+	first := t.uid("Job", "migrate")
+	t.releasePods(sandbox.Succeed)
+	slow.timeout = ""
+	t.deploy(slow).ok()
+	expect(t, t.uid("Job", "migrate") == first, false, true)
+}
+
+func hookThatHoldsDataStays(t tool) {
+	claim := claimYAML("data", hook("pre-install,pre-upgrade", "", "helm.sh/resource-policy: keep")...)
+	t.deploy(t.rolloutOf("1.0.0", claim, settingsYAML())).ok()
+	first := t.uid("PersistentVolumeClaim", "data")
+	t.deploy(t.rolloutOf("2.0.0", claim, settingsYAML())).ok()
+	expect(t, t.uid("PersistentVolumeClaim", "data") == first, false, true)
+}
+
+func deletedClaimIsNotReplaced(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", claimYAML("data"), settingsYAML())).ok()
+	t.remove("PersistentVolumeClaim", "data")
+	t.waitUntilGone("PersistentVolumeClaim", "data")
+	upgrade := t.rolloutOf("2.0.0", claimYAML("data"), settingsYAML())
+	expect(t, t.deploy(upgrade).code, 0, 1)
+	if t.name == "skeg" {
+		t.skeg("apply", "-f", t.declare(upgrade), "--force").ok()
+	}
+	assert.True(t.t, t.exists("PersistentVolumeClaim", "data"))
 }

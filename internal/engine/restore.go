@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// previewWrite is preview, except that a write which fails over a person's edit becomes one that undoes the edit.
+func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *history.Write) ([]diff.Difference, diff.Owners, error) {
+	differences, shape, refusal := o.preview(ctx, d, object, live, *write)
+	if !apierrors.IsInvalid(refusal) {
+		return differences, shape, refusal
+	}
+	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.Yield), live)
+	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
+	if restored == nil || err != nil {
+		return nil, nil, refusal
+	}
+	result, err := o.client.Edit(ctx, resource, live, restored, cluster.DryRun)
+	if err != nil {
+		return nil, nil, refusal
+	}
+	write.Restore = true
+	shape = append(diff.OwnersOf(live), diff.OwnersOf(result)...)
+	return diff.Compare(live, result, shape), shape, nil
+}
