@@ -9,6 +9,7 @@ import (
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -32,8 +33,28 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 	if account := o.release.Spec.ServiceAccountName; account != "" {
 		checker.Actor, checker.Discreet = "ServiceAccount "+o.release.Namespace+"/"+account, o.engine.options.Operator
 	}
+	checker.Needs = append(checker.Needs, o.namespaceNeeds(ctx, names)...)
 	o.findings, err = checker.Check(ctx, o.findings)
 	return err
+}
+
+// namespaceNeeds covers a namespace that spec.createNamespace would have made, had skeg been allowed to see that it is missing.
+func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames) []preflight.Need {
+	if !o.release.Spec.CreateNamespace || o.createdNamespace() != nil || len(o.stored.Headers) > 0 {
+		return nil
+	}
+	id := manifest.ID{Kind: "Namespace", Name: o.owner.Namespace}
+	missing := slices.Contains(o.findings, preflight.NamespaceMissing(id.Name))
+	if !missing && o.unreadable != nil {
+		_, err := o.engine.Reader().Core.Namespaces().Get(ctx, id.Name, metav1.GetOptions{})
+		missing = apierrors.IsNotFound(err)
+	}
+	if !missing {
+		return nil
+	}
+	needs := names.needs(id, "create", "get")
+	needs[0].Name = ""
+	return needs
 }
 
 // pruneUnread lets a plan go on past an object that it would delete and may not read, to name the missing permissions.

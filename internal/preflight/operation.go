@@ -86,6 +86,10 @@ func (o Operation) creates(id manifest.ID) bool {
 	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.Creates && step.ID() == id })
 }
 
+func (o Operation) writes(id manifest.ID) bool {
+	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.ID() == id })
+}
+
 func (o Operation) prunes(id manifest.ID) bool {
 	return slices.ContainsFunc(o.Pruned, func(object manifest.Object) bool { return object.ID() == id })
 }

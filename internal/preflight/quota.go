@@ -11,6 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -164,7 +165,7 @@ func (p *podCheck) checkQuotas() {
 			p.findings = append(p.findings, finding.Error(finding.QuotaExceeded, object, "the release does not fit: "+strings.Join(faults, "; "), quotaRemedy))
 		} else if faults := d.excess(likely, likely); len(faults) > 0 {
 			p.findings = append(p.findings, finding.Warning(finding.QuotaExceeded, object,
-				"the release may not fit, counting a rollout's extra pod and the claims of StatefulSets: "+strings.Join(faults, "; "), quotaRemedy))
+				"the release may not fit, counting also what is uncertain, such as a rollout's extra pod or a StatefulSet's claims: "+strings.Join(faults, "; "), quotaRemedy))
 		}
 	}
 	for _, w := range p.workloads {
@@ -226,17 +227,36 @@ func (p *podCheck) tally(d demand) (sure, likely usage) {
 			}
 		}
 	}
-	for _, object := range p.Pruned {
-		if pods := podsOf(object.Unstructured); pods != nil && object.GetNamespace() == p.name {
-			sure.add(d.of(pods), -pods.count)
-		}
-	}
-	if d.unscoped() {
-		sure.add(p.newObjects(), 1)
-	}
 	likely.add(sure, 1)
 	likely.add(surge, 1)
+	p.tallyPruned(d, sure, likely)
+	if d.unscoped() {
+		likely.add(p.newObjects(), 1)
+		// A quota that the plan writes comes too late for some of the objects, and refuses none that exist.
+		if id := (manifest.ID{Kind: "ResourceQuota", Namespace: p.name, Name: d.quota.Name}); !p.writes(id) {
+			sure.add(p.newObjects(), 1)
+		}
+	}
 	return sure, likely
+}
+
+// tallyPruned takes off the pods of deleted workloads. Where the manifest does not say how many there are, they may be all.
+func (p *podCheck) tallyPruned(d demand, sure, likely usage) {
+	for _, object := range p.Pruned {
+		pods := podsOf(object.Unstructured)
+		if pods == nil || object.GetNamespace() != p.name {
+			continue
+		}
+		each := d.of(pods)
+		likely.add(each, -pods.count)
+		if object.ID().Runs() || mapping(object.Object, "spec")["replicas"] != nil {
+			sure.add(each, -pods.count)
+			continue
+		}
+		for name := range each {
+			sure.add(usage{name: d.quota.Status.Used[name]}, -1)
+		}
+	}
 }
 
 func (d demand) unscoped() bool {

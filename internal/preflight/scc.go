@@ -62,10 +62,14 @@ func readCatalogue(ctx context.Context, client *cluster.Client, apis *cluster.AP
 			result.add(step.Object.Object)
 		}
 	}
-	slices.SortFunc(result.all, func(a, b scc) int {
+	result.sort()
+	return result, unlessAnswer(err)
+}
+
+func (c *catalogue) sort() {
+	slices.SortFunc(c.all, func(a, b scc) int {
 		return cmp.Or(slices.Compare(a.breadth(), b.breadth()), strings.Compare(a.Name, b.Name))
 	})
-	return result, unlessAnswer(err)
 }
 
 func (c *catalogue) add(object map[string]any) {

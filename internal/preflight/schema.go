@@ -36,7 +36,7 @@ func (c *Checker) checkSchemas() []plan.Finding {
 		if _, read := schemas[kind]; !read {
 			schemas[kind] = schemaOf(crd, kind.Version)
 		}
-		faults := schemaFaults(step.DeepCopy().Object, schemas[kind])
+		faults := schemaFaults(step, schemas[kind])
 		if len(faults) == 0 {
 			continue
 		}
@@ -81,16 +81,16 @@ func schemaOf(crd manifest.Object, version string) *structural.Structural {
 	return nil
 }
 
-// schemaFaults changes object as the server would before it validates.
-func schemaFaults(object map[string]any, root *structural.Structural) []string {
+func schemaFaults(step Step, root *structural.Structural) []string {
 	if root == nil {
 		return nil
 	}
+	object := step.DeepCopy().Object
 	var faults []string
 	for _, path := range pruning.PruneWithOptions(object, root, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
 		faults = append(faults, path+" is not in the schema")
 	}
-	fillDefaults(object, root)
+	fillDefaults(object, root, step.Posted)
 	// With a status subresource the server drops the status, and so does not judge it.
 	delete(object, "status")
 	for _, err := range validate.NewSchemaValidator(root.ToKubeOpenAPI(), nil, "", strfmt.Default).Validate(object).Errors {
@@ -101,15 +101,15 @@ func schemaFaults(object map[string]any, root *structural.Structural) []string {
 	return distinct(faults)
 }
 
-// fillDefaults also drops a null where the schema allows none.
-func fillDefaults(value any, s *structural.Structural) {
+// fillDefaults can also drop a null where the schema allows none. The server does so in a plain create, but not in an apply.
+func fillDefaults(value any, s *structural.Structural, dropNulls bool) {
 	if s == nil {
 		return
 	}
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			fillDefaults(item, s.Items)
+			fillDefaults(item, s.Items, dropNulls)
 		}
 	case map[string]any:
 		for name, property := range s.Properties {
@@ -119,10 +119,10 @@ func fillDefaults(value any, s *structural.Structural) {
 		}
 		for name, field := range value {
 			property := propertyOf(s, name)
-			if field == nil && property != nil && !property.Nullable {
+			if dropNulls && field == nil && property != nil && !property.Nullable {
 				delete(value, name)
 			}
-			fillDefaults(field, property)
+			fillDefaults(field, property, dropNulls)
 		}
 	}
 }
