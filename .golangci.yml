@@ -65,6 +65,7 @@ linters:
             - "${base-path}/internal/redact/**"
             - "${base-path}/internal/yamltext/**"
             - "${base-path}/internal/crd/**"
+            - "${base-path}/internal/chartschema/**"
             - "${base-path}/internal/finding/**"
             - "!$test"
           deny: &upward [{pkg: github.com/skeg-dev/skeg/, desc: a package may import only the layers below its own}]
@@ -81,6 +82,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
         layer-charts:
           list-mode: lax
@@ -100,6 +102,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source/ # its own parts
@@ -113,6 +116,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -131,6 +135,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -153,6 +158,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -173,6 +179,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -195,6 +202,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -218,6 +226,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -246,6 +255,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -271,6 +281,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source
@@ -299,6 +310,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/redact
             - github.com/skeg-dev/skeg/internal/yamltext
             - github.com/skeg-dev/skeg/internal/crd
+            - github.com/skeg-dev/skeg/internal/chartschema
             - github.com/skeg-dev/skeg/internal/finding
             - github.com/skeg-dev/skeg/internal/generated
             - github.com/skeg-dev/skeg/internal/source

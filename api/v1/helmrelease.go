@@ -161,6 +161,7 @@ type HelmReleaseSpec struct {
 	Adopt AdoptPolicy `json:"adopt,omitempty"`
 
 	// AllowDataLoss names the volume claims, namespaces and CRDs that may be deleted although data goes with them.
+	// For a CRD it also allows a schema that drops fields from stored objects.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=200

@@ -71,8 +71,9 @@ spec:
                 - Any
                 type: string
               allowDataLoss:
-                description: AllowDataLoss names the volume claims, namespaces and
-                  CRDs that may be deleted although data goes with them.
+                description: |-
+                  AllowDataLoss names the volume claims, namespaces and CRDs that may be deleted although data goes with them.
+                  For a CRD it also allows a schema that drops fields from stored objects.
                 items:
                   description: DataReference names an object whose deletion loses
                     stored data.

@@ -211,6 +211,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 		d.write.Op = ""
 		return d, nil
 	}
+	d.findings = append(d.findings, o.schemaLoss(ctx, live, object)...)
 	presenter := diff.Presenter{Object: id, Owners: owners, Secrets: o.secrets}
 	if alternate != nil {
 		for _, fresh := range diff.Compare(object.Unstructured, alternate, shape) {

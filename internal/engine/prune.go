@@ -80,6 +80,19 @@ func (o *objectPlanner) dataGuard(doomed map[manifest.ID]bool) preflight.DataGua
 	}
 }
 
+// schemaLoss guards other people's objects against an update of their CRD.
+func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstructured, object manifest.Object) []plan.Finding {
+	if !object.ID().IsCRD() {
+		return nil
+	}
+	guard := o.dataGuard(nil)
+	guard.Doomed = func(id manifest.ID) bool {
+		_, ours := o.standing().objects().Find(id)
+		return ours
+	}
+	return guard.SchemaLoss(ctx, live, object)
+}
+
 func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGuard, live *unstructured.Unstructured) bool {
 	id, change := manifest.IDOf(live), changeOf(plan.OpKeep, live)
 	declared, known := o.standing().objects().Find(id)

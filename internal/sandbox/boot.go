@@ -71,6 +71,9 @@ func (s *Sandbox) boot(ctx context.Context, programs programs, options Options) 
 	if err := s.startRelay(); err != nil {
 		return err
 	}
+	if err := s.startNudging(); err != nil {
+		return err
+	}
 	return s.await(ctx, "the controllers", s.controllersWork)
 }
 

@@ -1,17 +1,15 @@
 package values
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
+	"github.com/skeg-dev/skeg/internal/chartschema"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -33,7 +31,8 @@ func (m *Merged) leaveOutRejectedGlobals() error {
 		before := len(m.Findings)
 		for _, c := range enabled {
 			if _, compiled := schemas[c.dir]; !compiled {
-				schemas[c.dir] = compileSchema(c)
+				// One that is absent or broken is nil, and rendering reports a broken one.
+				schemas[c.dir], _ = chartschema.Compile(c.Chart)
 			}
 			m.leaveOut(c, m.rejectedBy(schemas[c.dir], c, effective))
 		}
@@ -44,44 +43,6 @@ func (m *Merged) leaveOutRejectedGlobals() error {
 			return err
 		}
 	}
-}
-
-// compileSchema returns nil for a schema that is absent or broken. Rendering reports a broken one.
-func compileSchema(c member) *jsonschema.Schema {
-	const location = "file:///values.schema.json"
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(c.Schema))
-	if err != nil {
-		return nil
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(chartLoader{c})
-	if compiler.AddResource(location, doc) != nil {
-		return nil
-	}
-	schema, err := compiler.Compile(location)
-	if err != nil {
-		return nil
-	}
-	return schema
-}
-
-// chartLoader resolves a $ref among the chart's own files and fetches nothing.
-type chartLoader struct{ member }
-
-func (l chartLoader) Load(ref string) (any, error) {
-	u, err := url.Parse(ref)
-	if err != nil {
-		return nil, err
-	}
-	if u.Scheme == "urn" {
-		return true, nil // As in Helm, it accepts anything.
-	}
-	for _, file := range l.Files {
-		if u.Scheme == "file" && u.Path == "/"+file.Name {
-			return jsonschema.UnmarshalJSON(bytes.NewReader(file.Data))
-		}
-	}
-	return nil, fs.ErrNotExist
 }
 
 // rejectedBy returns the paths in the global layers that give the chart a key which its schema forbids.

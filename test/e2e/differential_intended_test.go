@@ -43,6 +43,7 @@ var intendedDifferences = map[string]func(tool){
 	"`generateName`":                 generateNameIsRefused,
 	"Dropped volume claim":           droppedClaimIsKept,
 	"CRD or Namespace in use":        containersInUseAreKept,
+	"CRD that drops a field":         crdMayNotDropData,
 	"Schema `$ref`":                  schemaMayNotLeaveChart,
 }
 
@@ -334,4 +335,21 @@ func deletedClaimIsNotReplaced(t tool) {
 		t.skeg("apply", "-f", t.declare(upgrade), "--force").ok()
 	}
 	assert.True(t.t, t.exists("PersistentVolumeClaim", "data"))
+}
+
+func crdMayNotDropData(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", t.widgetCRDYAML("colour", "size", "unused"))).ok()
+	t.apply(t.widgetYAML("theirs", "colour: red, size: s"))
+	t.deploy(t.rolloutOf("2.0.0", t.widgetCRDYAML("colour", "size"))).ok()
+	lossy := t.rolloutOf("3.0.0", t.widgetCRDYAML("size"))
+	run := t.deploy(lossy)
+	expect(t, run.code, 0, 1)
+	if t.name == "skeg" {
+		run.fails("lacks spec.colour", "Widget/"+t.namespace+"/theirs")
+		assert.Equal(t.t, "red", field(t.get(t.widgetCRD(), "theirs"), "spec", "colour"))
+		inFolder := rollout{chart: t.writeChart("app", "3.1.0", files{"crds/widget.yaml": t.widgetCRDYAML("size")})}
+		t.deploy(inFolder).fails("lacks spec.colour")
+		lossy.spec = []string{"allowDataLoss: [{kind: CustomResourceDefinition, name: " + t.widgetCRD() + "}]"}
+		t.deploy(lossy).ok()
+	}
 }
