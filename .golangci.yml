@@ -150,6 +150,7 @@ linters:
           files:
             - "${base-path}/internal/health/**"
             - "${base-path}/internal/history/**"
+            - "${base-path}/internal/backup/**"
             - "!$test"
           deny: *upward
           allow:
@@ -192,6 +193,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
         layer-execute:
           list-mode: lax
           files: ["${base-path}/internal/execute/**", "!$test"]
@@ -215,6 +217,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
             - github.com/skeg-dev/skeg/internal/preflight
         layer-engine:
           list-mode: lax
@@ -239,6 +242,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
         layer-clients:
@@ -268,6 +272,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
             - github.com/skeg-dev/skeg/internal/engine
@@ -294,6 +299,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
             - github.com/skeg-dev/skeg/internal/engine
@@ -323,6 +329,7 @@ linters:
             - github.com/skeg-dev/skeg/internal/diff
             - github.com/skeg-dev/skeg/internal/health
             - github.com/skeg-dev/skeg/internal/history
+            - github.com/skeg-dev/skeg/internal/backup
             - github.com/skeg-dev/skeg/internal/preflight
             - github.com/skeg-dev/skeg/internal/execute
             - github.com/skeg-dev/skeg/internal/engine

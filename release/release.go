@@ -43,6 +43,9 @@ type Options struct {
 	BaseDir string
 	// CacheDir holds fetched charts. Default: skeg in the user's cache folder.
 	CacheDir string
+	// BackupDir is where a CRD and its objects are saved before the CRD is changed or deleted.
+	// Default: skeg/backups in the user's configuration folder.
+	BackupDir string
 }
 
 // Client plans and applies releases on one cluster. It is safe for concurrent use.
@@ -57,7 +60,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	releases, err := engine.New(config, engine.Options{Charts: charts})
+	releases, err := engine.New(config, engine.Options{Charts: charts, BackupDir: options.BackupDir})
 	if err != nil {
 		return nil, err
 	}

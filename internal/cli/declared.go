@@ -155,6 +155,6 @@ func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine
 	})
 	return engine.Options{
 		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace,
-		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true,
+		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir,
 	}, err
 }

@@ -77,6 +77,7 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
 	}
 	flags, output, yes, force := a.bindDeclared(command), bindFormat(command), bindYes(command), bindForce(command)
 	bindAllNamespaces(command, &flags.selection)
+	a.bindBackupDir(command)
 	expect := command.Flags().String("expect", "", "Apply only the plan with this digest")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
@@ -107,6 +108,7 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 	}
 	var selected selection
 	a.bindSelection(command, &selected)
+	a.bindBackupDir(command)
 	output, yes := bindFormat(command), bindYes(command)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()

@@ -28,6 +28,7 @@ A release that an operator manages is suspended first, so that the operator does
 	}
 	var selected selection
 	a.bindSelection(command, &selected)
+	a.bindBackupDir(command)
 	output, yes := bindFormat(command), bindYes(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()

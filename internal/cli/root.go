@@ -28,6 +28,8 @@ type app struct {
 	terminal *terminal
 	cluster  clusterFlags
 	cacheDir string
+	// backupDir is set only for commands that write.
+	backupDir string
 }
 
 // Main runs the command line and returns the exit code.
@@ -80,6 +82,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Change releases:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.deleteCommand(), a.rollbackCommand(), a.rotateCommand()}},
 		{"Look at releases:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.valuesCommand(), a.renderCommand(), a.rbacCommand()}},
+		{"Save and restore custom resources:", a.backupCommands()},
 		{"Run and steer the operator:", []*cobra.Command{a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -57,7 +57,7 @@ func (a *app) storedEngine() (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return engine.New(config, engine.Options{})
+	return engine.New(config, engine.Options{BackupDir: a.backupDir})
 }
 
 func (a *app) readFiles(s *selection) (*input.Set, error) {

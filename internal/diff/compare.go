@@ -21,7 +21,7 @@ type Difference struct {
 // The owners say which lists have keys; with none, every list is compared by index.
 func Compare(before, after *unstructured.Unstructured, owners ...Owners) []Difference {
 	var comparison comparison
-	comparison.node(nil, declared(before), declared(after), Owners(slices.Concat(owners...)).all())
+	comparison.node(nil, declared(before), declared(after), slices.Concat(owners...).all())
 	return comparison.differences
 }
 

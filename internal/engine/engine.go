@@ -45,6 +45,8 @@ type Options struct {
 	// Secrets and ConfigMaps stand in for the cluster's objects of the same name, as sources of values and credentials.
 	Secrets    []corev1.Secret
 	ConfigMaps []corev1.ConfigMap
+	// BackupDir is where CRDs and their objects are saved before a change. The operator saves them in the cluster.
+	BackupDir string
 	// UserKeys lets SOPS use the keys in the user's environment.
 	UserKeys bool
 	// Operator makes the engine claim the releases that it applies, and leaves invalidating discovery to the caller.

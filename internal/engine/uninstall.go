@@ -54,5 +54,8 @@ func (p *planner) planUninstall(ctx context.Context) error {
 	if err := objects.planDeletes(ctx, func(manifest.ID) bool { return true }); err != nil {
 		return err
 	}
+	if err := objects.planBackup(ctx); err != nil {
+		return err
+	}
 	return objects.check(ctx)
 }

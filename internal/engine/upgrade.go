@@ -140,7 +140,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 
 	objects := p.newObjectPlanner(t)
 	for _, step := range []func(context.Context) error{
-		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune, objects.check,
+		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune, objects.planBackup, objects.check,
 	} {
 		if err := step(ctx); err != nil {
 			return err

@@ -40,7 +40,7 @@ func (r *Run) applyObjects(ctx context.Context) error {
 		if _, err := cluster.Each(ctx, batch, func(write history.Write) (struct{}, error) {
 			object, ok := r.work.Contents.FindPlanned(write.ID)
 			if !ok {
-				return struct{}{}, &Failure{Message: write.ID.String() + " is in the plan but not in the stored manifest"}
+				return struct{}{}, &Failure{Message: write.String() + " is in the plan but not in the stored manifest"}
 			}
 			return struct{}{}, r.write(ctx, object, write)
 		}); err != nil {

@@ -115,5 +115,5 @@ func (r *Run) drain(ctx context.Context) error {
 	if time.Since(live.GetCreationTimestamp().Time) > r.work.Timeout-2*time.Second {
 		return nil
 	}
-	return &pending{message: target.ID.String() + ", a hook of the previous revision, to end"}
+	return &pending{message: target.String() + ", a hook of the previous revision, to end"}
 }

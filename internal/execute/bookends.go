@@ -30,6 +30,11 @@ func (r *Run) begin(ctx context.Context) error {
 	if err := r.own(ctx); err != nil || r.operation == nil || r.operation.Action == plan.ActionRepair {
 		return err
 	}
+	if r.work.Backup != nil {
+		if err := r.work.Backup(ctx, r.progress); err != nil {
+			return err
+		}
+	}
 	if r.operation.Action == plan.ActionUninstall {
 		return r.markUninstalling(ctx)
 	}

@@ -163,7 +163,7 @@ func (r *Run) awaitHook(ctx context.Context, run *history.HookRun) error {
 		return err
 	}
 	if live == nil {
-		return &Failure{Message: run.ID.String() + " was deleted before its outcome was seen"}
+		return &Failure{Message: run.String() + " was deleted before its outcome was seen"}
 	}
 	return outstanding([]health.Verdict{r.examiner().Explain(ctx, health.Outcome(live), live)})
 }
@@ -172,7 +172,7 @@ func (r *Run) awaitHook(ctx context.Context, run *history.HookRun) error {
 func (r *Run) tidyHook(ctx context.Context, run *history.HookRun, outcome helm.HookDeletePolicy) error {
 	hook := r.hookOf(run)
 	ttl, hasTTL, _ := unstructured.NestedInt64(hook.Object.Object, "spec", "ttlSecondsAfterFinished")
-	if run.UID == "" || !hook.DeletedOn(outcome) && !(hasTTL && run.IsJob()) {
+	if expires := hasTTL && run.IsJob(); run.UID == "" || (!hook.DeletedOn(outcome) && !expires) {
 		return nil
 	}
 	live, resource, err := r.find(ctx, run.Target)

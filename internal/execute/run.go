@@ -39,6 +39,8 @@ type Work struct {
 	// Contents are the objects and hooks of the operation's revision.
 	Contents *manifest.Contents
 
+	// Backup, if set, runs under the lock and before any object is changed. Its error stops the operation.
+	Backup func(context.Context, func(Event)) error
 	// Namespace is created first, if set.
 	Namespace *unstructured.Unstructured
 	// CRDs are the objects from crds/ that are written.

@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	// RecordSelector selects the records of all releases, and NameLabel tells them apart.
+	// RecordSelector selects the records of all releases.
 	RecordSelector = "owner=helm"
-	NameLabel      = "name"
+	// NameLabel holds the name of a record's release.
+	NameLabel = "name"
 
 	recordType = "helm.sh/release.v1"
 	recordKey  = "release"

@@ -91,7 +91,7 @@ func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespa
 		return objects.List(ctx, options)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		object, ok := item.(*metav1.PartialObjectMetadata)
-		if !ok || !(derived(object) || g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name})) {
+		if !ok || (!derived(object) && !g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name})) {
 			count++
 		}
 		return nil
