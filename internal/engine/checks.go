@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,8 +35,24 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 		checker.Actor, checker.Discreet = "ServiceAccount "+o.release.Namespace+"/"+account, o.engine.options.Operator
 	}
 	checker.Needs = append(checker.Needs, o.namespaceNeeds(ctx, names)...)
+	o.findings = append(o.findings, o.unservedBehindRefusals(ctx, checker.Steps)...)
 	o.findings, err = checker.Check(ctx, o.findings)
 	return err
+}
+
+// unservedBehindRefusals reports the API versions that were never tried, because reading the object was forbidden.
+func (o *objectPlanner) unservedBehindRefusals(ctx context.Context, steps []preflight.Step) []plan.Finding {
+	var findings []plan.Finding
+	for _, step := range steps {
+		if !slices.ContainsFunc(o.findings, func(f plan.Finding) bool { return f.Code == finding.Forbidden && f.Object == step.ID().String() }) {
+			continue
+		}
+		_, err := o.client.Discovery.Resource(ctx, step.GroupVersionKind())
+		if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok && !o.isComing(notServed) {
+			findings = append(findings, preflight.NotServed(step.Object, notServed))
+		}
+	}
+	return findings
 }
 
 // namespaceNeeds covers a namespace that spec.createNamespace would have made, had skeg been allowed to see that it is missing.
@@ -153,7 +170,8 @@ func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, s
 func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, stage preflight.Stage, left map[manifest.ID]bool) []preflight.Step {
 	var steps []preflight.Step
 	for i, run := range o.state.Operation.Hooks {
-		if run.Event != event {
+		// A hook that is kept from the last attempt has been started already.
+		if run.Event != event || o.result.Hooks[i].Op == plan.OpKeep {
 			continue
 		}
 		hook := &o.target.contents.Hooks[run.Hook]
