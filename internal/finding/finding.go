@@ -13,6 +13,7 @@ import (
 const (
 	AdmissionDenied     = "AdmissionDenied"
 	APINotServed        = "APINotServed"
+	BackupFailed        = "BackupFailed"
 	CRDNotUpdated       = "CRDNotUpdated"
 	DataKept            = "DataKept"
 	Drifted             = "Drifted"
@@ -36,10 +37,12 @@ const (
 	ReferenceMissing    = "ReferenceMissing"
 	ReleaseBusy         = "ReleaseBusy"
 	ReleaseConflict     = "ReleaseConflict"
+	RetriesExhausted    = "RetriesExhausted"
 	RotationReaches     = "RotationReaches"
 	SCCDenied           = "SCCDenied"
 	ServerWarning       = "ServerWarning"
 	SourceStale         = "SourceStale"
+	TestFailed          = "TestFailed"
 	UnknownHook         = "UnknownHook"
 	ValuesMadeUp        = "ValuesMadeUp"
 	VolumeMissing       = "VolumeMissing"
@@ -61,7 +64,7 @@ func Unchecked(code, object, message string) plan.Finding {
 }
 
 // Allowable reports whether preflight.allow may lower a code. Only a prediction of the server's answer
-// can be overruled: the other errors protect someone's objects or leave nothing to apply.
+// can be overruled, and a backup waived: the other errors protect someone's objects or leave nothing to apply.
 func Allowable(code string) bool {
 	return slices.Contains(AllowableCodes(), code)
 }
@@ -69,7 +72,7 @@ func Allowable(code string) bool {
 // AllowableCodes lists the codes that preflight.allow takes.
 func AllowableCodes() []string {
 	return []string{
-		AdmissionDenied, APINotServed, Forbidden, ImmutableField, InvalidObject,
+		AdmissionDenied, APINotServed, BackupFailed, Forbidden, ImmutableField, InvalidObject,
 		LimitRangeViolated, PodSecurityViolated, QuotaExceeded, SCCDenied,
 	}
 }
