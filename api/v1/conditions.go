@@ -34,6 +34,10 @@ const (
 	ReasonRepairFailed    = "RepairFailed"
 	ReasonUninstallFailed = "UninstallFailed"
 
+	ReasonDependencyNotReady = "DependencyNotReady"
+	ReasonDependencyCycle    = "DependencyCycle"
+	ReasonRetriesExhausted   = "RetriesExhausted"
+
 	ReasonHealthy   = "Healthy"
 	ReasonUnhealthy = "Unhealthy"
 

@@ -120,6 +120,13 @@ type HelmReleaseSpec struct {
 	// +optional
 	GeneratedValues GeneratedValuesPolicy `json:"generatedValues,omitempty"`
 
+	// DependsOn names HelmReleases that must be Ready before this one is installed or upgraded.
+	// When they are deleted together, this one is uninstalled first.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
+
 	// Suspend stops the operator from changing the release. Deleting the resource still applies deletionPolicy.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
@@ -167,6 +174,13 @@ type HelmReleaseSpec struct {
 	// +kubebuilder:validation:MaxItems=200
 	AllowDataLoss []DataReference `json:"allowDataLoss,omitempty"`
 
+	// Recreate selects objects that may be deleted and created anew when an immutable field changes.
+	// A StatefulSet's pods and claims stay.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=200
+	Recreate []Selector `json:"recreate,omitempty"`
+
 	// Preflight adjusts the checks that run before the first write.
 	// +optional
 	Preflight *Preflight `json:"preflight,omitempty"`
@@ -176,6 +190,20 @@ type HelmReleaseSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=50
 	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
+
+	// Test runs the chart's tests at the end of each install and upgrade.
+	// +optional
+	Test *Test `json:"test,omitempty"`
+
+	// FailurePolicy says what follows a failed install or upgrade: Retry (default), Rollback or Stop.
+	// A failed install is never uninstalled.
+	// +optional
+	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
+
+	// MaxRetries is how often the same declaration is tried again. Default: no limit under Retry, otherwise 0.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	MaxRetries *int32 `json:"maxRetries,omitempty"`
 
 	// MaxHistory is how many revisions are kept; 0 keeps all. The last deployed one always stays. Default: 10.
 	// +optional
@@ -208,6 +236,30 @@ type SecretReference struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
+}
+
+// Dependency names a HelmRelease.
+type Dependency struct {
+	// Name of the HelmRelease.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Namespace of the HelmRelease. Default: this one's.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// Test says whether a chart's tests run.
+type Test struct {
+	// Enable runs the test hooks. One that fails makes the revision fail.
+	// +optional
+	Enable bool `json:"enable,omitempty"`
+
+	// IgnoreFailures makes a failed test a warning.
+	// +optional
+	IgnoreFailures bool `json:"ignoreFailures,omitempty"`
 }
 
 // DataReference names an object whose deletion loses stored data.

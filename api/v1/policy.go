@@ -82,3 +82,14 @@ const (
 	DriftReport DriftMode = "Report"
 	DriftIgnore DriftMode = "Ignore"
 )
+
+// FailurePolicy says what follows a failed install or upgrade.
+// +kubebuilder:validation:Enum=Retry;Rollback;Stop
+type FailurePolicy string
+
+// Failure policies. The empty value means FailureRetry.
+const (
+	FailureRetry    FailurePolicy = "Retry"
+	FailureRollback FailurePolicy = "Rollback"
+	FailureStop     FailurePolicy = "Stop"
+)

@@ -51,6 +51,13 @@ type HelmReleaseStatus struct {
 	// +kubebuilder:validation:MaxItems=10
 	History []Revision `json:"history,omitempty"`
 
+	// Inventory lists the release's objects as group/kind/namespace/name, those outside the storage namespace first.
+	// An uninstall goes by it when that namespace is deleted, and the records with it.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	Inventory []string `json:"inventory,omitempty"`
+
 	// Retry is set while the operator waits to try again after a failure.
 	// +optional
 	Retry *Retry `json:"retry,omitempty"`

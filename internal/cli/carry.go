@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/input"
@@ -16,16 +16,13 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-const (
-	parallelPlans = 4
-	lockPoll      = 500 * time.Millisecond
-)
+const lockPoll = 500 * time.Millisecond
 
 // planFunc plans one release.
-type planFunc func(context.Context, input.Release) (*engine.Plan, error)
+type planFunc func(context.Context, input.Release, engine.Provided) (*engine.Plan, error)
 
 // planEach plans every release, and reports the errors of all of them together.
-func planEach(ctx context.Context, chosen []input.Release, planOne planFunc) ([]*engine.Plan, error) {
+func planEach(ctx context.Context, chosen []input.Release, order graph, planOne planFunc) ([]*engine.Plan, error) {
 	seen := map[[2]string]input.Release{}
 	for _, declared := range chosen {
 		identity := engine.Declared(declared.Object)
@@ -36,30 +33,28 @@ func planEach(ctx context.Context, chosen []input.Release, planOne planFunc) ([]
 		}
 		seen[key] = declared
 	}
-	plans, errs := make([]*engine.Plan, len(chosen)), make([]error, len(chosen))
-	var group errgroup.Group
-	group.SetLimit(parallelPlans)
-	for i, declared := range chosen {
-		group.Go(func() error {
-			planned, err := planOne(ctx, declared)
-			plans[i], errs[i] = planned, about(declared, err)
-			return nil
-		})
-	}
-	_ = group.Wait()
+	plans := make([]*engine.Plan, len(chosen))
+	err := order.walk(ctx, chosen, func(i int) (err error) {
+		var provided engine.Provided
+		for _, earlier := range order[i] {
+			provided = provided.With(plans[earlier])
+		}
+		plans[i], err = planOne(ctx, chosen[i], provided)
+		return about(chosen[i], err)
+	})
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return plans, errors.Join(errs...)
+	return plans, err
 }
 
 // whenFree waits with planning while another skeg holds the release, for as long as one of its waits may take.
 func (a *app) whenFree(planOne planFunc) planFunc {
-	return func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+	return func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
 		// The lock of a process that died must have time to expire.
 		deadline := time.Now().Add(max(engine.Timeout(declared.Object), 20*time.Second))
 		for told := false; ; told = true {
-			planned, err := planOne(ctx, declared)
+			planned, err := planOne(ctx, declared, provided)
 			if err != nil || planned.Stored.Holder == "" || planned.Blocked() || time.Now().After(deadline) {
 				return planned, err
 			}
@@ -90,6 +85,10 @@ func (a *app) printPlan(combined plan.Plan, output *format) error {
 // carrying is how a command that writes treats its plans.
 type carrying struct {
 	engine *engine.Engine
+	chosen []input.Release
+	order  graph
+	// again plans a release anew once its dependencies have changed the cluster. It may be nil.
+	again  planFunc
 	output *format
 	yes    bool
 	expect string
@@ -97,7 +96,7 @@ type carrying struct {
 	before func(context.Context, []*engine.Plan) error
 }
 
-// carryOut shows the plans, asks, and applies them in order. If one of them cannot be applied, none is.
+// carryOut shows the plans, asks, and applies them along the graph. If one of them cannot be applied, none is.
 func (a *app) carryOut(ctx context.Context, plans []*engine.Plan, c carrying) error {
 	combined := engine.Combine(plans)
 	if err := a.printPlan(combined, c.output); err != nil {
@@ -125,15 +124,56 @@ func (a *app) carryOut(ctx context.Context, plans []*engine.Plan, c carrying) er
 			return err
 		}
 	}
-	for i, planned := range plans {
-		if err := a.applyOne(ctx, planned, c); err != nil {
-			if left := len(plans) - i - 1; left > 0 {
-				a.terminal.say(fmt.Sprintf("%d of %d releases were not started", left, len(plans)))
-			}
-			return fmt.Errorf("%s/%s: %w", planned.Namespace, planned.Name, err)
+	return c.order.walk(ctx, c.chosen, func(i int) error {
+		planned, err := a.refresh(ctx, plans, i, c)
+		if err == nil {
+			err = a.applyOne(ctx, planned, c)
 		}
+		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
+			err = a.followPolicy(ctx, c.chosen[i], err, c)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", nameOf(c.chosen[i].Object), err)
+		}
+		return nil
+	})
+}
+
+// refresh plans a release again if a dependency has just changed, since its lookups and checks saw the cluster as it was.
+// A plan that comes out different is shown and confirmed. Under --expect, only the reviewed plan is applied.
+func (a *app) refresh(ctx context.Context, plans []*engine.Plan, i int, c carrying) (*engine.Plan, error) {
+	changed := slices.ContainsFunc(c.order[i], func(earlier int) bool { return plans[earlier].Action != plan.ActionNone })
+	if c.again == nil || c.expect != "" || !changed || plans[i].Action == plan.ActionNone {
+		return plans[i], nil
 	}
-	return nil
+	planned, err := c.again(ctx, c.chosen[i], engine.Provided{})
+	if err != nil || (planned.Digest == plans[i].Digest && !planned.Blocked()) {
+		return planned, err
+	}
+	a.terminal.say("Planned again, now that its dependencies are applied:\n" + report.Release(planned.Release, a.terminal.live))
+	if err := planned.Refusal(); err != nil {
+		return nil, err
+	}
+	return planned, a.terminal.confirm(ctx, c.yes, "Apply this plan?")
+}
+
+// followPolicy rolls a failed upgrade back if the release's failurePolicy says so. The failure stays the result.
+func (a *app) followPolicy(ctx context.Context, declared input.Release, failure error, c carrying) error {
+	if declared.Object.Spec.FailurePolicy != v1.FailureRollback || c.again == nil {
+		return failure
+	}
+	planned, err := c.engine.Plan(ctx, &engine.Inputs{Release: declared.Object}, engine.PlanOptions{})
+	if err == nil && planned.Action != plan.ActionRollback {
+		return failure
+	}
+	if err == nil {
+		a.terminal.say(report.Release(planned.Release, a.terminal.live))
+		err = a.applyOne(ctx, planned, c)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; the rollback did not succeed either: %w", failure, err)
+	}
+	return fmt.Errorf("%w; it was rolled back", failure)
 }
 
 func (a *app) applyOne(ctx context.Context, planned *engine.Plan, c carrying) error {

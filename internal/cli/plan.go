@@ -14,11 +14,13 @@ import (
 )
 
 func declaration(releases *engine.Engine, options engine.PlanOptions) planFunc {
-	return func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+	return func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
 		inputs, err := releases.Resolve(ctx, declared, 0)
 		if err != nil {
 			return nil, err
 		}
+		options := options
+		options.Provided = provided
 		return releases.Plan(ctx, inputs, options)
 	}
 }
@@ -45,17 +47,20 @@ func (a *app) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		order, cycle := graphOf(chosen)
 		// One release that cannot be planned must not hide what would happen to the others.
-		plans, unplanned := planEach(ctx, chosen, declaration(releases, engine.PlanOptions{Force: *force}))
+		plans, unplanned := planEach(ctx, chosen, order, declaration(releases, engine.PlanOptions{Force: *force}))
 		if plans = slices.DeleteFunc(plans, func(planned *engine.Plan) bool { return planned == nil }); unplanned != nil && len(plans) == 0 {
-			return unplanned
+			return errors.Join(cycle, unplanned)
 		}
 		combined := engine.Combine(plans)
 		switch err := a.printPlan(combined, output); {
 		case err != nil:
 			return err
 		case unplanned != nil:
-			return fmt.Errorf("the plan leaves out %d of %d releases:\n%w", len(chosen)-len(plans), len(chosen), unplanned)
+			return fmt.Errorf("the plan leaves out %d of %d releases:\n%w", len(chosen)-len(plans), len(chosen), errors.Join(cycle, unplanned))
+		case cycle != nil:
+			return cycle
 		case report.Blocked(combined):
 			return engine.ErrBlocked
 		case *detailed && report.Changes(combined):
@@ -88,11 +93,19 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
 		if err != nil {
 			return err
 		}
-		plans, err := planEach(ctx, chosen, a.whenFree(declaration(releases, engine.PlanOptions{Force: *force})))
+		order, err := graphOf(chosen)
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes, expect: *expect})
+		planOne := a.whenFree(declaration(releases, engine.PlanOptions{Force: *force}))
+		plans, err := planEach(ctx, chosen, order, planOne)
+		if err != nil {
+			return err
+		}
+		if err := checkOutsiders(ctx, releases, chosen, plans); err != nil {
+			return err
+		}
+		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, again: planOne, output: output, yes: *yes, expect: *expect})
 	}
 	return command
 }
@@ -116,15 +129,16 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 		if err != nil {
 			return err
 		}
-		// What was applied last goes first.
-		slices.Reverse(chosen)
-		plans, err := planEach(ctx, chosen, a.whenFree(func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+		// A cycle must not prevent a deletion. Its members go in any order.
+		order, _ := graphOf(chosen)
+		order = order.reversed()
+		plans, err := planEach(ctx, chosen, order, a.whenFree(func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
 			return releases.PlanUninstall(ctx, declared.Object)
 		}))
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes})
+		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, output: output, yes: *yes})
 	}
 	return command
 }

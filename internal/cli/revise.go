@@ -43,10 +43,10 @@ A release that an operator manages is suspended first, so that the operator does
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		planOne := a.whenFree(func(ctx context.Context, declared input.Release) (*engine.Plan, error) {
+		planOne := a.whenFree(func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
 			return releases.PlanRollback(ctx, declared.Object, revision)
 		})
-		how := carrying{engine: releases, output: output, yes: *yes, before: suspendManagers(releases)}
+		how := carrying{engine: releases, chosen: chosen, order: graph{nil}, output: output, yes: *yes, before: suspendManagers(releases)}
 		suspended, err := a.rollBack(ctx, chosen, planOne, how)
 		if suspended && errors.Is(err, history.ErrStale) {
 			// On being suspended, the operator closed the revision that it was waiting for.
@@ -58,7 +58,7 @@ A release that an operator manages is suspended first, so that the operator does
 }
 
 func (a *app) rollBack(ctx context.Context, chosen []input.Release, planOne planFunc, how carrying) (suspended bool, err error) {
-	plans, err := planEach(ctx, chosen, planOne)
+	plans, err := planEach(ctx, chosen, graph{nil}, planOne)
 	if err != nil {
 		return false, err
 	}
@@ -123,11 +123,11 @@ The plan names the workloads that use what changes. "skeg status" lists what is 
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		plans, err := planEach(ctx, chosen, a.whenFree(declaration(releases, engine.PlanOptions{Rotate: picked})))
+		plans, err := planEach(ctx, chosen, graph{nil}, a.whenFree(declaration(releases, engine.PlanOptions{Rotate: picked})))
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, output: output, yes: *yes})
+		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: graph{nil}, output: output, yes: *yes})
 	}
 	return command
 }

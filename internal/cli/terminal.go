@@ -28,7 +28,9 @@ type terminal struct {
 	// redirected says that the person does not see stdout.
 	redirected bool
 
-	mu sync.Mutex
+	// asking admits one question at a time.
+	asking sync.Mutex
+	mu     sync.Mutex
 	// transient says that the last line on stderr is to be overwritten.
 	transient bool
 }
@@ -111,6 +113,8 @@ func (t *terminal) confirm(ctx context.Context, yes bool, question string) error
 	if yes || t.keyboard == nil {
 		return nil
 	}
+	t.asking.Lock()
+	defer t.asking.Unlock()
 	t.write(os.Stderr, question+" [y/N] ", false)
 	answers := make(chan string, 1)
 	go func() {

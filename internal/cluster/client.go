@@ -199,9 +199,18 @@ func (c *Client) Edit(ctx context.Context, resource Resource, live, edited *unst
 
 // Delete deletes the object with live's UID, and never another that took its name.
 func (c *Client) Delete(ctx context.Context, resource Resource, live *unstructured.Unstructured) error {
+	return c.delete(ctx, resource, live, metav1.DeletePropagationBackground)
+}
+
+// DeleteAlone is like Delete, but leaves the object's dependents.
+func (c *Client) DeleteAlone(ctx context.Context, resource Resource, live *unstructured.Unstructured) error {
+	return c.delete(ctx, resource, live, metav1.DeletePropagationOrphan)
+}
+
+func (c *Client) delete(ctx context.Context, resource Resource, live *unstructured.Unstructured, dependents metav1.DeletionPropagation) error {
 	err := c.In(resource, live.GetNamespace()).Delete(ctx, live.GetName(), metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		PropagationPolicy: &dependents,
 	})
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -251,6 +251,28 @@ spec:
                 - Uninstall
                 - Orphan
                 type: string
+              dependsOn:
+                description: |-
+                  DependsOn names HelmReleases that must be Ready before this one is installed or upgraded.
+                  When they are deleted together, this one is uninstalled first.
+                items:
+                  description: Dependency names a HelmRelease.
+                  properties:
+                    name:
+                      description: Name of the HelmRelease.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: 'Namespace of the HelmRelease. Default: this one''s.'
+                      maxLength: 63
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
               drift:
                 description: Drift says what happens when a released object is edited
                   or deleted.
@@ -318,6 +340,15 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              failurePolicy:
+                description: |-
+                  FailurePolicy says what follows a failed install or upgrade: Retry (default), Rollback or Stop.
+                  A failed install is never uninstalled.
+                enum:
+                - Retry
+                - Rollback
+                - Stop
+                type: string
               generatedValues:
                 description: |-
                   GeneratedValues says what an upgrade does with passwords and certificates that the chart makes up:
@@ -418,6 +449,12 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              maxRetries:
+                description: 'MaxRetries is how often the same declaration is tried
+                  again. Default: no limit under Retry, otherwise 0.'
+                format: int32
+                minimum: 0
+                type: integer
               namespaceMetadata:
                 description: NamespaceMetadata is put on the namespace when createNamespace
                   creates it.
@@ -497,6 +534,44 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              recreate:
+                description: |-
+                  Recreate selects objects that may be deleted and created anew when an immutable field changes.
+                  A StatefulSet's pods and claims stay.
+                items:
+                  description: Selector picks objects as a kustomize patch target
+                    does. Every field that is set must match.
+                  properties:
+                    annotationSelector:
+                      description: AnnotationSelector is a selector of the same form
+                        over annotations.
+                      type: string
+                    group:
+                      description: Group is a regular expression for the whole API
+                        group.
+                      type: string
+                    kind:
+                      description: Kind is a regular expression for the whole kind.
+                      type: string
+                    labelSelector:
+                      description: LabelSelector is a selector over labels, as kubectl's
+                        -l takes it.
+                      type: string
+                    name:
+                      description: Name is a regular expression for the whole name.
+                      type: string
+                    namespace:
+                      description: Namespace is a regular expression for the whole
+                        namespace.
+                      type: string
+                    version:
+                      description: Version is a regular expression for the whole API
+                        version.
+                      type: string
+                  type: object
+                maxItems: 200
+                type: array
+                x-kubernetes-list-type: atomic
               releaseName:
                 description: 'ReleaseName is the name that `helm list` shows. Default:
                   metadata.name.'
@@ -526,6 +601,18 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              test:
+                description: Test runs the chart's tests at the end of each install
+                  and upgrade.
+                properties:
+                  enable:
+                    description: Enable runs the test hooks. One that fails makes
+                      the revision fail.
+                    type: boolean
+                  ignoreFailures:
+                    description: IgnoreFailures makes a failed test a warning.
+                    type: boolean
+                type: object
               timeout:
                 description: 'Timeout limits each wait: for one hook, for the objects
                   to be ready, or for them to be gone. Default: 5m.'
@@ -780,6 +867,15 @@ spec:
                   - status
                   type: object
                 maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              inventory:
+                description: |-
+                  Inventory lists the release's objects as group/kind/namespace/name, those outside the storage namespace first.
+                  An uninstall goes by it when that namespace is deleted, and the records with it.
+                items:
+                  type: string
+                maxItems: 500
                 type: array
                 x-kubernetes-list-type: atomic
               lastHandledSync:

@@ -141,7 +141,10 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 	if progress.Object == nil {
 		progress.Object = func(execute.Event) {}
 	}
+	return execute.New(p.writer, *p.work, newHolder(), progress.Object), nil
+}
+
+func newHolder() string {
 	host, _ := os.Hostname()
-	holder := fmt.Sprintf("process %d on %s (%s)", os.Getpid(), host, rand.Text()[:8])
-	return execute.New(p.writer, *p.work, holder, progress.Object), nil
+	return fmt.Sprintf("process %d on %s (%s)", os.Getpid(), host, rand.Text()[:8])
 }

@@ -36,15 +36,10 @@ func hookOf(event helm.HookEvent, op plan.Op, hook manifest.Hook) plan.Hook {
 
 // planHooks lists the hooks that the operation runs, and checks each as far as that can be done beforehand.
 func (o *objectPlanner) planHooks(ctx context.Context) error {
-	if !o.runsHooks() {
-		return nil
-	}
 	operation, contents := o.state.Operation, o.target.contents
-	pre, post := history.HookEvents(operation.Action)
-	for _, event := range []helm.HookEvent{pre, post} {
-		if event == pre && o.skipsPreHooks() {
-			continue
-		}
+	pre, _ := history.HookEvents(operation.Action)
+	operation.IgnoreTestFailures = o.runsTests(operation.Action) && o.release.Spec.Test.IgnoreFailures
+	for _, event := range o.hookEvents() {
 		for _, index := range contents.HooksFor(event) {
 			operation.Hooks = append(operation.Hooks, history.HookRun{Hook: index, Event: event, Target: history.Target{ID: contents.Hooks[index].ID()}})
 		}
@@ -66,7 +61,7 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 			}
 		}
 		for _, found := range decisions[i].findings {
-			if found.Code == finding.APINotServed && (somethingRan || run.Event == post) && o.apis.PreferredVersion(run.GroupKind()) == "" {
+			if found.Code == finding.APINotServed && (somethingRan || run.Event != pre) && o.apis.PreferredVersion(run.GroupKind()) == "" {
 				found.Severity = plan.SeverityUnchecked
 			}
 			o.findings = append(o.findings, found)
@@ -75,6 +70,28 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 		o.result.Hooks = append(o.result.Hooks, hookOf(run.Event, decisions[i].change.Op, contents.Hooks[run.Hook]))
 	}
 	return nil
+}
+
+func (p *planner) runsTests(action plan.Action) bool {
+	test := p.release.Spec.Test
+	return test != nil && test.Enable && (action == plan.ActionInstall || action == plan.ActionUpgrade)
+}
+
+// hookEvents returns the events whose hooks the operation runs, in order.
+func (o *objectPlanner) hookEvents() []helm.HookEvent {
+	var events []helm.HookEvent
+	action := o.state.Operation.Action
+	pre, post := history.HookEvents(action)
+	if o.runsHooks() && !o.skipsPreHooks() {
+		events = append(events, pre)
+	}
+	if o.runsHooks() {
+		events = append(events, post)
+	}
+	if o.runsTests(action) {
+		events = append(events, helm.HookTest)
+	}
+	return events
 }
 
 // skipsPreHooks spares an uninstall that got past its pre-delete hooks a second run, for which their account may be gone.

@@ -16,7 +16,7 @@ import (
 // planNamespace makes sure that the records and objects have somewhere to go.
 func (o *objectPlanner) planNamespace(ctx context.Context) error {
 	for _, name := range slices.Compact([]string{o.owner.Namespace, o.store.Namespace}) {
-		if name == o.store.Namespace && len(o.stored.Headers) > 0 {
+		if (name == o.store.Namespace && len(o.stored.Headers) > 0) || slices.Contains(o.newNamespaces, name) {
 			continue
 		}
 		live, err := o.client.Core.Namespaces().Get(ctx, name, metav1.GetOptions{})

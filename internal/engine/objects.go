@@ -40,6 +40,10 @@ type decision struct {
 
 func (p *planner) newObjectPlanner(t target) *objectPlanner {
 	o := &objectPlanner{planner: p, target: t, outlook: preflight.Outlook{Secrets: p.secrets}}
+	o.coming, o.newNamespaces = slices.Clone(p.result.provides.definitions), slices.Clone(p.result.provides.namespaces)
+	for _, definition := range o.coming {
+		o.outlook.Redefined = append(o.outlook.Redefined, definition.Kind)
+	}
 	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.standing().objects()}
 	for _, object := range slices.Concat(t.shared, t.contents.All()) {
 		o.outlook.Declared = append(o.outlook.Declared, object.ID())
@@ -203,8 +207,12 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 		if err := o.refused(&d, object, err); err != nil {
 			return d, err
 		}
+		if err := o.considerRecreate(ctx, &d, object, live); err != nil {
+			return d, err
+		}
+		op = d.write.Op
 	}
-	if !redeclared && !slices.ContainsFunc(differences, isChange) && !owners.ClientSide() {
+	if op != plan.OpRecreate && !redeclared && !slices.ContainsFunc(differences, isChange) && !owners.ClientSide() {
 		return decision{findings: d.findings}, nil
 	}
 	if len(differences) == 0 && op == plan.OpUpdate {

@@ -17,8 +17,8 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// helm's default timeout is five minutes for each of its waits, so a younger pending revision may be alive.
-const helmPatience = 5 * time.Minute
+// helm has no lock and no heartbeat. It is given as long as one of the release's waits may take, and at least this.
+const helmPatience = 30 * time.Second
 
 // Plan is what would be done to one release, and what was seen of it on the way.
 type Plan struct {
@@ -41,8 +41,9 @@ type Plan struct {
 	// Managed names the HelmRelease through which an operator manages the release, if that bars the apply.
 	Managed *history.Manager
 
-	work   *execute.Work
-	writer *cluster.Client
+	provides Provided
+	work     *execute.Work
+	writer   *cluster.Client
 }
 
 // Survey is how a settled release's objects are doing.
@@ -78,6 +79,10 @@ type PlanOptions struct {
 	Force bool
 	// Rotate picks held values to replace.
 	Rotate *generated.Selection
+	// Await, if set, is asked before a new revision is planned. Its error is returned as it is.
+	Await func(context.Context) error
+	// Provided is what the plans of the release's dependencies bring.
+	Provided Provided
 	// Only limits the survey of a settled release to some of its objects. Nil means all.
 	Only func(manifest.ID) bool
 }
@@ -95,18 +100,38 @@ func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Pl
 				"Restore spec.targetNamespace. To move a release, delete it and declare it anew.")
 			return nil
 		}
-		reason, err := p.outdated(ctx, in, options)
-		switch {
-		case err != nil:
-			return err
-		case reason != "":
-			return p.planRevision(ctx, in, options, reason)
-		case p.stored.State.Operation != nil:
-			p.planResume()
-			return nil
-		}
-		return p.planRepair(ctx, options.Only)
+		p.result.provides = options.Provided
+		return p.decide(ctx, in, options)
 	})
+}
+
+func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) error {
+	failures := p.failures(in, options)
+	switch {
+	case failures == nil:
+	case p.isRollingBack():
+		p.planResume()
+		return nil
+	case p.rollbackDue(failures):
+		return p.planRollback(ctx, p.deployed.Header)
+	case p.stored.State.Operation == nil && in.Chart != nil && p.retriesExhausted(failures):
+		p.giveUp(failures)
+		return nil
+	}
+	reason, err := p.outdated(ctx, in, options)
+	if err == nil && reason != "" && options.Await != nil {
+		err = options.Await(ctx)
+	}
+	switch {
+	case err != nil:
+		return err
+	case reason != "":
+		return p.planRevision(ctx, in, options, reason)
+	case p.stored.State.Operation != nil:
+		p.planResume()
+		return nil
+	}
+	return p.planRepair(ctx, options.Only)
 }
 
 // plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.

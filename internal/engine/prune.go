@@ -103,6 +103,8 @@ func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGu
 		change.Reason = "it is not marked as this release's"
 	case manifest.Kept(live) || (known && manifest.Kept(declared.Unstructured)):
 		change.Reason = "its helm.sh/resource-policy is keep"
+	case slices.Contains(o.stored.State.Borrowed, id):
+		change.Reason = "it was there before this release, which never succeeded"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
 		change.Reason = "it holds the release's records"
 	case live.GetDeletionTimestamp() == nil:

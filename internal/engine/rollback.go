@@ -10,7 +10,6 @@ import (
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -31,6 +30,7 @@ func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revi
 		if err != nil {
 			return err
 		}
+		p.mayStartEmpty = true
 		return p.planRollback(ctx, header)
 	})
 }
@@ -68,7 +68,6 @@ func (p *planner) planRollback(ctx context.Context, header history.Header) error
 	operation.Made = &history.Made{Stamp: history.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
-	p.mayStartEmpty = true
 	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
 		return err
 	}
@@ -80,11 +79,7 @@ func (p *planner) planRollback(ctx context.Context, header history.Header) error
 func (p *planner) warnOfOlderHeldValues(earlier *revision) {
 	for _, entry := range p.stored.State.Held.Entries() {
 		for _, to := range entry.Destinations {
-			path := diff.Fields("data", to.Key).String()
-			if !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
-				return change.Kind == to.Kind && change.Name == to.Name &&
-					slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return field.Path == path && field.Before != nil && field.After != nil })
-			}) {
+			if !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
 				p.findings = append(p.findings, finding.Warning(generated.CodeValueChanged, to.Object(),
 					fmt.Sprintf("%s was replaced after revision %d, and the rollback brings the old value back", to.Key, earlier.Revision),
 					"If the old value must not be used again, run `skeg rotate` afterwards."))

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -10,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -95,4 +98,34 @@ func refersTo(node any, source manifest.ID) bool {
 		}
 	}
 	return false
+}
+
+// warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
+// such as the one that a failed `helm upgrade` drew.
+func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, contents *manifest.Contents) {
+	for _, entry := range held.Entries() {
+		for _, to := range entry.Destinations {
+			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)
+			before, was := p.standing().objects().Find(id)
+			after, is := contents.Find(id)
+			if !was || !is || !id.IsCore("Secret") || !p.replaces(to) {
+				continue
+			}
+			old, _ := path.Get(before.Object)
+			if planned, _ := path.Get(after.Object); reflect.DeepEqual(old, planned) {
+				p.findings = append(p.findings, finding.Warning(generated.CodeValueChanged, to.Object(),
+					fmt.Sprintf("the live %s is not that of revision %d, which this plan puts back", to.Key, p.standing().Revision),
+					"If the live value is the one in use, give it to the chart as a value."))
+			}
+		}
+	}
+}
+
+// replaces reports whether the plan gives an existing key another value.
+func (p *planner) replaces(to generated.Destination) bool {
+	path := diff.Fields("data", to.Key).String()
+	return slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
+		return change.Kind == to.Kind && change.Name == to.Name &&
+			slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return field.Path == path && field.Before != nil && field.After != nil })
+	})
 }

@@ -103,5 +103,10 @@ func checkSpec(spec v1.HelmReleaseSpec) error {
 			return fmt.Errorf("spec.drift.ignore[%d].target: %w", i, err)
 		}
 	}
+	for i, selector := range spec.Recreate {
+		if _, err := patch.Matches(&selector, emptyObject()); err != nil {
+			return fmt.Errorf("spec.recreate[%d]: %w", i, err)
+		}
+	}
 	return health.ValidateChecks(spec.HealthChecks)
 }

@@ -54,7 +54,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	}
 
 	operation := p.newOperation(action, number)
-	operation.Held = output.Held
+	operation.Held, operation.Attempt = output.Held, attempt(in)
 	operation.Made = &history.Made{
 		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
@@ -68,6 +68,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 		return err
 	}
 	p.hideSecretValues()
+	p.warnOfOverwrittenHeldValues(output.Held, target.contents)
 	if len(output.Rotated) > 0 {
 		p.findings = append(p.findings, p.rotationReaches(ctx)...)
 	}
@@ -106,9 +107,10 @@ func (p *planner) renderTarget(ctx context.Context, input *render.Input) (target
 	if t.shared, err = parser.Parse("crds/", crds.String()); err != nil {
 		return t, nil, err
 	}
-	var planned []manifest.Definition
+	planned := slices.Clone(p.result.provides.definitions)
+	parser.Define(planned)
 	if p.release.Spec.CRDs != v1.CRDsSkip {
-		planned = manifest.Definitions(t.shared)
+		planned = append(planned, manifest.Definitions(t.shared)...)
 	}
 	input.Capabilities = p.capabilities(planned)
 	output, err := render.Render(ctx, *input, p.lookup(planned))
@@ -146,8 +148,12 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 			return err
 		}
 	}
+	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
 	for _, write := range operation.Writes {
 		p.addStray(write.ID)
+		if write.Op == plan.OpAdopt && p.deployed == nil {
+			p.state.Borrowed = append(slices.Clip(p.state.Borrowed), write.ID)
+		}
 	}
 	for _, deleted := range operation.Deletes {
 		p.addStray(deleted.ID)

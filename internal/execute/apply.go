@@ -84,15 +84,31 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 		if err := r.checkOwner(write, live); err != nil {
 			return err
 		}
+		if write.Op == plan.OpRecreate && live != nil && live.GetUID() == write.UID {
+			return r.answer(object, r.deleteForRecreate(ctx, resource, live))
+		}
 		return r.answer(object, r.applyOver(ctx, resource, object, live, write))
 	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", write.ID, err)
 	}
-	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted"}[write.Op]; verb != "" {
+	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted", plan.OpRecreate: "recreated"}[write.Op]; verb != "" {
 		r.progress(Event{Verb: verb, Object: write.ID})
 	}
 	return nil
+}
+
+// deleteForRecreate deletes the old object. The write is done when it comes round again and finds it gone.
+func (r *Run) deleteForRecreate(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) error {
+	remove := r.client.Delete
+	if id := manifest.IDOf(live); id.Group == "apps" && id.Kind == "StatefulSet" {
+		// Its successor adopts the pods and claims.
+		remove = r.client.DeleteAlone
+	}
+	if err := remove(ctx, resource, live); err != nil {
+		return err
+	}
+	return &pending{message: "being deleted, to be created anew"}
 }
 
 // answer hides secrets in what the server said about an object.

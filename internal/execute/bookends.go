@@ -46,6 +46,9 @@ func (r *Run) begin(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
+	if err := r.makeRoom(ctx); err != nil {
+		return err
+	}
 	release, info := *r.work.Record, *r.work.Record.Info
 	release.Info = &info
 	info.LastDeployed = time.Now()
@@ -55,6 +58,16 @@ func (r *Run) begin(ctx context.Context) error {
 	var err error
 	r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
 	return err
+}
+
+// makeRoom prunes the history before the new record, as Helm does, so that a quota of Secrets sized for it suffices.
+func (r *Run) makeRoom(ctx context.Context) error {
+	for _, header := range history.Surplus(r.work.Base.Headers, max(0, r.work.MaxHistory-1)) {
+		if err := r.store.Delete(ctx, header); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // createNamespace comes before the lock, which may live in that namespace.
@@ -126,7 +139,10 @@ func (r *Run) finish(ctx context.Context) error {
 		if err := r.conclude(ctx, common.StatusDeployed, description); err != nil {
 			return err
 		}
-		r.state.Strays, r.state.Overdue = nil, nil
+		r.state.Strays, r.state.Borrowed, r.state.Overdue = nil, nil, nil
+		if r.operation.Action != plan.ActionRollback {
+			r.state.Failures = nil
+		}
 	}
 	return r.end(ctx)
 }
@@ -159,6 +175,10 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 	description = strings.ToValidUTF8(description[:min(len(description), descriptionLimit)], "")
 	switch {
 	case r.operation.Made != nil:
+		// The count is stored first, so that no crash leaves a failed revision that the failure policy does not know.
+		if err := r.countFailure(ctx, description); err != nil {
+			return err
+		}
 		return r.conclude(ctx, common.StatusFailed, description)
 	case r.operation.Action == plan.ActionUninstall && r.operation.Phase != history.PhasePostHooks:
 		if err := r.loadRecord(ctx); err != nil {
@@ -171,6 +191,20 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 		return r.store.Update(ctx, r.record, common.StatusUninstalling, description)
 	}
 	return nil
+}
+
+func (r *Run) countFailure(ctx context.Context, cause string) error {
+	operation, earlier := r.operation, r.state.Failures
+	if operation.Attempt == "" || r.work.Abandon != "" || (earlier != nil && earlier.Revision == operation.Revision) {
+		return nil
+	}
+	failures := history.Failures{Attempt: operation.Attempt, Cause: cause}
+	if earlier != nil && earlier.Attempt == operation.Attempt {
+		failures = *earlier
+	}
+	failures.Count, failures.Revision = failures.Count+1, operation.Revision
+	r.state.Failures = &failures
+	return r.save(ctx)
 }
 
 // conclude stores the revision's outcome. The new revision is deployed before the old one is superseded,

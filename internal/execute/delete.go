@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -37,6 +38,17 @@ func (r *Run) deleteObjects(ctx context.Context) error {
 		operation.Done += len(batch)
 		r.moved()
 	}
+}
+
+// Sweep deletes a release's objects with no lock and no stored progress, for when there is nowhere to keep them.
+func Sweep(ctx context.Context, client *cluster.Client, work Work, targets []history.Target) error {
+	r := New(client, work, "", func(Event) {})
+	defer r.markLost(nil)
+	errs := make([]error, len(targets))
+	for i, target := range targets {
+		errs[i] = r.deleteOwned(ctx, target)
+	}
+	return errors.Join(errs...)
 }
 
 // awaitCustomResources lets a controller in the release finalize them before it is itself deleted.

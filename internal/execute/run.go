@@ -208,6 +208,8 @@ func (r *Run) perform(ctx context.Context, phase history.Phase) error {
 		return r.await(ctx)
 	case history.PhasePostHooks:
 		return r.runHooks(ctx, post)
+	case history.PhaseTest:
+		return r.runTests(ctx)
 	default:
 		return nil
 	}

@@ -27,6 +27,10 @@ type Operation struct {
 	Held  generated.Table `json:"held,omitzero"`
 	Adopt v1.AdoptPolicy  `json:"adopt,omitempty"`
 
+	// Attempt identifies the declaration that an install or upgrade tries.
+	Attempt            string `json:"attempt,omitempty"`
+	IgnoreTestFailures bool   `json:"ignoreTestFailures,omitempty"`
+
 	// Drain is a hook of an abandoned operation, which is left to end first.
 	Drain *Target `json:"drain,omitempty"`
 	// Establish names the CRDs from crds/ that must be served before the rest begins.
@@ -55,6 +59,7 @@ const (
 	PhaseDelete    Phase = "delete"
 	PhaseWait      Phase = "wait"
 	PhasePostHooks Phase = "post-hooks"
+	PhaseTest      Phase = "test"
 	PhaseFinish    Phase = "finish"
 )
 
@@ -66,7 +71,7 @@ func (o *Operation) Phases() []Phase {
 	case plan.ActionUninstall:
 		return []Phase{PhaseDrain, PhasePreHooks, PhaseDelete, PhaseWait, PhasePostHooks, PhaseFinish}
 	default:
-		return []Phase{PhaseDrain, PhaseEstablish, PhasePreHooks, PhaseApply, PhaseDelete, PhaseWait, PhasePostHooks, PhaseFinish}
+		return []Phase{PhaseDrain, PhaseEstablish, PhasePreHooks, PhaseApply, PhaseDelete, PhaseWait, PhasePostHooks, PhaseTest, PhaseFinish}
 	}
 }
 

@@ -89,6 +89,7 @@ func headerOf(meta metav1.ObjectMeta) Header {
 	if stamp := meta.Labels[stampLabel]; stampRevision(stamp) == revision {
 		header.Stamp = stamp
 	}
+	// helm copies both time labels from the revision before, so only a later one says anything.
 	if seconds, err := strconv.ParseInt(meta.Labels["modifiedAt"], 10, 64); err == nil && seconds > header.Modified.Unix() {
 		header.Modified = time.Unix(seconds, 0)
 	}

@@ -33,14 +33,27 @@ type State struct {
 	// Secrets are values in stored revisions that are secret but not held: from lookup, or rotated since. Newest first.
 	Secrets []string `json:"secrets,omitempty"`
 	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
-	Strays   []manifest.ID `json:"strays,omitempty"`
+	Strays []manifest.ID `json:"strays,omitempty"`
+	// Borrowed are objects that a release adopted before it was ever deployed. Until it is, they are not its to delete.
+	Borrowed []manifest.ID `json:"borrowed,omitempty"`
 	Contests []Contest     `json:"contests,omitempty"`
+	// Failures counts the failed attempts since the last install or upgrade that succeeded.
+	Failures *Failures `json:"failures,omitempty"`
 	// Overdue is the Job or Pod of a hook that was still running when the latest revision was given up.
 	Overdue *HookRun `json:"overdue,omitempty"`
 	// PreDeleteDone is the record whose pre-delete hooks have succeeded in an uninstall that failed later.
 	PreDeleteDone types.UID `json:"preDeleteDone,omitempty"`
 	// Operation is the one in progress.
 	Operation *Operation `json:"operation,omitempty"`
+}
+
+// Failures are the failed attempts at one declaration.
+type Failures struct {
+	Attempt string `json:"attempt"`
+	Count   int    `json:"count"`
+	// Revision is the latest that failed, and Cause why the first did.
+	Revision int    `json:"revision"`
+	Cause    string `json:"cause"`
 }
 
 // Manager names a HelmRelease.

@@ -49,6 +49,9 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Action == plan.ActionNone {
 		p.clearFailure()
 		p.markReady()
+		if p.tracker.settle(keyOf(p.release), p.inputs.Digest()) {
+			p.wakeNeighbours(ctx, p.release)
+		}
 	}
 	return nil
 }
@@ -62,6 +65,7 @@ func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
 		p.lookAgain(soon)
 		return nil
 	}
+	p.markInventory(planned)
 	if planned.Survey != nil {
 		p.noteSurvey(planned)
 	}
@@ -85,7 +89,9 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
 	if !planned.Resumes {
 		// The status names the release before anything is written, so that a deletion knows what to uninstall.
-		p.release.Status.Retry = waived(p.release.Status.Retry)
+		if planned.Action != plan.ActionRollback {
+			p.release.Status.Retry = waived(p.release.Status.Retry)
+		}
 		p.markProgress(wording.during, wording.doing+" "+subject)
 		p.markOverwritten(planned)
 		if err := p.writeStatus(ctx); err != nil {
@@ -94,13 +100,16 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		p.announce(corev1.EventTypeNormal, wording.during, strings.TrimSuffix(wording.doing+" "+subject+": "+planned.Reason, ": "))
 		p.logPlan(planned)
 	}
-	waiting, err := p.engine.Step(ctx, planned, engine.Progress{})
+	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup})
 	switch {
 	case err != nil:
 		return err
 	case waiting == nil:
 		p.announce(corev1.EventTypeNormal, wording.done, strings.ToLower(wording.done)+" "+subject)
-		p.clearFailure()
+		// A rollback does not undo the failure that caused it.
+		if planned.Action != plan.ActionRollback {
+			p.clearFailure()
+		}
 		p.lookAgain(atOnce)
 	default:
 		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
@@ -110,6 +119,15 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		}
 	}
 	return nil
+}
+
+func (p *pass) announceBackup(event execute.Event) {
+	switch message := event.Object.String() + " " + event.Verb; {
+	case strings.HasPrefix(event.Verb, "backed up"):
+		p.announce(corev1.EventTypeNormal, "BackedUp", message)
+	case strings.HasPrefix(event.Verb, "not backed up"):
+		p.announce(corev1.EventTypeWarning, "BackupFailed", message)
+	}
 }
 
 func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {

@@ -37,6 +37,8 @@ type failure struct {
 	backoff         backoff
 	// stalled says that only a person can help.
 	stalled bool
+	// patient says that nothing is wrong: the release waits for its turn, and is woken when it has come.
+	patient bool
 	// wrote says that an operation ran, so that only new inputs justify an early retry.
 	wrote bool
 	// harmless says that the declaration was applied before, and only looking for a newer chart failed.
@@ -51,7 +53,7 @@ func isRace(err error) bool {
 
 // classify turns an error of resolving or planning into a failure.
 func (p *pass) classify(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	if _, classified := errors.AsType[failure](err); classified || ctx.Err() != nil || isRace(err) {
 		return err
 	}
 	failed := failure{reason: v1.ReasonPlanFailed, message: err.Error(), backoff: planBackoff}
@@ -90,6 +92,8 @@ func blockedBy(planned *engine.Plan) failure {
 		switch found.Code {
 		case finding.ReleaseConflict:
 			failed.reason, failed.stalled = v1.ReasonReleaseConflict, true
+		case finding.RetriesExhausted:
+			failed.reason, failed.stalled, failed.backoff = v1.ReasonRetriesExhausted, true, backoff{}
 		case finding.IdentityChanged:
 			failed.reason, failed.stalled = v1.ReasonIdentityChanged, true
 		}
@@ -114,6 +118,15 @@ func (p *pass) checkIdentity(ctx context.Context) error {
 	}
 	if status.Latest == nil {
 		p.markIdentity(engine.Identity{})
+		return nil
+	}
+	if installed.ReleaseName == declared.ReleaseName && installed.TargetNamespace == declared.TargetNamespace {
+		if err := p.engine.MoveRecords(ctx, p.release); err != nil {
+			return p.classify(ctx, err)
+		}
+		p.markIdentity(declared)
+		p.announce(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
+		p.lookAgain(atOnce)
 		return nil
 	}
 	return failure{reason: v1.ReasonIdentityChanged, stalled: true, message: fmt.Sprintf(
@@ -152,10 +165,12 @@ func (p *pass) recordFailure(failed failure) {
 		}
 	}
 	if failed.reason != known.reason || failed.message != known.message {
-		p.announce(corev1.EventTypeWarning, failed.reason, failed.message)
+		p.announce(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.patient], failed.reason, failed.message)
 	}
 	p.memory.failure, p.memory.failedOn = failed, p.attempt()
-	p.acknowledgeSync()
+	if !failed.patient {
+		p.acknowledgeSync()
+	}
 	if status.Retry != nil {
 		p.lookAgain(time.Until(status.Retry.NextAttempt.Time))
 	}

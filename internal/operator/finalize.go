@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,6 +47,11 @@ func (p *pass) finalize(ctx context.Context) error {
 	gone, err := p.uninstall(ctx)
 	if failed, ok := errors.AsType[failure](err); ok {
 		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
+		if p.abandons(ctx, failed) {
+			return p.letResourceGo(ctx)
+		}
+		p.lookAgain(2 * soon)
+		failed.message = cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
 		return nil
@@ -53,6 +59,20 @@ func (p *pass) finalize(ctx context.Context) error {
 	if err != nil || !gone {
 		return err
 	}
+	return p.letResourceGo(ctx)
+}
+
+// abandons gives up on an uninstall that would hold up the deletion of the resource's own namespace.
+func (p *pass) abandons(ctx context.Context, failed failure) bool {
+	since, ending := p.ending(ctx, p.release.Namespace)
+	if !ending || (failed.reason != v1.ReasonBlocked && time.Since(since) < namespacePatience) {
+		return false
+	}
+	p.letGo(failed.message)
+	return true
+}
+
+func (p *pass) letResourceGo(ctx context.Context) error {
 	p.released = true
 	return client.IgnoreNotFound(p.editFinalizers(ctx, controllerutil.RemoveFinalizer))
 }
@@ -66,9 +86,19 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
 		return true, nil
 	}
-	if p.backingOff() {
-		p.lookAgain(soon)
+	if why := p.awaitedDependents(ctx); why != "" {
+		p.markProgress(v1.ReasonUninstalling, why)
+		p.lookAgain(p.interval())
 		return false, nil
+	}
+	if since, ending := p.ending(ctx, p.release.Status.StorageNamespace); ending {
+		return p.sweep(ctx, since)
+	}
+	if p.backingOff() {
+		if _, ending := p.ending(ctx, p.release.Namespace); !ending {
+			p.lookAgain(2 * soon)
+			return false, nil
+		}
 	}
 	planned, err := p.engine.PlanUninstall(ctx, p.release)
 	if err != nil {
@@ -84,10 +114,8 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 	if planned.Busy == "" && planned.Action == plan.ActionNone {
 		return true, nil
 	}
-	for _, change := range planned.Changes {
-		if change.Op == plan.OpKeep && planned.Busy == "" {
-			p.announce(corev1.EventTypeNormal, "Kept", fmt.Sprintf("kept %s %s: %s", change.Kind, change.Name, change.Reason))
-		}
+	if planned.Busy == "" {
+		p.announceKept(planned.Changes)
 	}
 	return false, p.act(ctx, planned)
 }

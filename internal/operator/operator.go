@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -100,6 +101,9 @@ func newManager(ctx context.Context, options Options, releases *engine.Engine) (
 	if err != nil {
 		return nil, nil, fmt.Errorf("set up the controller: %w", err)
 	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1.HelmRelease{}, dependsOnIndex, dependencyKeys); err != nil {
+		return nil, nil, fmt.Errorf("set up the controller: %w", err)
+	}
 	watching, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("set up watches: %w", err)
@@ -124,18 +128,34 @@ func newManager(ctx context.Context, options Options, releases *engine.Engine) (
 func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, reconcile.Request] {
 	return handler.TypedFuncs[*v1.HelmRelease, reconcile.Request]{
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.HelmRelease], q queue) { q.Add(keyOf(e.Object)) },
-		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*v1.HelmRelease], q queue) { q.Add(keyOf(e.Object)) },
-		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], q queue) {
+		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[*v1.HelmRelease], q queue) {
+			q.Add(keyOf(e.Object))
+			r.wakeNeighbours(ctx, e.Object)
+		},
+		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], q queue) {
 			old, now := e.ObjectOld, e.ObjectNew
+			if standing(old) != standing(now) {
+				r.wakeNeighbours(ctx, now)
+			}
 			if old.UID == now.UID && old.Generation == now.Generation && old.Annotations[v1.SyncAnnotation] == now.Annotations[v1.SyncAnnotation] {
 				return
 			}
-			if len(r.engine.References(now)) > 0 {
+			// What it reads or depends on may be being edited along with it.
+			if len(r.engine.References(now))+len(now.Spec.DependsOn) > 0 {
 				r.tracker.inputChanged(keyOf(now))
 			}
 			q.Add(keyOf(now))
 		},
 	}
+}
+
+// standing is all of a release that matters to those that wait for it.
+func standing(release *v1.HelmRelease) string {
+	var reason string
+	if ready := meta.FindStatusCondition(release.Status.Conditions, v1.ConditionReady); ready != nil {
+		reason = ready.Reason
+	}
+	return fmt.Sprint(release.Generation, release.Status.ObservedGeneration, reason, len(release.Finalizers))
 }
 
 // publishSettings tries until it succeeds, since the operator's namespace may come later.

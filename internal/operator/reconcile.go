@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
@@ -14,7 +15,9 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // How soon to look again after a step, and after finding the release in other hands.
@@ -152,7 +155,9 @@ func (p *pass) converge(ctx context.Context) error {
 	if p.backingOff() {
 		return p.memory.failure
 	}
-	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{Force: synced && p.forceRequested(), Only: p.objectsToSurvey()})
+	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{
+		Force: synced && p.forceRequested(), Await: p.awaitedDependency, Only: p.objectsToSurvey(),
+	})
 	if err != nil {
 		return p.classify(ctx, err)
 	}
@@ -161,7 +166,7 @@ func (p *pass) converge(ctx context.Context) error {
 }
 
 // maintain looks after what is installed while the declaration cannot be applied:
-// it finishes an open operation, repairs drift and reports health.
+// it finishes an open operation, rolls back, repairs drift and reports health.
 func (p *pass) maintain(ctx context.Context, failed failure) error {
 	if p.release.Status.ReleaseName == "" || failed.reason == v1.ReasonReleaseConflict {
 		return nil
@@ -172,9 +177,16 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToSurvey()})
 	if err == nil && !planned.Blocked() {
 		err = p.advance(ctx, planned)
+	} else if err == nil && planned.Action == plan.ActionRollback {
+		failed.message += "; the rollback is blocked: " + blockedBy(planned).message
 	}
 	if err != nil && ctx.Err() == nil {
-		p.log.Warn("cannot look after the installed revision", "error", err)
+		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
+			p.announce(corev1.EventTypeWarning, wordingOf(planned.Action).failed, err.Error())
+		} else {
+			p.log.Warn("cannot look after the installed revision", "error", err)
+		}
+		p.lookAgain(planBackoff.limit)
 	}
 	if failed.harmless {
 		p.markReady()
@@ -184,9 +196,11 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	return nil
 }
 
-func (p *pass) interval() time.Duration {
-	if p.release.Spec.Interval != nil {
-		return p.release.Spec.Interval.Duration
+func (p *pass) interval() time.Duration { return p.intervalOf(p.release) }
+
+func (p *pass) intervalOf(release *v1.HelmRelease) time.Duration {
+	if release.Spec.Interval != nil {
+		return release.Spec.Interval.Duration
 	}
 	return p.options.Interval
 }

@@ -70,6 +70,10 @@ func (p *pass) markProgress(reason, message string) {
 
 func (p *pass) markFailed(failed failure) {
 	message := cut(failed.message, messageLimit-100)
+	if failed.patient {
+		p.markProgress(failed.reason, message)
+		return
+	}
 	if failed.stalled {
 		p.summarise(false, failed.reason, message, v1.ConditionStalled, failed.reason)
 		return

@@ -59,10 +59,12 @@ type tracker struct {
 	queue    queue
 	news     map[reconcile.Request]*news
 	memories map[reconcile.Request]*memory
+	// settled holds the digest of the inputs with which each release was last found to need no new revision.
+	settled map[reconcile.Request]string
 }
 
 func newTracker() *tracker {
-	return &tracker{news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}}
+	return &tracker{news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{}}
 }
 
 func (t *tracker) attach(q queue) {
@@ -86,6 +88,7 @@ func (t *tracker) forget(key reconcile.Request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.memories, key)
+	delete(t.settled, key)
 	delete(t.news, key)
 }
 
@@ -100,6 +103,23 @@ func (t *tracker) tell(key reconcile.Request, delay time.Duration, edit func(*ne
 	if t.queue != nil && delay >= 0 {
 		t.queue.AddAfter(key, delay)
 	}
+}
+
+func (t *tracker) wake(key reconcile.Request) { t.tell(key, 0, func(*news) {}) }
+
+// settle notes the inputs that a release is deployed with, and reports whether they are new.
+func (t *tracker) settle(key reconcile.Request, digest string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	changed := t.settled[key] != digest
+	t.settled[key] = digest
+	return changed
+}
+
+func (t *tracker) settledOn(key reconcile.Request) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.settled[key]
 }
 
 func (t *tracker) objectChanged(key reconcile.Request, id manifest.ID) {

@@ -106,6 +106,7 @@ func body(release plan.Release) lines {
 		out.change(change)
 	}
 	out.hooks(release.Hooks, "post-")
+	out.hooks(release.Hooks, "test")
 	for _, found := range release.Findings {
 		out.finding(found)
 	}

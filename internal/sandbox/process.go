@@ -1,13 +1,17 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
+
+	"github.com/skeg-dev/skeg/internal/sandbox/tools"
 )
 
 var errPortTaken = errors.New("port taken")
@@ -79,6 +83,22 @@ func (s *Sandbox) run(program string, args ...string) error {
 	// Nothing here is worth a graceful shutdown, which takes the API server up to a minute.
 	s.cleanups = append(s.cleanups, func() error { child.Kill(); return nil })
 	return nil
+}
+
+// RestartAPIServer kills the API server, starts it again on the same address, and waits until it is ready.
+// It works only on a sandbox that this process started.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	at := slices.IndexFunc(s.processes, func(p *process) bool { return tools.Program(filepath.Base(p.Path)) == tools.APIServer })
+	if at < 0 {
+		return errors.New("this process did not start the sandbox")
+	}
+	old := s.processes[at]
+	old.Kill()
+	s.processes = slices.Delete(s.processes, at, at+1)
+	if err := s.run(old.Path, old.Args[1:]...); err != nil {
+		return err
+	}
+	return s.await(ctx, "the API server", s.ready)
 }
 
 // err is nil while the process runs.

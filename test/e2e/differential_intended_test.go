@@ -21,30 +21,31 @@ import (
 // intendedDifferences has one test for each row of docs/helm-compatibility.md. Each runs with helm and with skeg,
 // so it fails too when helm changes and the row is no longer a difference.
 var intendedDifferences = map[string]func(tool){
-	"Generated values":               generatedValuesAreHeld,
-	"Objects in `crds/`":             crdsAreUpgraded,
-	"State":                          stateIsOneSecret,
-	"No change":                      noChangeMakesNoRevision,
-	"Empty values":                   emptyValuesMeanDefaults,
-	"Field conflicts":                conflictsAreForced,
-	"Jobs":                           waitIncludesJobs,
-	"Hook Job with a TTL":            hookTTLIsSetLast,
-	"Leftover hook Job or Pod":       leftoverHooksAreReplaced,
-	"Hook that outlasts the timeout": overdueHookIsAwaitedAgain,
-	"Hook that holds data":           hookThatHoldsDataStays,
-	"Deleted volume claim":           deletedClaimIsNotReplaced,
-	"Object that becomes a hook":     newHookIsNotPruned,
-	"Object that moves to `crds/`":   movedCRDIsNotPruned,
-	"Object of another release":      foreignObjectIsNotDeleted,
-	"Retried install":                retriedInstallIsAnInstall,
-	"Objects of a failed revision":   failedRevisionIsPruned,
-	"Duplicate list keys":            duplicateKeysAreDropped,
-	"Custom resource beside its CRD": resourceMaySitBesideCRD,
-	"`generateName`":                 generateNameIsRefused,
-	"Dropped volume claim":           droppedClaimIsKept,
-	"CRD or Namespace in use":        containersInUseAreKept,
-	"CRD that drops a field":         crdMayNotDropData,
-	"Schema `$ref`":                  schemaMayNotLeaveChart,
+	"Generated values":                 generatedValuesAreHeld,
+	"Objects in `crds/`":               crdsAreUpgraded,
+	"State":                            stateIsOneSecret,
+	"No change":                        noChangeMakesNoRevision,
+	"Empty values":                     emptyValuesMeanDefaults,
+	"Field conflicts":                  conflictsAreForced,
+	"Jobs":                             waitIncludesJobs,
+	"Hook Job with a TTL":              hookTTLIsSetLast,
+	"Leftover hook Job or Pod":         leftoverHooksAreReplaced,
+	"Hook that outlasts the timeout":   overdueHookIsAwaitedAgain,
+	"Hook that holds data":             hookThatHoldsDataStays,
+	"Deleted volume claim":             deletedClaimIsNotReplaced,
+	"Object that becomes a hook":       newHookIsNotPruned,
+	"Object that moves to `crds/`":     movedCRDIsNotPruned,
+	"Object of another release":        foreignObjectIsNotDeleted,
+	"Retried install":                  retriedInstallIsAnInstall,
+	"Objects of a failed revision":     failedRevisionIsPruned,
+	"Duplicate list keys":              duplicateKeysAreDropped,
+	"Custom resource beside its CRD":   resourceMaySitBesideCRD,
+	"`generateName`":                   generateNameIsRefused,
+	"Dropped volume claim":             droppedClaimIsKept,
+	"CRD or Namespace in use":          containersInUseAreKept,
+	"CRD that drops a field":           crdMayNotDropData,
+	"Uninstall after a failed install": borrowedObjectsStay,
+	"Schema `$ref`":                    schemaMayNotLeaveChart,
 }
 
 func TestIntendedDifferences(t *testing.T) {
@@ -352,4 +353,16 @@ func crdMayNotDropData(t tool) {
 		lossy.spec = []string{"allowDataLoss: [{kind: CustomResourceDefinition, name: " + t.widgetCRD() + "}]"}
 		t.deploy(lossy).ok()
 	}
+}
+
+func borrowedObjectsStay(t tool) {
+	t.apply(configMapYAML("shared", ""))
+	failing := t.rolloutOf("1.0.0", configMapYAML("shared", ""), podYAML("check", sandbox.Fail, hook("post-install", "")...))
+	if failing.spec = []string{"adopt: Unowned"}; t.name == "skeg" {
+		t.deploy(failing).fails("post-install")
+	} else {
+		t.runHelm("install", releaseName, failing.chart, "--take-ownership", "--force-conflicts").fails("post-install")
+	}
+	t.uninstall(failing).ok()
+	expect(t, t.exists("ConfigMap", "shared"), false, true)
 }

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -179,4 +181,32 @@ func TestLoserOfARaceForANameCanTakeAnother(t *testing.T) {
 	h.patch(shr, loser, "spec: {releaseName: other}")
 	assert.Equal(t, "other", h.waitForReady(loser, 1).Status.ReleaseName)
 	assert.Equal(t, []string{"deployed"}, h.statuses("same"))
+}
+
+func TestPasswordOfAFailedHelmUpgradeIsNotReplacedSilently(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	app := rollout{chart: h.fragileChart("1.0.0", "post-upgrade")}
+	h.tool("helm").deploy(app).ok()
+	first := h.secretValue(releaseName, "password")
+	h.tool("helm").deploy(rollout{chart: app.chart, values: "note: bad"}).fails()
+	assert.Contains(t, h.tool("skeg").deploy(app).ok().stdout, "the live password is not that of revision 1")
+	assert.Equal(t, first, h.secretValue(releaseName, "password"))
+}
+
+func TestHistoryIsPrunedBeforeItGrows(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	file := h.writeRelease("app", localChart(h.noteChart("1.0.0")), "maxHistory: 2")
+	for range 3 {
+		h.skeg("apply", "-f", file, "--force").ok()
+	}
+	var stored, most int
+	for _, request := range h.writes("skeg", time.Time{}) {
+		if strings.HasPrefix(request.Name, "sh.helm.release") && request.Code < http.StatusBadRequest {
+			stored += map[string]int{"create": 1, "delete": -1}[request.Verb]
+			most = max(most, stored)
+		}
+	}
+	assert.Equal(t, 2, most)
 }

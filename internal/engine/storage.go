@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"context"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// MoveRecords moves a release's records from the namespace in its status to the declared one. No object is touched.
+func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error {
+	acting, err := e.actingFor(release)
+	if err != nil {
+		return err
+	}
+	store := func(identity Identity) history.Store {
+		return history.Store{Client: acting.Writer, Namespace: identity.StorageNamespace, Release: identity.ReleaseName}
+	}
+	return store(Installed(release)).MoveTo(ctx, store(Declared(release)), newHolder())
+}
+
+// Sweep deletes a release's objects when its records are going with their namespace, in which no lock can be taken
+// and no hook can run. It goes by the given identities, with the checks of an uninstall, and returns what it kept.
+func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []manifest.ID) ([]plan.Change, error) {
+	p, err := e.newPlanner(ctx, release, Installed(release))
+	if err != nil {
+		return nil, err
+	}
+	if err := p.checkManager(ctx); err != nil || p.blocked() {
+		return nil, err
+	}
+	p.stored.State.Strays = append(objects, p.stored.State.Strays...)
+	operation := p.newOperation(plan.ActionUninstall, 0)
+	work := p.perform(operation, &manifest.Contents{})
+	o := p.newObjectPlanner(target{contents: work.Contents})
+	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }); err != nil {
+		return nil, err
+	}
+	var kept []plan.Change
+	for _, change := range p.result.Changes {
+		if change.Op == plan.OpKeep {
+			kept = append(kept, change)
+		}
+	}
+	for _, id := range o.outlook.Trials.Unread() {
+		kept = append(kept, plan.Change{Op: plan.OpKeep, Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Reason: "it may not be read"})
+	}
+	return kept, execute.Sweep(ctx, p.result.writer, *work, operation.Deletes)
+}

@@ -1,0 +1,125 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/input"
+)
+
+const (
+	dependsOnIndex = "spec.dependsOn"
+	// Resources that are deleted together are marked one by one.
+	deletionGrace = 2 * time.Second
+)
+
+func dependencyKeys(object client.Object) []string {
+	var keys []string
+	if release, ok := object.(*v1.HelmRelease); ok {
+		for _, name := range engine.Dependencies(release) {
+			keys = append(keys, name.String())
+		}
+	}
+	return keys
+}
+
+func (r *reconciler) dependents(ctx context.Context, release *v1.HelmRelease) []v1.HelmRelease {
+	var list v1.HelmReleaseList
+	// The cache fails only while the operator stops.
+	_ = r.client.List(ctx, &list, client.MatchingFields{dependsOnIndex: keyOf(release).String()})
+	return list.Items
+}
+
+// wakeNeighbours wakes those that may be waiting for a release: its dependents, and its dependencies that are being deleted.
+func (r *reconciler) wakeNeighbours(ctx context.Context, release *v1.HelmRelease) {
+	for _, dependent := range r.dependents(ctx, release) {
+		r.tracker.wake(keyOf(&dependent))
+	}
+	for _, name := range engine.Dependencies(release) {
+		if dependency := r.find(ctx, name); dependency != nil && dependency.DeletionTimestamp != nil {
+			r.tracker.wake(reconcile.Request{NamespacedName: name})
+		}
+	}
+}
+
+func (r *reconciler) find(ctx context.Context, name types.NamespacedName) *v1.HelmRelease {
+	release := &v1.HelmRelease{}
+	if r.client.Get(ctx, name, release) != nil {
+		return nil
+	}
+	return release
+}
+
+func (p *pass) cycle(ctx context.Context) string {
+	return engine.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease { return p.find(ctx, name) })
+}
+
+// awaitedDependency returns why a new revision must wait, or nil.
+func (p *pass) awaitedDependency(ctx context.Context) error {
+	if cycle := p.cycle(ctx); cycle != "" {
+		return failure{reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links"}
+	}
+	for _, name := range engine.Dependencies(p.release) {
+		if why := p.unready(ctx, name); why != "" {
+			return failure{reason: v1.ReasonDependencyNotReady, patient: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why)}
+		}
+	}
+	return nil
+}
+
+func (p *pass) unready(ctx context.Context, name types.NamespacedName) string {
+	dependency := &v1.HelmRelease{}
+	switch err := p.client.Get(ctx, name, dependency); {
+	case apierrors.IsNotFound(err):
+		return "does not exist"
+	case err != nil:
+		return "is outside --allow-namespace"
+	case dependency.DeletionTimestamp != nil:
+		return "is being deleted"
+	case dependency.Spec.Suspend:
+		return "is suspended"
+	case dependency.Status.ObservedGeneration != dependency.Generation || !meta.IsStatusConditionTrue(dependency.Status.Conditions, v1.ConditionReady):
+		return "is not Ready"
+	}
+	// Its status may be older than a change to the chart or values that both releases use.
+	inputs, err := p.engine.Resolve(ctx, input.Release{Object: dependency}, p.intervalOf(dependency))
+	if key := keyOf(dependency); err == nil && p.tracker.settledOn(key) != inputs.Digest() {
+		p.tracker.wake(key)
+		return "is not Ready"
+	}
+	return ""
+}
+
+// awaitedDependents says why an uninstall must wait, or returns "". Only dependents that are being deleted too hold it up.
+func (p *pass) awaitedDependents(ctx context.Context) string {
+	dependents := p.dependents(ctx, p.release)
+	if len(dependents) == 0 || p.cycle(ctx) != "" {
+		return ""
+	}
+	var names []string
+	for _, dependent := range dependents {
+		if dependent.DeletionTimestamp != nil && slices.Contains(dependent.Finalizers, finalizer) {
+			names = append(names, keyOf(&dependent).String())
+		}
+	}
+	if len(names) > 0 {
+		slices.Sort(names)
+		return "waiting until its dependents are gone: " + strings.Join(names, ", ")
+	}
+	if grace := deletionGrace - time.Since(p.release.DeletionTimestamp.Time); grace > 0 {
+		p.lookAgain(grace)
+		return "waiting to see whether its dependents are deleted too"
+	}
+	return ""
+}
