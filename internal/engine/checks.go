@@ -25,6 +25,7 @@ import (
 // check runs the checks that need the whole operation, once every object has been decided.
 func (o *objectPlanner) check(ctx context.Context) (err error) {
 	names := newResourceNames(o.apis, o.target)
+	names.planned = append(names.planned, o.result.provides.definitions...)
 	checker := preflight.Checker{
 		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), Actor: "you", APIs: o.apis, Secrets: o.secrets,
 	}
@@ -57,7 +58,7 @@ func (o *objectPlanner) unservedBehindRefusals(ctx context.Context, steps []pref
 
 // namespaceNeeds covers a namespace that spec.createNamespace would have made, had skeg been allowed to see that it is missing.
 func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames) []preflight.Need {
-	if !o.release.Spec.CreateNamespace || o.createdNamespace() != nil || len(o.stored.Headers) > 0 {
+	if !o.release.Spec.CreateNamespace || o.createdNamespace() != nil || len(o.stored.Headers) > 0 || slices.Contains(o.result.provides.namespaces, o.owner.Namespace) {
 		return nil
 	}
 	id := manifest.ID{Kind: "Namespace", Name: o.owner.Namespace}
@@ -87,24 +88,27 @@ func (o *objectPlanner) pruneUnread(id manifest.ID, err error) error {
 // describe restates the plan's decisions for the checks.
 func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	decided := o.state.Operation
-	operation := preflight.Operation{StorageNamespace: o.store.Namespace, Steps: o.foundations(names)}
+	operation := preflight.Operation{StorageNamespace: o.store.Namespace, Steps: o.foundations(names), Awaited: o.result.provides.namespaces}
 	pre, post := history.HookEvents(decided.Action)
 	left := map[manifest.ID]bool{}
 	operation.Steps = append(operation.Steps, o.hookSteps(names, pre, preflight.StagePreHooks, left)...)
 	for _, write := range decided.Writes {
-		if object, ok := o.target.contents.Find(write.ID); ok {
+		// A write that is made only if a hook deletes the object is a read, as far as can be known.
+		if object, ok := o.target.contents.Find(write.ID); ok && !write.IfMissing {
 			operation.Steps = append(operation.Steps, o.writeStep(names, object, preflight.StageObjects, write))
 		}
 	}
 	operation.Steps = append(operation.Steps, o.hookSteps(names, post, preflight.StagePostHooks, left)...)
+	operation.Steps = append(operation.Steps, o.hookSteps(names, helm.HookTest, preflight.StageTests, left)...)
 
 	if decided.Action != plan.ActionUninstall {
 		operation.Declared, operation.NewRecords = o.target.contents.Objects, 1
+		operation.FreedRecords = len(history.Surplus(o.stored.Headers, max(0, maxHistory(o.release.Spec)-1)))
 	}
 	if !o.stored.HasState() {
 		operation.NewRecords++
 	}
-	operation.Needs = slices.Concat(o.recordNeeds(operation.NewRecords > 0), o.lookupNeeds(names))
+	operation.Needs = slices.Concat(o.recordNeeds(operation.NewRecords > 0 || o.mustStoreBackup()), o.lookupNeeds(names))
 	for _, object := range operation.Declared {
 		operation.Needs = append(operation.Needs, names.needs(object.ID(), "get")...)
 	}
@@ -147,7 +151,8 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 	unread := func(f plan.Finding) bool {
 		return f.Code == finding.CRDNotUpdated && f.Severity == plan.SeverityUnchecked && f.Object == crd.ID().String()
 	}
-	if o.apis.PreferredVersion(kind) != "" || !slices.ContainsFunc(o.findings, unread) {
+	provided := slices.ContainsFunc(o.result.provides.definitions, func(d manifest.Definition) bool { return d.Kind == kind })
+	if provided || o.apis.PreferredVersion(kind) != "" || !slices.ContainsFunc(o.findings, unread) {
 		return false
 	}
 	o.findings = slices.DeleteFunc(o.findings, func(f plan.Finding) bool {
@@ -158,9 +163,11 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 
 func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write history.Write) preflight.Step {
 	step := names.step(object, stage)
-	step.Creates, step.Trial = write.Op == plan.OpCreate, o.outlook.Trials.Of(write.ID)
-	// Without the server's answer, the two manifests are what can be compared.
-	if previous, known := o.standing().objects().Find(write.ID); known && !step.Creates && step.After == nil {
+	step.Deletes, step.Trial = write.Op == plan.OpRecreate, o.outlook.Trials.Of(write.ID)
+	step.Creates = write.Op == plan.OpCreate || step.Deletes
+	// Without the server's answer, the two manifests are what can be compared. A recreated StatefulSet keeps its pods, so it is compared too.
+	compared := !step.Creates || (step.Deletes && write.Kind == "StatefulSet")
+	if previous, known := o.standing().objects().Find(write.ID); known && compared && step.After == nil {
 		step.Before = previous.Unstructured
 	}
 	return step
@@ -180,9 +187,16 @@ func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, sta
 		replaced, tidied := exists && hook.DeletedOn(helm.HookBeforeHookCreation), hook.DeletedOn(helm.HookSucceeded)
 		step := names.hookStep(hook, stage)
 		step.Creates, step.Deletes, step.Trial = !exists || replaced, replaced || tidied, o.outlook.Trials.Of(run.ID)
+		step.MayFail = event == helm.HookTest && o.state.Operation.IgnoreTestFailures
 		steps, left[run.ID] = append(steps, step), !tidied
 	}
 	return steps
+}
+
+// mustStoreBackup reports whether the operation depends on a backup in Secrets. The CLI writes its own to files.
+func (o *objectPlanner) mustStoreBackup() bool {
+	work := o.result.work
+	return work != nil && work.Backup != nil && o.engine.options.Operator && !slices.Contains(allowed(o.release.Spec), finding.BackupFailed)
 }
 
 func (o *objectPlanner) recordNeeds(creates bool) []preflight.Need {

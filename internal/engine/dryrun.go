@@ -23,7 +23,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 	if err != nil {
 		return nil, nil, err
 	}
-	owners := diff.OwnersOf(live)
+	owners, read := diff.OwnersOf(live), live
 	desired, _ := diff.Yield(object.Unstructured, live, write.Yield)
 	ctx, warnings := cluster.CollectWarnings(ctx)
 	defer func() { o.warn(d, object, warnings) }()
@@ -41,6 +41,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		}
 	}
 	if err != nil {
+		o.outlook.Trials.Note(write.ID, preflight.Trial{Before: read})
 		return nil, nil, err
 	}
 	shape := slices.Concat(owners, diff.OwnersOf(result))
@@ -96,8 +97,12 @@ func (o *objectPlanner) createdNamespace() *unstructured.Unstructured {
 // tryElsewhere checks an object whose namespace is still to come by a dry run in the default one.
 // Only a verdict on the object itself carries over: rights and policies differ from one namespace to the next.
 func (o *objectPlanner) tryElsewhere(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object) error {
+	creator := "this plan"
+	if slices.Contains(o.result.provides.namespaces, object.GetNamespace()) {
+		creator = "a dependency"
+	}
 	d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "Namespace/"+object.GetNamespace(),
-		"webhooks and admission policies in it were not checked, because this plan creates it"))
+		"webhooks and admission policies in it were not checked, because "+creator+" creates it"))
 	standIn := object.DeepCopy()
 	standIn.SetNamespace(metav1.NamespaceDefault)
 	return o.tryForm(ctx, d, resource, object, standIn)
@@ -107,6 +112,11 @@ func (o *objectPlanner) tryElsewhere(ctx context.Context, d *decision, resource 
 func (o *objectPlanner) tryForm(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object, standIn *unstructured.Unstructured) error {
 	_, err := o.client.Create(ctx, resource, standIn, cluster.DryRun)
 	if err == nil || apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	if replaces := standIn == object.Unstructured; replaces && preflight.IsAllocated(err) {
+		d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, object.ID().String(),
+			"the Service that it replaces may be the one that has its port or address: "+o.secrets.Text(err.Error())))
 		return nil
 	}
 	var answer decision

@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/preflight"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/plan"
@@ -67,7 +68,7 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 	return result, nil
 }
 
-// addDeclared renders an install and the upgrade after it. Between them they show which names the chart makes up.
+// addDeclared renders an install and two upgrades. Between them they show which names the chart makes up.
 func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
 	input, _, err := baseInput(in, render.Release{Revision: 1})
 	if err != nil {
@@ -77,20 +78,35 @@ func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
 		return l.renderError(err)
 	}
 	installing := l.rightsFor(l.first, true)
+	second, err := l.upgradeRights(ctx, input, 2)
+	if err != nil {
+		return err
+	}
+	third, err := l.upgradeRights(ctx, input, 3)
+	if err != nil {
+		return err
+	}
+	l.required = preflight.Stable(installing, preflight.Stable(second, third))
+	l.required.Add(preflight.RecordNeeds(l.store.Namespace, "get", "list", "create", "update", "delete")...)
+	return nil
+}
+
+// upgradeRights renders a later revision, at a time that differs from the others' in every field.
+func (l *life) upgradeRights(ctx context.Context, input render.Input, revision int) (preflight.Rights, error) {
 	l.lookups = nil
-	input.Now = input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
-	input.Release.Revision, input.Release.IsUpgrade = 2, true
-	second, err := l.renderAgain(ctx, input)
+	for range revision - 1 {
+		input.Now = input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+	}
+	input.Release.Revision, input.Release.IsUpgrade = revision, true
+	later, err := l.renderAgain(ctx, input)
 	if err != nil {
 		// Some charts refuse an upgrade unless they are given what the install generated.
 		input.Release.IsUpgrade = false
-		if second, err = l.renderAgain(ctx, input); err != nil {
-			return l.renderError(err)
+		if later, err = l.renderAgain(ctx, input); err != nil {
+			return nil, l.renderError(err)
 		}
 	}
-	l.required = preflight.Stable(installing, l.rightsFor(second, true))
-	l.required.Add(preflight.RecordNeeds(l.store.Namespace, "get", "list", "create", "update", "delete")...)
-	return nil
+	return l.rightsFor(later, true), nil
 }
 
 // renderAgain renders as if the first render had been installed.
@@ -158,7 +174,7 @@ func (l *life) operationOn(names resourceNames, t target, action plan.Action) pr
 			step := names.hookStep(hook, stage)
 			step.Deletes = hook.DeletedOn(helm.HookSucceeded) || (hook.ID().Runs() && hook.DeletedOn(helm.HookFailed)) ||
 				(!step.Posted && hook.DeletedOn(helm.HookBeforeHookCreation))
-			if l.runsHooks() {
+			if l.runsHooks() || event == helm.HookTest {
 				operation.Steps = append(operation.Steps, step)
 			}
 		}
@@ -172,21 +188,39 @@ func (l *life) operationOn(names resourceNames, t target, action plan.Action) pr
 	hooks(pre, preflight.StagePreHooks)
 	for _, object := range t.contents.Objects {
 		if action != plan.ActionUninstall {
-			operation.Steps = append(operation.Steps, names.step(object, preflight.StageObjects))
+			step := names.step(object, preflight.StageObjects)
+			step.Deletes = l.mayRecreate(object)
+			operation.Steps = append(operation.Steps, step)
 		} else if !manifest.Kept(object.Unstructured) {
-			operation.Needs = append(operation.Needs, deletionNeeds(names, object)...)
+			operation.Needs = append(operation.Needs, names.needs(object.ID(), "delete")...)
 		}
 	}
 	hooks(post, preflight.StagePostHooks)
+	if l.runsTests(action) {
+		hooks(helm.HookTest, preflight.StageTests)
+	}
+	operation.Needs = append(operation.Needs, l.crdNeeds(names, operation.Steps)...)
 	return operation
 }
 
-func deletionNeeds(names resourceNames, object manifest.Object) []preflight.Need {
-	needs := names.needs(object.ID(), "delete")
-	if object.ID().IsCRD() {
-		// A CRD is deleted only once it is seen to have no objects.
-		kind := manifest.DefinitionOf(object.Unstructured).Kind
-		needs = append(needs, names.needs(manifest.ID{Group: kind.Group, Kind: kind.Kind}, "list")...)
+// mayRecreate reports whether spec.recreate selects an object. A faulty selector is the plan's to report.
+func (l *life) mayRecreate(object manifest.Object) bool {
+	for _, selector := range l.release.Spec.Recreate {
+		if matches, err := patch.Matches(&selector, object.Unstructured); matches && err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// crdNeeds covers the objects of the CRDs that the steps may change, which are backed up and checked for loss first.
+func (l *life) crdNeeds(names resourceNames, steps []preflight.Step) []preflight.Need {
+	var needs []preflight.Need
+	for _, step := range steps {
+		if step.ID().IsCRD() && (step.Stage != preflight.StageFoundations || l.release.Spec.CRDs != v1.CRDsCreate) {
+			kind := manifest.DefinitionOf(step.Unstructured).Kind
+			needs = append(needs, names.needs(manifest.ID{Group: kind.Group, Kind: kind.Kind}, "list")...)
+		}
 	}
 	return needs
 }

@@ -16,10 +16,16 @@ import (
 // checkResources judges each pod's requests and limits on their own.
 func (p *podCheck) checkResources(ctx context.Context) error {
 	for _, w := range p.workloads {
+		if !w.starts() {
+			continue
+		}
+		if err := p.checkClaims(ctx, w); err != nil {
+			return err
+		}
 		policy := p.at(w.Stage)
 		pod := withDefaults(w.pod, policy.limits)
 		outside, unset := outsideLimits(pod, policy.limits), unsetForQuotas(pod, policy.quotas)
-		if !w.starts() || len(outside)+len(unset) == 0 {
+		if len(outside)+len(unset) == 0 {
 			continue
 		}
 		answer, err := p.probe(ctx, w)

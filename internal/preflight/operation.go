@@ -27,6 +27,7 @@ const (
 	StagePreHooks
 	StageObjects
 	StagePostHooks
+	StageTests
 )
 
 // Step is one write of an object.
@@ -40,8 +41,13 @@ type Step struct {
 	Creates, Deletes bool
 	// Posted says that it is created by a plain create, not by an apply.
 	Posted bool
+	// MayFail says that the operation goes on if the object's pods fail.
+	MayFail bool
 	Trial
 }
+
+// recreates reports whether an ordinary object is deleted and made anew.
+func (s Step) recreates() bool { return s.Hook == nil && s.Creates && s.Deletes }
 
 // outcome returns the object as the server would store it, or else as the chart has it.
 func (s Step) outcome() *unstructured.Unstructured {
@@ -64,9 +70,11 @@ type Operation struct {
 	Declared []manifest.Object
 	// Pruned lists the objects that are deleted, as the stored manifest has them.
 	Pruned []manifest.Object
-	// NewRecords counts the Secrets that skeg creates for itself in StorageNamespace.
-	NewRecords       int
-	StorageNamespace string
+	// NewRecords counts the Secrets that skeg creates for itself in StorageNamespace, and FreedRecords those that it deletes first.
+	NewRecords, FreedRecords int
+	StorageNamespace         string
+	// Awaited lists the namespaces that the plan of a dependency creates. What else that puts in them is not known.
+	Awaited []string
 	// Needs lists the permissions that do not follow from Steps.
 	Needs []Need
 }
@@ -83,7 +91,7 @@ func (o Operation) upTo(stage Stage) []Step {
 }
 
 func (o Operation) creates(id manifest.ID) bool {
-	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.Creates && step.ID() == id })
+	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.Creates && !step.recreates() && step.ID() == id })
 }
 
 func (o Operation) writes(id manifest.ID) bool {
@@ -106,14 +114,16 @@ type Checker struct {
 	APIs     *cluster.APIs
 	Secrets  *redact.Redactor
 
-	access *access
-	exists map[manifest.ID]presence
-	roles  map[manifest.ID]liveRole
+	access   *access
+	exists   map[manifest.ID]presence
+	roles    map[manifest.ID]liveRole
+	reviewed map[accountQuestion]answer
 }
 
 // Check returns the findings of the dry runs together with its own, less those that its own say better.
 func (c *Checker) Check(ctx context.Context, findings []plan.Finding) ([]plan.Finding, error) {
 	c.access, c.exists, c.roles = newAccess(c.Account.Reviews), map[manifest.ID]presence{}, map[manifest.ID]liveRole{}
+	c.reviewed = map[accountQuestion]answer{}
 	findings, err := c.checkPermissions(ctx, findings)
 	if err != nil {
 		return nil, fmt.Errorf("check permissions: %w", err)
@@ -121,6 +131,9 @@ func (c *Checker) Check(ctx context.Context, findings []plan.Finding) ([]plan.Fi
 	findings = append(findings, c.checkSchemas()...)
 	if findings, err = c.checkPods(ctx, findings); err != nil {
 		return nil, fmt.Errorf("check pods: %w", err)
+	}
+	if err := c.doubtOvertaken(ctx, findings); err != nil {
+		return nil, fmt.Errorf("check what hooks may do: %w", err)
 	}
 	missing, err := c.checkReferences(ctx)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -41,15 +42,17 @@ type podCheck struct {
 
 func (c *Checker) checkPods(ctx context.Context, dryRuns []plan.Finding) ([]plan.Finding, error) {
 	byNamespace := map[string][]workload{}
+	for _, step := range c.Steps {
+		byNamespace[step.GetNamespace()] = nil
+	}
+	byNamespace[c.StorageNamespace] = nil
+	delete(byNamespace, "")
 	for _, w := range c.workloads() {
 		byNamespace[w.GetNamespace()] = append(byNamespace[w.GetNamespace()], w)
 	}
 	findings := c.nameRefusals(dryRuns)
 	constraints := &constraints{Checker: c}
 	for _, name := range slices.Sorted(maps.Keys(byNamespace)) {
-		if !slices.ContainsFunc(byNamespace[name], workload.starts) {
-			continue
-		}
 		check := &podCheck{Checker: c, name: name, workloads: byNamespace[name], probes: map[*podSet]probe{}}
 		if err := check.run(ctx, constraints); err != nil {
 			return nil, err
@@ -67,6 +70,13 @@ func (c *Checker) checkPods(ctx context.Context, dryRuns []plan.Finding) ([]plan
 }
 
 func (p *podCheck) run(ctx context.Context, constraints *constraints) error {
+	if !slices.ContainsFunc(p.workloads, workload.wantsRoom) {
+		return p.countObjects(ctx)
+	}
+	if slices.Contains(p.Awaited, p.name) {
+		p.doubt("its pods were not checked, because a dependency creates it")
+		return nil
+	}
 	if reveal, err := p.mayReveal(ctx, p.name); !reveal {
 		p.doubt("its pods were not checked, because the account may not write there")
 		return err
@@ -84,6 +94,25 @@ func (p *podCheck) run(ctx context.Context, constraints *constraints) error {
 	denied, err := constraints.check(ctx, p.at(StageObjects).namespace, p.workloads)
 	p.findings = append(p.findings, denied...)
 	return err
+}
+
+// countObjects sums the new objects of a namespace in which no pod starts.
+// Quotas that may not be read are left to the dry runs, which have weighed each object alone.
+func (p *podCheck) countObjects(ctx context.Context) error {
+	added := slices.ContainsFunc(slices.Collect(maps.Values(p.newObjects())), func(amount resource.Quantity) bool { return amount.Sign() > 0 })
+	if !added || slices.Contains(p.Awaited, p.name) || p.creates(manifest.ID{Kind: "Namespace", Name: p.name}) {
+		return nil
+	}
+	if reveal, err := p.mayReveal(ctx, p.name); !reveal {
+		return err
+	}
+	quotas, err := p.Caller.Core.ResourceQuotas(p.name).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return unlessAnswer(err)
+	}
+	p.live.namespace.Name, p.live.quotas, p.workloads = p.name, quotas.Items, nil
+	p.checkQuotas()
+	return nil
 }
 
 func (p *podCheck) doubt(message string) {
@@ -128,8 +157,8 @@ func (p *podCheck) read(ctx context.Context) error {
 	return nil
 }
 
-func (p *podCheck) unread(resource string, err error) error {
-	p.doubt("pods were not checked against its " + resource + ", which could not be listed")
+func (p *podCheck) unread(what string, err error) error {
+	p.doubt("pods were not checked against its " + what + ", which could not be listed")
 	return unlessAnswer(err)
 }
 

@@ -189,7 +189,7 @@ func (p *podCheck) checkPassing(w workload, lasting map[string]usage) {
 		more.add(own, 1)
 		for name, amount := range lasting[quota.Name] {
 			// An ordinary Job may be done before the other pods start.
-			if w.Stage == StagePostHooks || (w.Stage == StageObjects && amount.Sign() < 0) {
+			if w.Stage >= StagePostHooks || (w.Stage == StageObjects && amount.Sign() < 0) {
 				more.add(usage{name: amount}, 1)
 			}
 		}
@@ -212,9 +212,11 @@ func (p *podCheck) tally(d demand) (sure, likely usage) {
 			continue
 		}
 		sure.add(d.of(w.podSet), w.count)
+		likely.add(d.of(w.podSet), w.count)
 		grown := w.count
 		if w.old != nil {
-			sure.add(d.of(w.old), -w.old.count)
+			sure.add(d.mostHeldBy(w), -1)
+			likely.add(d.of(w.old), -w.running)
 			grown -= w.old.count
 		}
 		if w.old != nil && w.rolls && w.surges && w.count > 0 {
@@ -227,7 +229,6 @@ func (p *podCheck) tally(d demand) (sure, likely usage) {
 			}
 		}
 	}
-	likely.add(sure, 1)
 	likely.add(surge, 1)
 	p.tallyPruned(d, sure, likely)
 	if d.unscoped() {
@@ -238,6 +239,21 @@ func (p *podCheck) tally(d demand) (sure, likely usage) {
 		}
 	}
 	return sure, likely
+}
+
+// mostHeldBy returns the most that a workload's present pods can be using.
+// In the middle of a rollout their sizes are not known, so that may be all that is in use.
+func (d demand) mostHeldBy(w workload) usage {
+	held := usage{}
+	held.add(d.of(w.old), max(w.old.count, w.running))
+	if w.mixed {
+		for name := range d.of(w.podSet) {
+			if name != corev1.ResourcePods && name != "count/pods" {
+				held[name] = d.quota.Status.Used[name]
+			}
+		}
+	}
+	return held
 }
 
 // tallyPruned takes off the pods of deleted workloads. Where the manifest does not say how many there are, they may be all.
@@ -266,12 +282,12 @@ func (d demand) unscoped() bool {
 func (p *podCheck) newObjects() usage {
 	used := usage{}
 	for _, step := range p.Steps {
-		if step.Creates && step.Hook == nil && step.GetNamespace() == p.name {
+		if step.Creates && !step.recreates() && step.Hook == nil && step.GetNamespace() == p.name {
 			used.add(objectUsage(step), 1)
 		}
 	}
 	if p.StorageNamespace == p.name {
-		used.add(countUsage("secrets"), int64(p.NewRecords))
+		used.add(countUsage("secrets"), int64(p.NewRecords-p.FreedRecords))
 	}
 	return used
 }

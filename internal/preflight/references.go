@@ -209,6 +209,8 @@ func (c *Checker) describeAbsent(step Step, id manifest.ID) plan.Finding {
 		remedy = "Make that object a hook with a lower weight, or run this hook after the objects."
 	case c.prunes(id):
 		message += ", which this plan deletes"
+	case slices.Contains(c.Awaited, id.Namespace):
+		return finding.Unchecked(finding.ReferenceMissing, step.ID().String(), message+", which a dependency may create along with the namespace")
 	case maker != "":
 		return finding.Unchecked(finding.ReferenceMissing, step.ID().String(), message+", which does not exist yet; "+maker+" may create it")
 	default:

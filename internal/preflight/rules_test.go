@@ -99,6 +99,18 @@ func TestQuotaSums(t *testing.T) {
 		return create(objectOf(t, "batch/v1", "Job", name, "parallelism: 5, "+template(cpu, "")))
 	}
 	two := app("Deployment", "replicas: 2, "+template("1", ""))
+	withStatus := func(object manifest.Object, all, updated int64) manifest.Object {
+		object.Object["status"] = map[string]any{"observedGeneration": int64(1), "replicas": all, "updatedReplicas": updated}
+		return object
+	}
+	recreate := func(before, after manifest.Object) Step {
+		step := change(before, after)
+		step.Creates, step.Deletes = true, true
+		return step
+	}
+	small := func(replicas string) manifest.Object {
+		return app("Deployment", "replicas: "+replicas+", "+template("1m", ""))
+	}
 	const fits plan.Severity = ""
 	for _, row := range []struct {
 		reason, scope string
@@ -113,6 +125,14 @@ func TestQuotaSums(t *testing.T) {
 		{reason: "only growth counts", steps: []Step{change(two, app("Deployment", "replicas: 4, "+template("1", "")))}, want: fits},
 		{reason: "the rollout's extra pod", steps: []Step{change(two, app("Deployment", "replicas: 2, "+template("2", "")))}, want: plan.SeverityWarning},
 		{reason: "no extra pod", steps: []Step{change(two, app("Deployment", "replicas: 2, strategy: {type: Recreate}, "+template("2", "")))}, want: fits},
+		{reason: "a recreated workload has no extra pod", steps: []Step{recreate(two, app("Deployment", "replicas: 2, "+template("2", "")))}, want: fits},
+		{reason: "growth of a settled workload", steps: []Step{change(withStatus(small("2"), 2, 2), app("Deployment", "replicas: 3, "+template("1", "")))}, want: plan.SeverityError},
+		{reason: "a stuck rollout's earlier pods may be all that is in use", want: plan.SeverityWarning,
+			steps: []Step{change(withStatus(small("2"), 3, 1), app("Deployment", "replicas: 3, "+template("1", "")))}},
+		{reason: "too big whatever a stuck rollout frees", want: plan.SeverityError,
+			steps: []Step{change(withStatus(small("2"), 3, 1), app("Deployment", "replicas: 5, "+template("1", "")))}},
+		{reason: "pods that never came free nothing", want: plan.SeverityWarning,
+			steps: []Step{change(withStatus(app("Deployment", "replicas: 9, "+template("1", "")), 2, 2), app("Deployment", "replicas: 5, "+template("1", "")))}},
 		{reason: "Jobs take turns", steps: []Step{job("a", "2"), job("b", "2"), create(two)}, want: fits},
 		{reason: "one pod of a Job is too big", steps: []Step{job("a", "3")}, want: plan.SeverityError},
 		{reason: "out of scope", scope: "scopes: [Terminating]", steps: []Step{job("a", "3")}, want: fits},

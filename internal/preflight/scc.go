@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,9 +120,9 @@ func (a podAccount) listedIn(s scc) bool {
 	return slices.Contains(s.Users, a.user()) || slices.ContainsFunc(a.groups(), func(group string) bool { return slices.Contains(s.Groups, group) })
 }
 
-func (a podAccount) boundBy(object manifest.Object) bool {
+func (a podAccount) boundBy(object manifest.Object, namespace string) bool {
 	binding, _ := decode[rbacv1.RoleBinding](object.Object)
-	return (binding.Namespace == "" || binding.Namespace == a.namespace) && slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
+	return (binding.Namespace == "" || binding.Namespace == namespace) && slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
 		return map[string]bool{
 			rbacv1.ServiceAccountKind: subject.Name == a.name && cmp.Or(subject.Namespace, binding.Namespace) == a.namespace,
 			rbacv1.UserKind:           subject.Name == a.user(),
@@ -132,11 +131,11 @@ func (a podAccount) boundBy(object manifest.Object) bool {
 	})
 }
 
-// rulesFor returns the rules that the bindings among objects give the account. Roles that are not among them are read.
-func (c *Checker) rulesFor(ctx context.Context, account podAccount, objects []manifest.Object) ([]rbacv1.PolicyRule, error) {
+// rulesFor returns the rules that the bindings among objects give the account in a namespace. Roles that are not among them are read.
+func (c *Checker) rulesFor(ctx context.Context, account podAccount, namespace string, objects []manifest.Object) ([]rbacv1.PolicyRule, error) {
 	var rules []rbacv1.PolicyRule
 	for _, binding := range objects {
-		if !isBinding(binding.ID()) || !account.boundBy(binding) {
+		if !isBinding(binding.ID()) || !account.boundBy(binding, namespace) {
 			continue
 		}
 		id := boundRole(binding)
@@ -165,7 +164,7 @@ func (c *Checker) plannedRules(ctx context.Context, account podAccount, stage St
 	if stage >= StageObjects {
 		written = append(written, c.Declared...)
 	}
-	return c.rulesFor(ctx, account, written)
+	return c.rulesFor(ctx, account, account.namespace, written)
 }
 
 // constraints judges pods by SCCs, for their own account.
@@ -240,26 +239,14 @@ func (c *constraints) mayUse(ctx context.Context, account podAccount, name strin
 			return present, err
 		}
 	}
-	key := account.user() + " " + name
-	if known, asked := c.asked[key]; asked {
-		return known, nil
-	}
-	review, err := c.Caller.Reviews.LocalSubjectAccessReviews(account.namespace).Create(ctx, &authorizationv1.LocalSubjectAccessReview{
-		ObjectMeta: metav1.ObjectMeta{Namespace: account.namespace},
-		Spec:       authorizationv1.SubjectAccessReviewSpec{User: account.user(), Groups: account.groups(), ResourceAttributes: use.attributes()},
-	}, metav1.CreateOptions{})
+	allowed, err := c.reviewFor(ctx, account, use)
 	switch {
+	case allowed, err != nil && slices.ContainsFunc(defaultSCCs(), func(s scc) bool { return s.Name == name && account.listedIn(s) }):
+		return present, unlessAnswer(err)
 	case err != nil:
-		c.asked[key] = unknown
-		if slices.ContainsFunc(defaultSCCs(), func(s scc) bool { return s.Name == name && account.listedIn(s) }) {
-			c.asked[key] = present
-		}
-	case review.Status.Allowed:
-		c.asked[key] = present
-	default:
-		c.asked[key] = absent
+		return unknown, unlessAnswer(err)
 	}
-	return c.asked[key], unlessAnswer(err)
+	return absent, nil
 }
 
 // otherGrant doubts a refusal by the default SCCs if a binding gives the account one that is not among them.
@@ -276,7 +263,7 @@ func (c *constraints) otherGrant(ctx context.Context, account podAccount, planne
 	} else if err = unlessAnswer(err); err != nil {
 		return unknown, err
 	}
-	live, err := c.rulesFor(ctx, account, bindings)
+	live, err := c.rulesFor(ctx, account, account.namespace, bindings)
 	c.asked[account.user()] = absent
 	for _, granted := range permissionsOf(slices.Concat(live, planned), "") {
 		if granted == useOf("", granted.Name) && !slices.ContainsFunc(c.all, func(s scc) bool { return s.Name == granted.Name }) {

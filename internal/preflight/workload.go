@@ -141,7 +141,33 @@ type workload struct {
 	old *podSet
 	// rolls says that the template is new or changed.
 	rolls bool
+	// running is how many pods it has now, and mixed says that some of them may be of an earlier template than old.
+	running int64
+	mixed   bool
 }
+
+// census reads from the status of the object as it was which pods there are. Without one, they are as asked for.
+func (w *workload) census() {
+	w.running = w.old.count
+	number := func(field string) int64 {
+		value, _, _ := unstructured.NestedInt64(w.Before.Object, "status", field)
+		return value
+	}
+	all, updated := "replicas", "updatedReplicas"
+	switch w.GetKind() {
+	case "DaemonSet":
+		all, updated = "currentNumberScheduled", "updatedNumberScheduled"
+	case "ReplicaSet", "ReplicationController":
+		updated = all
+	}
+	if observed := number("observedGeneration"); observed > 0 {
+		w.running = number(all)
+		w.mixed = w.running > number(updated) || observed < w.Before.GetGeneration()
+	}
+}
+
+// wantsRoom reports whether the workload will have more pods, or other ones, than it has now.
+func (w workload) wantsRoom() bool { return w.starts() || w.count > w.running }
 
 // starts reports whether the write brings new pods. Those that it leaves alone are not its concern.
 func (w workload) starts() bool { return w.rolls || w.count > w.old.count }
@@ -156,7 +182,14 @@ func (o Operation) workloads() []workload {
 		if step.Hook == nil {
 			w.old = podsOf(step.Before)
 		}
+		w.uncertain = w.uncertain || step.MayFail
 		if w.old != nil {
+			w.census()
+		}
+		// The pods go with a recreated object, except that a StatefulSet's successor adopts them.
+		if step.recreates() && step.GetKind() != "StatefulSet" {
+			w.surges = false
+		} else if w.old != nil {
 			// A Pod or Job that exists is not started again.
 			w.rolls = !step.ID().Runs() && !equality.Semantic.DeepEqual(w.old.pod, w.pod)
 			onDelete := text(step.outcome().Object, "spec", "updateStrategy", "type") == "OnDelete"

@@ -340,7 +340,7 @@ func TestPreflightCostsAnAdminFewRequests(t *testing.T) {
 	}
 	// The first read of the namespace is the planner's own.
 	base := []string{"get namespaces", "create selfsubjectaccessreviews"}
-	assert.Equal(t, base, extra(configMapYAML("settings", ""), roleYAML("Role", "reader", `{apiGroups: [""], resources: [pods], verbs: [get, list]}`)))
+	assert.Equal(t, append(base, "list resourcequotas"), extra(configMapYAML("settings", ""), roleYAML("Role", "reader", `{apiGroups: [""], resources: [pods], verbs: [get, list]}`)))
 	assert.Equal(t, append(base, "get namespaces", "list resourcequotas", "list limitranges", "create pods"),
 		extra(appYAML("a", 1, "", ""), appYAML("b", 1, "", ""), appYAML("c", 1, "", "")))
 }
