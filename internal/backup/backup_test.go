@@ -70,20 +70,25 @@ func TestBadBackupsAreRefused(t *testing.T) {
 }
 
 func TestRetention(t *testing.T) {
-	// Each letter is a backup for that change, oldest first, and a dash is one without objects.
+	// Each letter is a backup for that change, ten hours after the last. A dash is one without objects, and a space is none.
 	for _, row := range []struct{ reason, history, kept string }{
 		{"retries keep the first and the last", "aaaaaaaa", "07"},
 		{"so do retries with a rollback between", "abababab", "0167"},
+		{"the same change after a pause is another", "aa  aaaa", "0147"},
 		{"the oldest changes go", "aabcdefg", "34567"},
 		{"empty backups displace only each other", "a--------", "08"},
 	} {
 		var backups []index
 		var kept []string
 		for i, change := range row.history {
-			next := index{Info: Info{Name: strconv.Itoa(i), Created: time.Unix(int64(i), 0), Objects: 1}, Attempt: string(change)}
+			if change == ' ' {
+				continue
+			}
+			next := index{Info: Info{Name: strconv.Itoa(i), Created: time.Unix(int64(i)*10*3600, 0), Objects: 1}, Attempt: string(change)}
 			if change == '-' {
 				next.Objects = 0
 			}
+			next.Since = firstTry(next, backups)
 			backups = append(backups, next)
 			kept = retained(backups)
 			backups = slices.DeleteFunc(backups, func(b index) bool { return !slices.Contains(kept, b.Name) })

@@ -3,25 +3,41 @@ package backup
 import (
 	"context"
 	"slices"
+	"time"
 )
 
-const keptChanges = 5
+const (
+	keptChanges = 5
+	// After a longer pause, the same change is no retry: the objects have lived on since.
+	longestRetryPause = 24 * time.Hour
+)
 
 // prune deletes a series' unfinished backups, and those that retention does not keep.
-func (s Secrets) prune(ctx context.Context, series string) error {
+// It returns the complete ones that it found.
+func (s Secrets) prune(ctx context.Context, series string) ([]index, error) {
 	complete, secrets, err := s.survey(ctx, seriesLabel+"="+series)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	kept := retained(complete)
 	for name, parts := range secrets {
 		if !slices.Contains(kept, name) {
 			if err := s.remove(ctx, parts); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return complete, nil
+}
+
+// firstTry returns when the tries began that a new backup belongs to.
+func firstTry(next index, earlier []index) time.Time {
+	for _, backup := range earlier {
+		if backup.Attempt == next.Attempt && next.Created.Sub(backup.Created) < longestRetryPause {
+			return backup.Since
+		}
+	}
+	return next.Created
 }
 
 // retained names the backups to keep: for each of the latest changes, that of the first try, which saw the objects
@@ -30,9 +46,10 @@ func retained(backups []index) []string {
 	slices.SortFunc(backups, func(a, b index) int { return b.Created.Compare(a.Created) })
 	var kept []string
 	var hasEmpty bool
-	first := map[string]string{}
+	// earliest has each kept change's earliest backup so far.
+	var earliest []index
 	for _, backup := range backups {
-		_, seen := first[backup.Attempt]
+		change := slices.IndexFunc(earliest, func(later index) bool { return later.Since.Equal(backup.Since) && later.Attempt == backup.Attempt })
 		switch {
 		case backup.Problem != "":
 			// It may be a newer skeg's.
@@ -41,14 +58,14 @@ func retained(backups []index) []string {
 			if !hasEmpty {
 				kept, hasEmpty = append(kept, backup.Name), true
 			}
-		case seen:
-			first[backup.Attempt] = backup.Name
-		case len(first) < keptChanges:
-			kept, first[backup.Attempt] = append(kept, backup.Name), backup.Name
+		case change >= 0:
+			earliest[change] = backup
+		case len(earliest) < keptChanges:
+			kept, earliest = append(kept, backup.Name), append(earliest, backup)
 		}
 	}
-	for _, name := range first {
-		kept = append(kept, name)
+	for _, backup := range earliest {
+		kept = append(kept, backup.Name)
 	}
 	slices.Sort(kept)
 	return slices.Compact(kept)

@@ -43,8 +43,9 @@ type Secrets struct {
 type index struct {
 	Info
 	Parts int `json:"parts"`
-	// Attempt is the same for all tries at one change.
-	Attempt string `json:"attempt"`
+	// Attempt and Since, the time of the first try, are the same for all tries at one change.
+	Attempt string    `json:"attempt"`
+	Since   time.Time `json:"since"`
 }
 
 // Save writes a backup, and deletes those of the same release and CRD that retention no longer keeps.
@@ -52,28 +53,31 @@ type index struct {
 func (s Secrets) Save(ctx context.Context, source Source) (Info, error) {
 	info := source.newInfo()
 	parts := &partWriter{store: s, name: info.Name, series: label(source.Release, info.CRD)}
-	retain := func() error {
+	retain := func() ([]index, error) {
 		if source.Release == "" {
-			return nil
+			return nil, nil
 		}
 		return s.prune(ctx, parts.series)
 	}
 	// Pruning first too keeps a process that dies at each try from filling the namespace.
-	if err := retain(); err != nil {
+	earlier, err := retain()
+	if err != nil {
 		return Info{}, err
 	}
-	var err error
 	info.Objects, err = source.writeTo(ctx, writerFunc(func(data []byte) (int, error) { return len(data), parts.add(ctx, data) }), info)
 	if err == nil {
 		versions, _ := json.Marshal(manifest.Items(source.CRD.Object, "spec", "versions"))
-		err = parts.finish(ctx, index{Info: info, Attempt: label(string(source.CRD.GetUID()), string(versions), source.Goal)})
+		complete := index{Info: info, Attempt: label(string(source.CRD.GetUID()), string(versions), source.Goal)}
+		complete.Since = firstTry(complete, earlier)
+		err = parts.finish(ctx, complete)
 	}
 	if err != nil {
 		parts.discard(ctx)
 		return Info{}, err
 	}
 	info.Location = s.location(info.Name)
-	return info, retain()
+	_, err = retain()
+	return info, err
 }
 
 func label(texts ...string) string {

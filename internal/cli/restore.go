@@ -111,7 +111,7 @@ func restoreText(restore *backup.Restore) string {
 			lines = append(lines, "              without "+strings.Join(step.DroppedFields, ", ")+", which the present CRD does not have")
 		}
 		if len(step.DroppedOwners) > 0 && step.Op.Writes() {
-			lines = append(lines, "              without its reference to "+strings.Join(step.DroppedOwners, ", ")+", which is gone")
+			lines = append(lines, "              without its reference to "+strings.Join(step.DroppedOwners, ", ")+", which is gone or would close a cycle")
 		}
 	}
 	lines = append(lines, fmt.Sprintf("%d to create, %d to overwrite, %d to get their status, %d kept although they differ, %d unchanged",
