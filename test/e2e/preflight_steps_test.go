@@ -106,7 +106,7 @@ func TestPreflightRaisesNoAlarmOverWhatADependencyBrings(t *testing.T) {
 	h := newHarness(t)
 	target := h.uniqueName()
 	base := h.rolloutOf("1.0.0", h.widgetCRDYAML("size"), metadataYAML("v1", "Namespace", target, nil))
-	app := h.rolloutOf("1.0.0", h.widgetYAML("one", "size: small"), appYAML("web", 1, "", "envFrom: [{secretRef: {name: shared}}]"))
+	app := h.rolloutOf("2.0.0", h.widgetYAML("one", "size: small"), appYAML("web", 1, "", "envFrom: [{secretRef: {name: shared}}]"))
 	releases := h.plan("-f", h.writeRelease("base", localChart(base.chart)),
 		"-f", h.writeRelease("app", localChart(app.chart), "targetNamespace: "+target, "dependsOn: [{name: base}]")).Releases
 	assert.Len(t, releases, 2)
