@@ -188,20 +188,40 @@ func (s *settlement) readsOutside(h hashing) bool {
 }
 
 // coveredStays reports whether every Secret and ConfigMap that the hash or its workload draws on is as it stands.
-// A chart that may be another one could hash anything, so then the hash must be seen to cover one of them.
+// A chart that may be another one could hash anything, so then the hashed text must consist of those alone.
 func (s *settlement) coveredStays(h hashing, workload *object, shown *rendering, sameChart bool) bool {
-	covers := false
+	var covered []string
+	hashed := plainLines(h.input)
 	for _, found := range slices.Concat(shown.containing(kindSecret), shown.containing(kindConfigMap)) {
 		o := found.object
 		if !o.holdsPayload() {
 			continue
 		}
-		quoted := h.quotes(o)
 		named := slices.ContainsFunc(workload.leaves, func(field *leaf) bool { return field.text == o.name })
-		if (quoted || named) && !o.samePayload(s.standing.object(o.destination(""), o.apiVersion)) {
+		stays := o.samePayload(s.standing.object(o.destination(""), o.apiVersion))
+		if (named || h.quotes(o)) && !stays {
 			return false
 		}
-		covers = covers || quoted
+		if stays && hasEveryKey(hashed, o) {
+			covered = append(covered, plainLines(found.text)...)
+		}
 	}
-	return covers || sameChart
+	return sameChart || len(covered) > 0 && !slices.ContainsFunc(hashed, func(line string) bool { return !slices.Contains(covered, line) })
+}
+
+func hasEveryKey(lines []string, o *object) bool {
+	return !slices.ContainsFunc(o.payload(), func(field *leaf) bool {
+		return !slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(" "+line, " "+field.key+":") })
+	})
+}
+
+// plainLines returns the lines that say something, without indentation and quotes.
+func plainLines(text string) []string {
+	var lines []string
+	for line := range strings.Lines(strings.NewReplacer(`"`, "", "'", "").Replace(text)) {
+		if line = strings.TrimSpace(line); line != "" && line != "---" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

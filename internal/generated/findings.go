@@ -15,6 +15,8 @@ const (
 	CodeValueChanged = "GeneratedValueChanged"
 	// CodeValueMoved: a call now lands in another field, which gets a new value.
 	CodeValueMoved = "GeneratedValueMoved"
+	// CodeValueAmbiguous: values in one field or list could not be told apart.
+	CodeValueAmbiguous = "GeneratedValueAmbiguous"
 	// CodeValueNotRecovered: a value could not be read back from what stands in the cluster.
 	CodeValueNotRecovered = "GeneratedValueNotRecovered"
 	// CodeValueKeptByChart: rotation cannot replace a value that the chart keeps through lookup.
@@ -87,6 +89,9 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, boo
 	case len(slot.lacks) > 0:
 		return warning(CodeCertificateOutdated, d, remedyRotate(d),
 			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), true
+	case progress.uncertain:
+		return warning(CodeValueAmbiguous, d, "Check which entry has which value. To be sure of one, give it to the chart through its values.",
+			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), true
 	case slot.record.Pinned:
 		if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 {
 			d = slot.landings[i].Destination
@@ -107,6 +112,10 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, boo
 		finding.Severity = plan.SeverityUnchecked
 		return finding, true
 	}
+	if d, ok := s.firstOverwritten(slot, shown); ok {
+		return warning(CodeValueChanged, d, remedySetValue,
+			"%s has another %s in the cluster than in the release's stored manifest, and gets the stored one", d.Key, slot.sort), true
+	}
 	if d, ok := s.firstDiverted(slot); ok {
 		return warning(CodeValueChanged, d, remedySetValue,
 			"%s does not get its held value, because the chart's course depends on other random values", d.Key), true
@@ -117,9 +126,29 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, boo
 // firstAltered returns a destination of the slot whose generated part differs from what stands.
 func (s *settlement) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
 	for _, l := range slot.landings {
-		before, after := s.standing.leaf(l.Destination, l.apiVersion), shown.leaf(l.Destination)
+		before, after := s.standsAt(l), shown.leaf(l.Destination)
 		if before != nil && after != nil && before.text != after.text &&
 			slices.ContainsFunc(l.generatedTokens(after.text), func(token string) bool { return !strings.Contains(before.text, token) }) {
+			return l.Destination, true
+		}
+	}
+	return Destination{}, false
+}
+
+// firstOverwritten returns a key whose live value is not the stored one, as after a helm upgrade that failed half-way.
+func (s *settlement) firstOverwritten(slot *slot, shown *rendering) (Destination, bool) {
+	if !s.foreign || slot.rotated || slot.renewed || slot.record.progress.drawn && !slot.record.progress.missed {
+		return Destination{}, false
+	}
+	for _, l := range slot.landings {
+		stored, after := s.standsAt(l), shown.leaf(l.Destination)
+		if !l.before.isPayload || l.Indirect || stored == nil || after == nil {
+			continue
+		}
+		live := s.standing.liveObject(l.Destination, l.apiVersion).leaf(l.Key)
+		if live != nil && live.text != "" && slices.ContainsFunc(l.generatedTokens(stored.text), func(token string) bool {
+			return strings.Contains(after.text, token) && !strings.Contains(live.text, token)
+		}) {
 			return l.Destination, true
 		}
 	}

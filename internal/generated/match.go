@@ -6,9 +6,13 @@ import (
 
 // match gives each slot the record that was held for its destination.
 func (s *settlement) match() {
-	s.matchBy(func(held, now place) bool { return held.Anchor == now.Anchor && held.Nth == now.Nth }, false)
-	// The text around a value changed, but it has the same rank among as many values.
-	s.matchBy(func(held, now place) bool { return !held.Former && held.Position == now.Position }, true)
+	s.pairings = map[group]*pairing{}
+	for g, landings := range s.survey.groups {
+		s.pairings[g] = pairPlaces(s.heldAt[g], landings)
+	}
+	for _, c := range []certainty{sure, reworded, guessed} {
+		s.matchBy(c)
+	}
 	for _, slot := range s.slots {
 		if slot.record == nil && slot.matters() && !s.drawsAnew(slot) {
 			s.matchBySite(slot)
@@ -19,22 +23,22 @@ func (s *settlement) match() {
 // drawsAnew reports whether the slot's value is never held.
 func (s *settlement) drawsAnew(slot *slot) bool { return slot.volatile() && !s.source.trial }
 
-// matchBy pairs slots and records that share a field. Unless exclusive, a record may serve several
-// slots: when a chart splits one call in two, both destinations keep their value.
-func (s *settlement) matchBy(same func(held, now place) bool, exclusive bool) {
+// matchBy gives slots the records whose places pair with their landings. Where that is sure, a record may
+// serve several slots: when a chart splits one call in two, both destinations keep their value.
+func (s *settlement) matchBy(c certainty) {
 	for _, slot := range s.slots {
 		if slot.record != nil || s.drawsAnew(slot) {
 			continue
 		}
 		var found []int
-		for _, l := range slot.landings {
-			for _, c := range s.heldAt[l.Destination] {
-				held := s.held.records[c.record]
-				taken := s.claimed[c.record] || held.State != "" && c.place.Position != ""
-				usable := held.Sort == slot.sort && (!exclusive || !taken)
-				if usable && same(c.place, l.place) && (len(found) == 0 || !l.Indirect && !c.place.Indirect && !c.place.Former) {
-					found = appendNew(found, c.record)
-				}
+		for i := range slot.landings {
+			l := &slot.landings[i]
+			pairing := s.pairings[group{l.unindexed(), slot.sort}]
+			slot.lost = slot.lost || pairing.mayHaveLost(l)
+			p, paired := pairing.pairs[l]
+			usable := paired && p.certainty == c && (c == sure || !s.claimed[p.record])
+			if usable && (len(found) == 0 || !l.Indirect && !p.place.Indirect && !p.place.Former) {
+				found = appendNew(found, p.record)
 			}
 		}
 		if len(found) == 0 {
@@ -43,6 +47,7 @@ func (s *settlement) matchBy(same func(held, now place) bool, exclusive bool) {
 		// A value in use wins over one that was put aside.
 		found = slices.Concat(s.inUse(found), found)
 		s.claim(slot, found[0])
+		slot.lost, slot.record.progress.uncertain = false, slot.record.progress.uncertain || c == guessed
 		if slices.ContainsFunc(s.inUse(found), func(i int) bool { return s.held.records[i].Value != slot.record.Value }) {
 			slot.record.progress.changed = "the chart now puts one value in fields that had different ones; the other fields take this one's"
 		}
@@ -76,26 +81,6 @@ func (s *settlement) claim(slot *slot, index int) {
 	held.progress.doubted = held.progress.doubted || held.State != ""
 	s.claimed[index] = true
 	slot.adopt(held)
-}
-
-// heldPlace is a place of the record with that index.
-type heldPlace struct {
-	record int
-	place  place
-}
-
-func indexPlaces(records []record) map[Destination][]heldPlace {
-	index := map[Destination][]heldPlace{}
-	for _, former := range []bool{false, true} {
-		for i, r := range records {
-			for _, p := range r.Places {
-				if p.Former == former {
-					index[p.Destination] = append(index[p.Destination], heldPlace{i, p})
-				}
-			}
-		}
-	}
-	return index
 }
 
 // Bounds on what is kept for destinations that are not rendered, so that the table fits in a Secret.
@@ -141,7 +126,7 @@ func (s *settlement) table() Table {
 // formerPlaces returns where the slot's value used to land, in case the chart goes back to that.
 func (s *settlement) formerPlaces(slot *slot) []place {
 	former := slices.DeleteFunc(s.vacant(slot.sort, slot.earlier), func(p place) bool {
-		return slices.ContainsFunc(slot.landings, func(l landing) bool { return l.Destination == p.Destination })
+		return slices.ContainsFunc(slot.landings, func(l landing) bool { return l.unindexed() == p.unindexed() })
 	})
 	for i := range former {
 		former[i].Former = true
@@ -152,10 +137,9 @@ func (s *settlement) formerPlaces(slot *slot) []place {
 // vacant leaves out the places that a value of this render takes.
 func (s *settlement) vacant(sort Sort, places []place) []place {
 	return slices.DeleteFunc(slices.Clone(places), func(p place) bool {
-		return slices.ContainsFunc(s.slots, func(slot *slot) bool {
-			return slot.sort == sort && slices.ContainsFunc(slot.landings, func(l landing) bool {
-				return l.Destination == p.Destination && l.Anchor == p.Anchor && l.Nth == p.Nth
-			})
+		pairing := s.pairings[group{p.unindexed(), sort}]
+		return pairing != nil && slices.ContainsFunc(pairing.now, func(l *landing) bool {
+			return pairing.isPaired(l) && pairing.pairs[l].place == p || sameText(l.place, p) && l.Nth == p.Nth
 		})
 	})
 }

@@ -28,6 +28,11 @@ type pin struct {
 	Text string `json:"text"`
 }
 
+// concerns reports whether the record lands in the pin's field, at whatever index of an unnamed list.
+func (p pin) concerns(r record) bool {
+	return slices.ContainsFunc(r.destinations(), func(d Destination) bool { return d.unindexed() == p.Field.unindexed() })
+}
+
 // shortestToken is the length from which a token cannot be mistaken for other text.
 const shortestToken = 10
 
@@ -39,7 +44,7 @@ func (s *settlement) valuePins(shown *rendering, sameChart bool) []pin {
 			continue
 		}
 		for _, l := range slot.landings {
-			computed, stands := shown.leaf(l.Destination), s.standing.leaf(l.Destination, l.apiVersion)
+			computed, stands := shown.leaf(l.Destination), s.standsAt(l)
 			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect || !utf8.ValidString(stands.text) {
 				continue
 			}
@@ -128,9 +133,9 @@ func (s *settlement) applyPins(pins []pin) (*rendering, []pin) {
 	var applied []pin
 	for _, p := range pins {
 		fields := []Destination{p.Field}
-		if p.Over == "" {
-			for _, c := range s.survey.changes {
-				fields = appendNew(fields, c.destination())
+		for _, c := range s.survey.changes {
+			if d := c.destination(); p.Over == "" || d.unindexed() == p.Field.unindexed() {
+				fields = appendNew(fields, d)
 			}
 		}
 		for _, d := range fields {

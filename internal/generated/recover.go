@@ -37,12 +37,12 @@ func (s *settlement) recoverValues() {
 // readValue returns the value that stands where the slot lands, and whether anything does.
 func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 	for _, l := range slot.landings {
-		field := s.standing.leaf(l.Destination, l.apiVersion)
+		field := s.standsAt(l)
 		if field == nil || l.Indirect {
 			continue
 		}
 		if l.sighting == nil {
-			stands = stands || !isAddition(l, field.text)
+			stands = stands || !isAddition(l, field.text) && !s.holdsOnlyOthers(slot, l, field.text)
 			continue
 		}
 		text := field.view(l.sighting.level)
@@ -54,11 +54,15 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 		case inline:
 			found = s.readInline(req, l, text)
 		}
+		if found != nil && slices.Contains(s.othersValues(slot, l, text), found.Value) {
+			found = nil
+			continue
+		}
 		if found != nil {
 			found.Request = slot.calls[0].request.String()
 			return found, true
 		}
-		stands = stands || !isAddition(l, text)
+		stands = stands || !isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
 	}
 	return nil, stands
 }
@@ -89,7 +93,7 @@ func (s *settlement) readInline(req inline, l landing, text string) *record {
 			if err != nil {
 				continue // The field is not text.
 			}
-			found, ok := counterpart(matcher, l.before.view(l.level()), l.offset, text)
+			found, ok := counterpart(matcher, l, text)
 			// What is made from other generated values can be checked only once those are known.
 			if r := (&record{Value: spelt.decode(found)}); ok && (len(req.inputs()) > 0 || req.mismatch(r) == "") {
 				return r
@@ -162,10 +166,15 @@ func (s *settlement) linePattern(l landing, from, to int) string {
 	return pattern
 }
 
-// counterpart returns the match in text that corresponds to the match at offset in probe.
+// counterpart returns the match in text that corresponds to the landing.
 // It gives up when the two have different numbers of candidates.
-func counterpart(matcher *regexp.Regexp, probe string, offset int, text string) (string, bool) {
-	ours, theirs := matcher.FindAllStringSubmatchIndex(probe, -1), matcher.FindAllStringSubmatchIndex(text, -1)
+func counterpart(matcher *regexp.Regexp, l landing, text string) (string, bool) {
+	probe, offset, own := l.before.view(l.level()), l.offset, l.inner
+	candidates := func(text string, fits func(item) bool) [][]int {
+		return slices.DeleteFunc(matcher.FindAllStringSubmatchIndex(text, -1), func(m []int) bool { return !fits(itemAt(text, m[2])) })
+	}
+	mayBeOwn := func(other item) bool { return l.mayOwn(other, func(l *landing) item { return l.inner }) }
+	ours, theirs := candidates(probe, mayBeOwn), candidates(text, mayBeOwn)
 	wanted := heading(probe, offset)
 	under := func(text string, matches [][]int) [][]int {
 		return slices.DeleteFunc(slices.Clone(matches), func(m []int) bool { return heading(text, m[2]) != wanted })
@@ -176,6 +185,9 @@ func counterpart(matcher *regexp.Regexp, probe string, offset int, text string) 
 			return "", false
 		}
 		return text[theirs[i][2]:theirs[i][3]], true
+	}
+	if found, ok := pick(under(probe, candidates(probe, own.within)), under(text, candidates(text, own.within))); ok {
+		return found, true
 	}
 	if found, ok := pick(under(probe, ours), under(text, theirs)); ok {
 		return found, true
@@ -236,7 +248,7 @@ func (s *settlement) readCertificate(slot *slot, req certRequest, l landing, tex
 func (s *settlement) readCertificateKey(slot *slot, cert *x509.Certificate) string {
 	var keys []string
 	for _, l := range slot.landings {
-		if field := s.standing.leaf(l.Destination, l.apiVersion); field != nil && l.sighting != nil && l.sighting.isKey {
+		if field := s.standsAt(l); field != nil && l.sighting != nil && l.sighting.isKey {
 			keys = append(keys, findPEM(field.view(l.sighting.level), "PRIVATE KEY")...)
 		}
 	}

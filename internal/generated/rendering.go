@@ -167,36 +167,3 @@ func objectChanges(file string, ours, theirs *object) []change {
 	}
 	return changes
 }
-
-// standing is what stands in the cluster: the stored manifest, or with no record the live objects.
-type standing struct {
-	parser   *parser
-	manifest *rendering
-	read     func(apiVersion, kind, namespace, name string) (map[string]any, error)
-	live     map[Destination]*object
-	// unread lists the live objects that could not be read.
-	unread map[string]bool
-}
-
-func (s *standing) object(d Destination, apiVersion string) *object {
-	if s.manifest != nil {
-		return s.manifest.object(d)
-	}
-	d.Key = ""
-	o, known := s.live[d]
-	if !known && s.read != nil && apiVersion != "" && d.Name != "" && !strings.Contains(d.Name, "*") {
-		content, err := s.read(apiVersion, d.Kind, d.Namespace, d.Name)
-		s.unread[d.Object()] = err != nil
-		o = s.parser.live(content)
-		s.live[d] = o
-	}
-	return o
-}
-
-// leaf returns nil also for an empty field, where nothing stands that could be lost.
-func (s *standing) leaf(d Destination, apiVersion string) *leaf {
-	if field := s.object(d, apiVersion).leaf(d.Key); field != nil && field.text != "" {
-		return field
-	}
-	return nil
-}

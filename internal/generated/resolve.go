@@ -24,7 +24,7 @@ type Job struct {
 
 	// Previous is nil when the release has no record.
 	Previous *Revision
-	// Live reads an object from the cluster, for a release with no record. It may be nil.
+	// Live reads an object from the cluster, for a release with no record or a foreign one. It may be nil.
 	Live func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
 	Rotate *Selection
@@ -75,7 +75,7 @@ func newSession(job Job, src *source) *session {
 	}
 	if job.Previous != nil {
 		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
-		s.foreign = job.Previous.Foreign
+		s.foreign, s.standing.foreign = job.Previous.Foreign, job.Previous.Foreign
 	}
 	return s
 }

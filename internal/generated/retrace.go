@@ -89,7 +89,7 @@ func (s *settlement) recoveredAny() bool {
 func (s *settlement) keptPins(table Table, applied []pin) []pin {
 	for _, p := range s.held.pins {
 		if p.Kind == pinValue && slices.ContainsFunc(table.records, func(r record) bool {
-			return r.State != "" && slices.Contains(r.destinations(), p.Field)
+			return r.State != "" && p.concerns(r)
 		}) {
 			applied = appendNew(applied, p)
 		}
@@ -115,7 +115,7 @@ func (s *settlement) isPinned(l landing, shown *rendering) bool {
 func (s *settlement) noteBrokenPins(kept []pin) {
 	for _, p := range s.held.pins {
 		for _, slot := range s.slots {
-			if p.Kind == pinValue && !slices.Contains(kept, p) && slot.record != nil && slices.Contains(slot.record.destinations(), p.Field) {
+			if p.Kind == pinValue && !slices.Contains(kept, p) && slot.record != nil && p.concerns(*slot.record) {
 				slot.record.progress.missed = true
 			}
 		}

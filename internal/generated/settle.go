@@ -13,10 +13,11 @@ type settlement struct {
 	terms
 	survey *survey
 
-	heldAt  map[Destination][]heldPlace
-	claimed map[int]bool
-	slots   []*slot
-	slotOf  map[*unit]*slot
+	heldAt   map[group][]*heldPlace
+	pairings map[group]*pairing
+	claimed  map[int]bool
+	slots    []*slot
+	slotOf   map[*unit]*slot
 	// issuers finds a CA's slot by its certificate.
 	issuers map[string]*slot
 	// again asks for another pass, because a value that this one used has been replaced.
@@ -52,7 +53,9 @@ type slot struct {
 	missed, unread   bool
 	rotated, renewed bool
 	movedFrom        *Destination
-	replaceBecause   string
+	// lost says that the slot has no held value, although one in its field may have been its own.
+	lost           bool
+	replaceBecause string
 	// lacks lists the names that a kept certificate should have.
 	lacks []string
 }
@@ -97,6 +100,7 @@ func (s *session) settle(sv *survey, t terms) (*settlement, error) {
 	for _, slot := range st.slots {
 		if slot.record != nil {
 			slot.record.progress.missed = slot.record.progress.missed || slot.missed
+			slot.record.progress.uncertain = slot.record.progress.uncertain || slot.lost && slot.record.progress.drawn
 			slot.record.Derived = st.derivedText(slot)
 		}
 	}

@@ -1,10 +1,8 @@
 package generated
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -21,6 +19,7 @@ type survey struct {
 	// units lists the values to hold, in the order in which they are first drawn.
 	units  []*unit
 	unitOf map[string]member
+	groups map[group][]*landing
 }
 
 // unit is one value to hold. It is one call, or many when a chart draws a character at a time.
@@ -46,6 +45,11 @@ type landing struct {
 	change
 	apiVersion string
 	offset     int
+	// fixed is the field's text at the landing's level, with what is generated blanked.
+	fixed string
+	// outer is the list item that the field is in, and inner the one within its text. alike lists the landings with the same anchor there.
+	outer, inner item
+	alike        []*landing
 	// sighting is nil when the field is made from the value but does not show it.
 	sighting *sighting
 }
@@ -293,58 +297,6 @@ func (sv *survey) markHidden() {
 			}
 		}
 	}
-}
-
-// assignPlaces gives each landing the name under which the table knows it.
-func (sv *survey) assignPlaces() {
-	type field struct {
-		leaf *leaf
-		sort Sort
-	}
-	shared := map[field][]*landing{}
-	for _, u := range sv.units {
-		slices.SortStableFunc(u.landings, func(a, b landing) int { return cmp.Compare(a.rank(), b.rank()) })
-		for i := range u.landings {
-			l := &u.landings[i]
-			l.Destination, l.apiVersion = l.destination(), l.object.apiVersion
-			shared[field{l.before, u.sort}] = append(shared[field{l.before, u.sort}], l)
-		}
-	}
-	for _, landings := range shared {
-		slices.SortStableFunc(landings, func(a, b *landing) int {
-			return cmp.Or(cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
-		})
-		seen := map[string]int{}
-		var fixed [levels]string
-		for rank, l := range landings {
-			if fixed[l.level()] == "" {
-				fixed[l.level()] = blankGenerated(l.before.view(l.level()), l.after.view(l.level()))
-			}
-			text := fixed[l.level()]
-			words := wordsOf(label(text, l.offset))
-			if lead := append(wordsOf(heading(text, l.offset)), words...); len(lead) > 0 {
-				l.Anchor = digest(lead...)[:12]
-			}
-			l.Nth = seen[l.Anchor]
-			seen[l.Anchor]++
-			if len(landings) > 1 {
-				l.Position = digest(append(words[:min(len(words), 1)], strconv.Itoa(rank), strconv.Itoa(len(landings)))...)[:12]
-			}
-		}
-	}
-}
-
-// rank puts first the landings that best identify a value.
-func (l landing) rank() int {
-	switch {
-	case l.Indirect:
-		return 3
-	case l.object.kind != kindSecret:
-		return 2
-	case l.sighting != nil && l.sighting.isKey:
-		return 1
-	}
-	return 0
 }
 
 // volatile reports whether the chart draws the value in order to be different each time: to restart

@@ -73,6 +73,8 @@ type progress struct {
 	keptKey bool
 	// missed says that something else stands where the value lands.
 	missed bool
+	// uncertain says that the value could not be told from the others in its field.
+	uncertain bool
 	// changed says why an earlier value was replaced.
 	changed string
 }
@@ -85,6 +87,16 @@ type place struct {
 	Nth    int    `json:"nth,omitempty"`
 	// Position is a digest of the value's rank in the field, the number of values there and the first word of its line.
 	Position string `json:"position,omitempty"`
+	// Owner, Item and Trail are digests of the name of the list item around the value, of that item's
+	// or block's fixed words, and of those that follow the value on its line.
+	Owner string `json:"owner,omitempty"`
+	Item  string `json:"item,omitempty"`
+	Trail string `json:"trail,omitempty"`
+	// Under, First and Last are digests of parts of the anchor: the headings, and the first and last key of the line.
+	// First is empty on a line with several values.
+	Under string `json:"under,omitempty"`
+	First string `json:"first,omitempty"`
+	Last  string `json:"last,omitempty"`
 	// Indirect says that what lands here was made from the value, as a certificate is from its CA.
 	Indirect bool `json:"indirect,omitempty"`
 	// Former says that the value landed here only in an earlier revision.

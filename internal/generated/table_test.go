@@ -3,6 +3,7 @@ package generated_test
 import (
 	"encoding/json"
 	"os"
+	"regexp"
 	"testing"
 	"time"
 
@@ -32,7 +33,8 @@ func TestVersion1StillGivesItsValues(t *testing.T) {
 	assert.Nil(t, result.Alternate)
 	stored, err := json.Marshal(result.Held)
 	require.NoError(t, err)
-	assert.JSONEq(t, readSample(t, "table.json"), string(stored))
+	laterFields := regexp.MustCompile(`,"(owner|item|trail|under|first|last)":"[0-9a-f]{12}"`)
+	assert.JSONEq(t, readSample(t, "table.json"), laterFields.ReplaceAllString(string(stored), ""))
 }
 
 func TestEntriesTellNoContent(t *testing.T) {

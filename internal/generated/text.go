@@ -59,7 +59,7 @@ func lineAround(text string, offset int) (start, end int) {
 }
 
 // heading returns what a position in a configuration text stands under: the INI section, the lines
-// that are indented less, and the keys of the braces that are open on its own line.
+// that are indented less, and the keys of the braces and brackets that are open on its own line.
 func heading(text string, offset int) string {
 	start, _ := lineAround(text, offset)
 	parts := openKeys(text[start:offset])
@@ -84,9 +84,9 @@ func openKeys(line string) []string {
 	itemStart := 0
 	for i, r := range line {
 		switch r {
-		case '{':
+		case '{', '[':
 			open = append(open, line[itemStart:i])
-		case '}':
+		case '}', ']':
 			open = open[:max(len(open)-1, 0)]
 		case ',':
 		default:

@@ -93,3 +93,25 @@ func TestAChecksumMovesWhenTheChartsOwnSecretWasEdited(t *testing.T) {
 
 	assert.Equal(t, []string{checksumField, "Secret/s data.a"}, r.changed)
 }
+
+func TestAChecksumMovesWhenANewChartChangesAHashedDefault(t *testing.T) {
+	const secret = `(include "demo/templates/secret.yaml" .)`
+	for reason, annotations := range map[string][]string{
+		"hashed with the Secret":           {`checksum: {{ print ` + secret + ` (toYaml .Values.config) | sha256sum }}`},
+		"it shares a word with the Secret": {`secret: {{ sha256sum ` + secret + ` }}`, `checksum: {{ toYaml .Values.config | sha256sum }}`},
+	} {
+		chart := func(config string) files {
+			return chartOf("values.yaml", "config: "+config, "templates/web.yaml", deploymentOf(annotations...),
+				"templates/secret.yaml", secretOf("s", "a: {{ randAlpha 12 }}", "user: admin"))
+		}
+		for _, config := range []string{"{level: debug, user: admin}", "{user: admin}"} {
+			if len(annotations) == 1 && !strings.Contains(config, "level") {
+				continue
+			}
+			r := newRelease(t)
+			r.apply(chart("{level: info, user: admin}"), "")
+			r.apply(chart(config), "")
+			assert.Equal(t, []string{checksumField}, r.changed, reason)
+		}
+	}
+}

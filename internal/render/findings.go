@@ -6,6 +6,7 @@ import "github.com/skeg-dev/skeg/internal/generated"
 const (
 	CodeValueChanged            = generated.CodeValueChanged
 	CodeValueMoved              = generated.CodeValueMoved
+	CodeValueAmbiguous          = generated.CodeValueAmbiguous
 	CodeValueNotRecovered       = generated.CodeValueNotRecovered
 	CodeValueKeptByChart        = generated.CodeValueKeptByChart
 	CodeCertificateNotRenewable = generated.CodeCertificateNotRenewable

@@ -530,3 +530,25 @@ func TestAGeneratorInTheValuesIsHeld(t *testing.T) {
 	r.apply(chart, "a: '{{ randAlpha 12 }}'")
 	assert.Empty(t, r.changed)
 }
+
+func TestTheClusterHasAnotherValueThanHelmStored(t *testing.T) {
+	const live = "TheLiveValue"
+	plain := secretOf("s", "a: {{ randAlpha 12 }}")
+	for _, tc := range []struct {
+		reason, template string
+		keepsLive        bool
+		want             []string
+	}{
+		{"a hook that did not run", strings.Replace(plain, "name: s", "name: s\n  annotations: {helm.sh/hook: pre-install}", 1), true, nil},
+		{"an upgrade that failed half-way", plain, false, []string{render.CodeValueChanged}},
+	} {
+		r := newRelease(t)
+		r.helmInstall(chartOf("templates/secret.yaml", tc.template), "")
+		r.objects = objectsOf(t, secretOf("s", "a: "+live))
+
+		out := r.apply(r.chart, "")
+
+		assert.Equal(t, tc.keepsLive, r.secret("a") == live, tc.reason)
+		assert.Equal(t, tc.want, codes(out.Findings), tc.reason)
+	}
+}
