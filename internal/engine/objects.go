@@ -263,7 +263,7 @@ func estimate(object manifest.Object, live *unstructured.Unstructured, previous 
 func (o *objectPlanner) refused(d *decision, object manifest.Object, err error) error {
 	if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok && o.isComing(notServed) {
 		d.findings = append(d.findings, finding.Unchecked(finding.DryRunUnavailable, "",
-			fmt.Sprintf("objects of kind %s were checked only against the schema of their CRD, which this plan brings; its CEL rules and admission were not", notServed.Kind.Kind)))
+			fmt.Sprintf("the server could not check objects of kind %s, because their CRD is still to come", notServed.Kind.Kind)))
 		return nil
 	}
 	found, isAnswer := o.outlook.Refusal(object, err)

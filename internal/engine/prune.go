@@ -75,7 +75,7 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 
 func (o *objectPlanner) dataGuard(doomed map[manifest.ID]bool) preflight.DataGuard {
 	return preflight.DataGuard{
-		Client: o.client, Allow: o.release.Spec.AllowDataLoss, Uninstall: o.state.Operation.Action == plan.ActionUninstall,
+		Client: o.client, Allow: o.release.Spec.AllowDataLoss, Uninstall: o.result.Action == plan.ActionUninstall,
 		Doomed: func(id manifest.ID) bool { return doomed[id] },
 	}
 }
@@ -86,6 +86,10 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 		return nil
 	}
 	guard := o.dataGuard(nil)
+	if o.result.Action == plan.ActionNone {
+		// A repair makes no backup, so it takes no consent either.
+		guard.Allow = nil
+	}
 	guard.Doomed = func(id manifest.ID) bool {
 		_, ours := o.standing().objects().Find(id)
 		return ours

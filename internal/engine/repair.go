@@ -142,6 +142,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	}
 	if slices.ContainsFunc(differences, isChange) {
 		seen.write, seen.differences = &write, differences
+		d.findings = append(d.findings, o.schemaLoss(ctx, live, object)...)
 		o.keepIfRefused(seen, d)
 	}
 	return nil

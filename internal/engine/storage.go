@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/execute"
@@ -25,6 +26,9 @@ func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error
 // Sweep deletes a release's objects when its records are going with their namespace, in which no lock can be taken
 // and no hook can run. It goes by the given identities, with the checks of an uninstall, and returns what it kept.
 func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []manifest.ID) ([]plan.Change, error) {
+	// There is nowhere to put a backup, so consent to lose a CRD's objects does not count here.
+	release = release.DeepCopy()
+	release.Spec.AllowDataLoss = slices.DeleteFunc(release.Spec.AllowDataLoss, func(data v1.DataReference) bool { return data.Kind == manifest.CRDID("").Kind })
 	p, err := e.newPlanner(ctx, release, Installed(release))
 	if err != nil {
 		return nil, err

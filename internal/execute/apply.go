@@ -34,6 +34,10 @@ func (r *Run) applyObjects(ctx context.Context) error {
 		if len(batch) == 0 {
 			return nil
 		}
+		if batch[0].IsCore("Service") {
+			// One may take the node port or address that the one before gives up.
+			batch = batch[:1]
+		}
 		if err := r.own(ctx); err != nil {
 			return err
 		}
@@ -77,6 +81,9 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 		live, err := r.client.Get(ctx, resource, write.ID)
 		if err != nil {
 			return err
+		}
+		if live != nil {
+			r.finishDeletion(ctx, resource, live)
 		}
 		if write.IfMissing && live != nil && live.GetDeletionTimestamp() == nil {
 			return nil

@@ -11,6 +11,8 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -55,9 +57,14 @@ func (r *Run) begin(ctx context.Context) error {
 	if info.FirstDeployed.IsZero() {
 		info.FirstDeployed = info.LastDeployed
 	}
-	var err error
-	r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
-	return err
+	// A quota learns of the pruned record only after a moment.
+	lagging := func(err error) bool {
+		return len(r.work.Base.Headers) > 0 && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+	}
+	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, lagging, func() (err error) {
+		r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
+		return err
+	})
 }
 
 // makeRoom prunes the history before the new record, as Helm does, so that a quota of Secrets sized for it suffices.

@@ -85,6 +85,14 @@ func (r *Run) deleteOwned(ctx context.Context, target history.Target) error {
 	return nil
 }
 
+// finishDeletion deletes again an object that nothing holds. The server deletes some in two writes,
+// and if it dies between them, the object stays until someone asks once more. A failure shows at the next look.
+func (r *Run) finishDeletion(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) {
+	if grace := live.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 && len(live.GetFinalizers()) == 0 {
+		_ = r.client.Delete(ctx, resource, live)
+	}
+}
+
 // find returns the target, or nil if it is gone or another object has its name.
 func (r *Run) find(ctx context.Context, target history.Target) (*unstructured.Unstructured, cluster.Resource, error) {
 	live, resource, err := r.client.Find(ctx, target.ID, "")
@@ -100,10 +108,11 @@ func (r *Run) find(ctx context.Context, target history.Target) (*unstructured.Un
 // awaitGone waits for those of the targets that are being deleted.
 func (r *Run) awaitGone(ctx context.Context, targets []history.Target) error {
 	verdicts, err := cluster.Each(ctx, targets, func(target history.Target) (health.Verdict, error) {
-		live, _, err := r.find(ctx, target)
+		live, resource, err := r.find(ctx, target)
 		if live == nil || live.GetDeletionTimestamp() == nil {
 			return health.Verdict{State: health.Ready}, err
 		}
+		r.finishDeletion(ctx, resource, live)
 		return health.Verdict{Object: target.ID, State: health.Progressing, Message: health.Terminating(live)}, nil
 	})
 	if err != nil {

@@ -128,6 +128,7 @@ func (r *Run) clearWay(ctx context.Context, resource cluster.Resource, run *hist
 		return nil, &pending{message: "an earlier run's object is " + health.Terminating(live)}
 	}
 	if live.GetDeletionTimestamp() != nil {
+		r.finishDeletion(ctx, resource, live)
 		return nil, &pending{message: "an earlier run's object is " + health.Terminating(live)}
 	}
 	return live, nil

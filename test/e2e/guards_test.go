@@ -210,3 +210,14 @@ func TestHistoryIsPrunedBeforeItGrows(t *testing.T) {
 	}
 	assert.Equal(t, 2, most)
 }
+
+func TestRepairOfACRDDropsNoData(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	app := h.rolloutOf("1.0.0", h.widgetCRDYAML("size"))
+	h.tool("skeg").deploy(app).ok()
+	h.apply(h.widgetCRDYAML("size", "colour"))
+	h.waitFor("the new field", func() bool { return h.tryApply(h.widgetYAML("theirs", "colour: red")) == nil })
+	assert.Contains(t, h.tool("skeg").deploy(app).ok().stdout, "it cannot be repaired: its new schema lacks spec.colour")
+	assert.Equal(t, "red", field(h.get(h.widgetCRD(), "theirs"), "spec", "colour"))
+}

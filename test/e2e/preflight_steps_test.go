@@ -52,6 +52,9 @@ func TestPreflightFollowsANodePort(t *testing.T) {
 	h.skeg("apply", "-f", h.declare(h.unwaited(service("a", moving), service("b", ""), replaced))).ok()
 	assert.Equal(t, []string{"InvalidObject Service/b"}, h.verdicts(h.planOf(service("a", moving), service("b", moving)), plan.SeverityError))
 	assert.Empty(t, h.verdicts(h.planOf(service("a", ""), service("b", moving), replaced), plan.SeverityError))
+	h.skeg("apply", "-f", h.declare(h.unwaited(service("a", ""), service("b", moving), replaced))).ok()
+	h.removeAtEnd("Service", "b")
+	assert.Equal(t, moving, field(h.get("Service", "b"), "spec.ports.0.nodePort"))
 }
 
 func TestPreflightJudgesClaimTemplatesAndObjectCounts(t *testing.T) {
