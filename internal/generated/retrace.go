@@ -72,8 +72,8 @@ func (s *settlement) overruled(p pin) bool {
 	if !s.foreign {
 		return false
 	}
-	stands := s.standing.leaf(p.Field, "")
-	return stands != nil && !strings.Contains(stands.text, p.Text)
+	stands := s.standing.leavesLike(p.Field, "")
+	return len(stands) > 0 && !slices.ContainsFunc(stands, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
 }
 
 func (s *settlement) recoveredAny() bool {

@@ -51,6 +51,17 @@ func (s *standing) leaf(d Destination, apiVersion string) *leaf {
 	return nil
 }
 
+// leavesLike returns the field and, in an unnamed list, its like in the other items. It leaves out empty ones.
+func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
+	o := s.object(d, apiVersion)
+	if o == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(o.leaves), func(field *leaf) bool {
+		return field.text == "" || !matchesMasked(d.unindexed().Key, o.destination(field.key).unindexed().Key)
+	})
+}
+
 // standsAt returns the field that stands where l lands. In an unnamed list it may have another index.
 func (s *settlement) standsAt(l landing) *leaf {
 	atIndex, o := s.standing.leaf(l.Destination, l.apiVersion), s.standing.object(l.Destination, l.apiVersion)
@@ -60,10 +71,7 @@ func (s *settlement) standsAt(l landing) *leaf {
 	fixed := fixedText(l.before.text, l.after.text)
 	whole, key := l.outer.and(item{words: wordsOf(fixed)}), keyPattern.FindString(fixed[:l.textOffset()])
 	var alike, possible []*leaf
-	for _, field := range o.leaves {
-		if field.text == "" || !matchesMasked(l.unindexed().Key, o.destination(field.key).unindexed().Key) {
-			continue
-		}
+	for _, field := range s.standing.leavesLike(l.Destination, l.apiVersion) {
 		theirs := o.itemOf(field, nil)
 		if !l.mayOwn(theirs, func(l *landing) item { return l.outer }) ||
 			o.flagBefore(field) != l.object.flagBefore(l.before) || key != "" && keyPattern.FindString(field.text) != key {

@@ -81,7 +81,7 @@ func TestEntriesComeAndGo(t *testing.T) {
 						}
 						require.Equal(t, valueOf[user], got, "seed %d, step %d: %s", seed, step, user)
 					}
-					// Entries either come or go in one step: one that replaces another may be the same, reworded.
+					// Entries either come or go in one step, because one that replaces another may be the same, reworded.
 					present = users[:1+random.IntN(len(users))]
 					random.Shuffle(len(present), func(i, j int) { present[i], present[j] = present[j], present[i] })
 				}
@@ -158,4 +158,37 @@ func TestALineIsRewordedWhileItsFieldGainsAValue(t *testing.T) {
 	assert.Contains(t, r.secret("env"), "rediss:"+redis)
 	assert.Contains(t, r.secret("dsn"), " "+password)
 	assert.Empty(t, out.Findings)
+}
+
+func TestANewChartAddsArgumentsAtTheTakeover(t *testing.T) {
+	const held = "- --cookie={{ randAlpha 16 }}\n    - --admin={{ randAlpha 16 | sha1sum }}\n    - --pin\n    - {{ randAlpha 16 }}\n"
+	r := newRelease(t)
+	r.helmInstall(chartOf("templates/list.yaml", inResource+held), "")
+	before := r.fields
+	chart := chartOf("templates/list.yaml", inResource+"- --new={{ randAlpha 16 }}\n    "+held)
+
+	for range 2 {
+		assert.Empty(t, r.apply(chart, "").Findings)
+		for i := range 4 {
+			const path = "Database/d spec.list[%d]"
+			assert.Equal(t, before[fmt.Sprintf(path, i)], r.field(fmt.Sprintf(path, i+1)))
+		}
+	}
+}
+
+func TestHashesAndPunctuationStayWithTheirUsers(t *testing.T) {
+	chart := secretChart("htpasswd: |", "  {{- range .Values.users }}", "  {{ htpasswd . (randAlpha 12) }}", "  {{- end }}",
+		`json: {{ $l := list }}{{ range .Values.users }}{{ $l = append $l (dict "password" (randAscii 16) "who" .) }}{{ end }}{{ toJson $l | quote }}`)
+	r := newRelease(t)
+	r.apply(chart, usersOf("bob", "carol"))
+	_, hash, _ := strings.Cut(r.secret("htpasswd"), "\n")
+	_, entry, _ := strings.Cut(r.secret("json"), `"bob"},`)
+	require.Contains(t, hash, "carol:")
+	require.Contains(t, entry, "carol")
+
+	for _, users := range []string{usersOf("alice", "bob", "carol"), usersOf("carol")} {
+		assert.Empty(t, r.apply(chart, users).Findings)
+		assert.Contains(t, r.secret("htpasswd"), hash)
+		assert.Contains(t, r.secret("json"), entry)
+	}
 }
