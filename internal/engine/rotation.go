@@ -101,14 +101,17 @@ func refersTo(node any, source manifest.ID) bool {
 }
 
 // warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
-// such as the one that a failed `helm upgrade` drew.
+// such as one that was set by hand.
 func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)
 			before, was := p.standing().objects().Find(id)
 			after, is := contents.Find(id)
-			if !was || !is || !id.IsCore("Secret") || !p.replaces(to) {
+			told := slices.ContainsFunc(p.findings, func(found plan.Finding) bool {
+				return found.Code == generated.CodeValueChanged && found.Object == to.Object()
+			})
+			if !was || !is || told || !id.IsCore("Secret") || !p.replaces(to) {
 				continue
 			}
 			old, _ := path.Get(before.Object)
