@@ -190,7 +190,7 @@ func TestPasswordOfAFailedHelmUpgradeIsNotReplacedSilently(t *testing.T) {
 	h.tool("helm").deploy(app).ok()
 	first := h.secretValue(releaseName, "password")
 	h.tool("helm").deploy(rollout{chart: app.chart, values: "note: bad"}).fails()
-	assert.Contains(t, h.tool("skeg").deploy(app).ok().stdout, "the live password is not that of revision 1")
+	assert.Contains(t, h.tool("skeg").deploy(app).ok().stdout, "GeneratedValueChanged Secret/")
 	assert.Equal(t, first, h.secretValue(releaseName, "password"))
 }
 
