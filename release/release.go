@@ -103,7 +103,7 @@ func (c *Client) PlanRollback(ctx context.Context, release *v1.HelmRelease, revi
 
 // PlanDelete plans an uninstall. It needs no chart or values.
 func (c *Client) PlanDelete(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
-	return public(c.engine.PlanUninstall(ctx, release))
+	return public(c.engine.PlanUninstall(ctx, release, engine.Provided{}))
 }
 
 // Apply carries out exactly the plan, and returns when it has succeeded or failed.

@@ -131,6 +131,8 @@ func (a *app) carryOut(ctx context.Context, plans []*engine.Plan, c carrying) er
 		}
 		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
 			err = a.followPolicy(ctx, c.chosen[i], err, c)
+		} else if err == nil && planned.Undoes != "" {
+			err = fmt.Errorf("it was rolled back, and the declaration is not applied; the first cause: %s", planned.Undoes)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", nameOf(c.chosen[i].Object), err)

@@ -132,8 +132,8 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 		// A cycle must not prevent a deletion. Its members go in any order.
 		order, _ := graphOf(chosen)
 		order = order.reversed()
-		plans, err := planEach(ctx, chosen, order, a.whenFree(func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
-			return releases.PlanUninstall(ctx, declared.Object)
+		plans, err := planEach(ctx, chosen, order, a.whenFree(func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
+			return releases.PlanUninstall(ctx, declared.Object, provided)
 		}))
 		if err != nil {
 			return err

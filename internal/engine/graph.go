@@ -48,6 +48,8 @@ func Cycle(start types.NamespacedName, find func(types.NamespacedName) *v1.HelmR
 type Provided struct {
 	definitions []manifest.Definition
 	namespaces  []string
+	// deleted lists what uninstalls take away.
+	deleted []manifest.ID
 }
 
 // With adds what a plan brings, and what it was itself given.
@@ -55,5 +57,6 @@ func (p Provided) With(earlier *Plan) Provided {
 	return Provided{
 		definitions: slices.Concat(p.definitions, earlier.provides.definitions),
 		namespaces:  slices.Concat(p.namespaces, earlier.provides.namespaces),
+		deleted:     slices.Concat(p.deleted, earlier.provides.deleted),
 	}
 }

@@ -24,6 +24,8 @@ type objectPlanner struct {
 	*planner
 	target  target
 	outlook preflight.Outlook
+	// endingNamespace is one that is being deleted, with all in it.
+	endingNamespace string
 	// coming lists the APIs that the plan's CRDs add.
 	coming []manifest.Definition
 	// newNamespaces are those that the plan creates.
@@ -142,12 +144,13 @@ func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error)
 	return o.decideUpdate(ctx, op, object, live, alternate)
 }
 
-// isOurs also claims an object that lost its marks, or that was the release's hook, if nobody else has claimed it.
+// isOurs also claims an object that lost its marks, or that was the release's hook or in its crds/, if nobody else has claimed it.
 func (o *objectPlanner) isOurs(live *unstructured.Unstructured) bool {
 	id := manifest.IDOf(live)
 	_, wasDeployed := o.deployed.objects().Find(id)
 	wasHook := manifest.IsHook(live) && (o.last.objects().HasHook(id) || o.deployed.objects().HasHook(id))
-	return o.owner.Owns(live) || (manifest.Owner(live) == "" && (wasDeployed || wasHook))
+	wasShared := live.GetAnnotations()[writerAnnotation] == o.owner.String()
+	return o.owner.Owns(live) || (manifest.Owner(live) == "" && (wasDeployed || wasHook || wasShared))
 }
 
 func creation(object manifest.Object) decision {

@@ -29,6 +29,8 @@ type Plan struct {
 	Notes string
 	// Resumes says that the plan is to finish an operation that has begun.
 	Resumes bool
+	// Undoes is set for a rollback that the failure policy calls for. It is the first cause of the failure.
+	Undoes string
 	// Busy says who is working on the release now, if anyone is. The plan cannot be applied, but a later one may.
 	Busy string
 	// Stored is what the plan was made from.
@@ -110,9 +112,11 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 	switch {
 	case failures == nil:
 	case p.isRollingBack():
+		p.result.Undoes = failures.Cause
 		p.planResume()
 		return nil
 	case p.rollbackDue(failures):
+		p.result.Undoes = failures.Cause
 		return p.planRollback(ctx, p.deployed.Header)
 	case p.stored.State.Operation == nil && in.Chart != nil && p.retriesExhausted(failures):
 		p.giveUp(failures)

@@ -76,7 +76,9 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 func (o *objectPlanner) dataGuard(doomed map[manifest.ID]bool) preflight.DataGuard {
 	return preflight.DataGuard{
 		Client: o.client, Allow: o.release.Spec.AllowDataLoss, Uninstall: o.result.Action == plan.ActionUninstall,
-		Doomed: func(id manifest.ID) bool { return doomed[id] },
+		Doomed: func(id manifest.ID) bool {
+			return doomed[id] || slices.Contains(o.result.provides.deleted, id) || (o.endingNamespace != "" && id.Namespace == o.endingNamespace)
+		},
 	}
 }
 
@@ -108,7 +110,7 @@ func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGu
 	case manifest.Kept(live) || (known && manifest.Kept(declared.Unstructured)):
 		change.Reason = "its helm.sh/resource-policy is keep"
 	case slices.Contains(o.stored.State.Borrowed, id):
-		change.Reason = "it was there before this release, which never succeeded"
+		change.Reason = "it was there before the revision that adopted it, which did not succeed"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
 		change.Reason = "it holds the release's records"
 	case live.GetDeletionTimestamp() == nil:

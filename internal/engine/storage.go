@@ -40,6 +40,7 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	operation := p.newOperation(plan.ActionUninstall, 0)
 	work := p.perform(operation, &manifest.Contents{})
 	o := p.newObjectPlanner(target{contents: work.Contents})
+	o.endingNamespace = p.store.Namespace
 	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }); err != nil {
 		return nil, err
 	}

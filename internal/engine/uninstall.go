@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -9,9 +10,9 @@ import (
 )
 
 // PlanUninstall plans the removal of a release. It goes by what is stored, and needs no chart or values.
-func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
+func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease, provided Provided) (*Plan, error) {
 	return e.plan(ctx, release, Installed(release), func(p *planner) error {
-		p.stateChanged = false
+		p.stateChanged, p.result.provides = false, provided
 		switch open := p.stored.State.Operation; {
 		case release.Spec.DeletionPolicy == v1.DeletionOrphan:
 			p.result.Reason = "spec.deletionPolicy is Orphan, so the release stays"
@@ -53,6 +54,9 @@ func (p *planner) planUninstall(ctx context.Context) error {
 	}
 	if err := objects.planDeletes(ctx, func(manifest.ID) bool { return true }); err != nil {
 		return err
+	}
+	for _, target := range p.state.Operation.Deletes {
+		p.result.provides.deleted = append(slices.Clip(p.result.provides.deleted), target.ID)
 	}
 	if err := objects.planBackup(ctx); err != nil {
 		return err

@@ -151,7 +151,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
 	for _, write := range operation.Writes {
 		p.addStray(write.ID)
-		if write.Op == plan.OpAdopt && p.deployed == nil {
+		if write.Op == plan.OpAdopt {
 			p.state.Borrowed = append(slices.Clip(p.state.Borrowed), write.ID)
 		}
 	}

@@ -29,13 +29,11 @@ func (r *Run) begin(ctx context.Context) error {
 	if err := r.createNamespace(ctx); err != nil {
 		return err
 	}
-	if err := r.own(ctx); err != nil || r.operation == nil || r.operation.Action == plan.ActionRepair {
+	if err := r.backUp(ctx); err != nil {
 		return err
 	}
-	if r.work.Backup != nil {
-		if err := r.work.Backup(ctx, r.progress); err != nil {
-			return err
-		}
+	if err := r.save(ctx); err != nil || r.operation == nil || r.operation.Action == plan.ActionRepair {
+		return err
 	}
 	if r.operation.Action == plan.ActionUninstall {
 		return r.markUninstalling(ctx)
@@ -65,6 +63,22 @@ func (r *Run) begin(ctx context.Context) error {
 		r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
 		return err
 	})
+}
+
+// backUp runs before the operation is stored, so that no later run can take it up without a backup.
+func (r *Run) backUp(ctx context.Context) error {
+	if r.work.Backup == nil {
+		return nil
+	}
+	r.state.Operation = r.work.Base.State.Operation
+	if err := r.own(ctx); err != nil {
+		return err
+	}
+	if err := r.work.Backup(ctx, r.progress); err != nil {
+		return err
+	}
+	r.state.Operation = r.operation
+	return nil
 }
 
 // makeRoom prunes the history before the new record, as Helm does, so that a quota of Secrets sized for it suffices.

@@ -34,7 +34,7 @@ type State struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
 	Strays []manifest.ID `json:"strays,omitempty"`
-	// Borrowed are objects that a release adopted before it was ever deployed. Until it is, they are not its to delete.
+	// Borrowed are objects that unfinished revisions adopted. Until one with them succeeds, they are not the release's to delete.
 	Borrowed []manifest.ID `json:"borrowed,omitempty"`
 	Contests []Contest     `json:"contests,omitempty"`
 	// Failures counts the failed attempts since the last install or upgrade that succeeded.

@@ -114,8 +114,8 @@ func (h Hook) DeletedOn(policy helm.HookDeletePolicy) bool {
 	if h.ID().IsCRD() {
 		return false
 	}
-	if policy == helm.HookBeforeHookCreation && (h.ID().IsCore("Namespace") || (h.ID().IsCore("PersistentVolumeClaim") && Kept(h.Unstructured))) {
-		// Every retry would empty it. It is applied in place instead.
+	if policy == helm.HookBeforeHookCreation && (h.ID().IsCore("Namespace") || h.ID().IsCore("PersistentVolumeClaim")) {
+		// Every run would empty it. It is applied in place instead.
 		return false
 	}
 	if policy == helm.HookBeforeHookCreation && (len(h.Spec.DeletePolicies) == 0 || h.ID().Runs()) {

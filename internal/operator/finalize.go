@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -46,18 +47,21 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 	gone, err := p.uninstall(ctx)
 	if failed, ok := errors.AsType[failure](err); ok {
-		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
 		if p.abandons(ctx, failed) {
 			return p.letResourceGo(ctx)
 		}
+		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
 		p.lookAgain(2 * soon)
 		failed.message = cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
 		return nil
 	}
-	if err != nil || !gone {
+	if err != nil || (!gone && !p.outwaited(ctx, 2*namespacePatience)) {
 		return err
+	}
+	if !gone {
+		p.letGo("the uninstall has not ended")
 	}
 	return p.letResourceGo(ctx)
 }
@@ -70,6 +74,15 @@ func (p *pass) abandons(ctx context.Context, failed failure) bool {
 	}
 	p.letGo(failed.message)
 	return true
+}
+
+// outwaited reports whether the resource's own namespace has been waiting for it for longer than patience.
+func (p *pass) outwaited(ctx context.Context, patience time.Duration) bool {
+	if time.Since(p.release.DeletionTimestamp.Time) < patience {
+		return false
+	}
+	since, ending := p.ending(ctx, p.release.Namespace)
+	return ending && time.Since(since) > patience
 }
 
 func (p *pass) letResourceGo(ctx context.Context) error {
@@ -86,9 +99,9 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
 		return true, nil
 	}
-	if why := p.awaitedDependents(ctx); why != "" {
+	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
 		p.markProgress(v1.ReasonUninstalling, why)
-		p.lookAgain(p.interval())
+		p.lookAgain(unreadyRecheck)
 		return false, nil
 	}
 	if since, ending := p.ending(ctx, p.release.Status.StorageNamespace); ending {
@@ -100,7 +113,7 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 			return false, nil
 		}
 	}
-	planned, err := p.engine.PlanUninstall(ctx, p.release)
+	planned, err := p.engine.PlanUninstall(ctx, p.release, engine.Provided{})
 	if err != nil {
 		return false, p.classify(ctx, err)
 	}

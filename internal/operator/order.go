@@ -68,6 +68,8 @@ func (p *pass) cycle(ctx context.Context) string {
 // awaitedDependency returns why a new revision must wait, or nil.
 func (p *pass) awaitedDependency(ctx context.Context) error {
 	if cycle := p.cycle(ctx); cycle != "" {
+		// The link that is removed may be several releases away, and then nothing wakes this one.
+		p.lookAgain(unreadyRecheck)
 		return failure{reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links"}
 	}
 	for _, name := range engine.Dependencies(p.release) {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -71,8 +72,11 @@ func (g DataGuard) inNamespace(ctx context.Context, namespace string) (int, erro
 			return 0, nil
 		}
 		return g.count(ctx, resource, namespace, func(object *metav1.PartialObjectMetadata) bool {
-			// What a controller made goes with its owner, and the cluster puts these two in every namespace.
-			return len(object.OwnerReferences) > 0 ||
+			// What has its owner here is counted with that owner, and the cluster puts the other two in every namespace.
+			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
+				kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+				return !apis.ClusterWide(kind) || g.Doomed(manifest.ID{Group: kind.Group, Kind: kind.Kind, Name: owner.Name})
+			}) ||
 				(resource.Kind == "ServiceAccount" && object.Name == "default") ||
 				(resource.Kind == "ConfigMap" && object.Name == "kube-root-ca.crt")
 		})

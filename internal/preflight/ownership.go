@@ -16,5 +16,5 @@ func Conflict(live *unstructured.Unstructured) plan.Finding {
 			"Give this release's object another name, or set spec.adopt to Any to take it.")
 	}
 	return finding.Error(finding.OwnershipConflict, object, "it exists and belongs to no release",
-		"Set spec.adopt to Unowned to take it, or delete it.")
+		"Set spec.adopt to Unowned to take it, or give this release's object another name.")
 }

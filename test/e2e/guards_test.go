@@ -20,9 +20,12 @@ func TestClaimThatBecomesAHookIsNotDeleted(t *testing.T) {
 	h := newHarness(t)
 	skeg := h.tool("skeg")
 	skeg.deploy(h.rolloutOf("1.0.0", claimYAML("data"))).ok()
-	for _, policy := range []string{"before-hook-creation", "hook-succeeded", "hook-failed"} {
+	uid := h.uid("PersistentVolumeClaim", "data")
+	for _, policy := range []string{"hook-succeeded", "hook-failed"} {
 		skeg.deploy(h.rolloutOf("2.0.0", claimYAML("data", hook("pre-upgrade", policy)...))).fails("DataKept", "allowDataLoss")
 	}
+	skeg.deploy(h.rolloutOf("2.0.0", claimYAML("data", hook("pre-upgrade", "before-hook-creation")...))).ok()
+	assert.Equal(t, uid, h.uid("PersistentVolumeClaim", "data"))
 }
 
 // A stored manifest that is read while a kind is not served gives its objects a namespace, right or wrong.
