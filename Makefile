@@ -14,8 +14,10 @@ build:
 test: tools
 	go test -count=1 -timeout 60m ./...
 
+# Each checkout has its own lint cache. A shared one answers with another checkout's paths, and once that
+# checkout is gone, with findings whose nolint comments can no longer be read.
 lint: bin/golangci-lint
-	bin/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" bin/golangci-lint run --allow-serial-runners ./...
 
 generate:
 	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
