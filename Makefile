@@ -33,6 +33,8 @@ demo: build
 tools:
 	go run ./internal/sandbox/cmd/tools
 
+-include deploy/artefacts.mk
+
 bin/golangci-lint: $(GOLANGCI_LINT)
 	@mkdir -p bin
 	@ln -sf $< $@

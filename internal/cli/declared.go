@@ -5,53 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
-
-// settingsFlags are the flags that affect a plan, which the operator and the CLI share.
-type settingsFlags struct {
-	flags             *pflag.FlagSet
-	operatorNamespace string
-	globals           []string
-	updateDeps        bool
-	gitTimeout        time.Duration
-}
-
-func (s *settingsFlags) bind(flags *pflag.FlagSet, namespaceDefault string) {
-	s.flags = flags
-	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
-	flags.StringArrayVar(&s.globals, "global-values", nil, "Base values for all releases, as secret/NAME[:KEY] or configmap/NAME[:KEY]; repeatable, later wins")
-	flags.BoolVar(&s.updateDeps, "update-chart-deps", true, "Fetch the missing dependencies of charts from git or a folder")
-	flags.DurationVar(&s.gitTimeout, "git-timeout", 20*time.Second, "Time limit of one git operation")
-}
-
-// over returns the settings with those that were given as flags replaced.
-func (s *settingsFlags) over(settings engine.Settings) (engine.Settings, error) {
-	if s.flags.Changed("update-chart-deps") {
-		settings.SkipDependencies = !s.updateDeps
-	}
-	if len(s.globals) > 0 {
-		settings.Globals = nil
-	}
-	for _, text := range s.globals {
-		global, err := values.ParseGlobal(text)
-		if err != nil {
-			return settings, fmt.Errorf("--global-values: %w", err)
-		}
-		settings.Globals = append(settings.Globals, global)
-	}
-	return settings, nil
-}
 
 // declaredFlags are those of a command that fetches charts and reads values.
 type declaredFlags struct {
@@ -139,22 +101,4 @@ func (a *app) chooseOffline(ctx context.Context, d *declaredFlags, names []strin
 	}
 	options, err := a.engineOptions(d, files, engine.Settings{})
 	return engine.Offline(options), chosen, err
-}
-
-func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine.Settings) (engine.Options, error) {
-	settings, err := d.settings.over(published)
-	if err != nil {
-		return engine.Options{}, err
-	}
-	if d.noGlobals {
-		settings.Globals = nil
-	}
-	charts, err := source.New(source.Options{
-		CacheDir: a.cacheDir, GitTimeout: d.settings.gitTimeout, SkipDependencies: settings.SkipDependencies,
-		UserCredentials: true, DockerConfig: true,
-	})
-	return engine.Options{
-		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace,
-		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir,
-	}, err
 }

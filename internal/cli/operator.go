@@ -20,6 +20,7 @@ import (
 type operatorFlags struct {
 	operator.Options
 	settings        settingsFlags
+	legacy          legacyFlags
 	logFormat       string
 	logDiffs        bool
 	gitPollInterval time.Duration
@@ -35,6 +36,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	var f operatorFlags
 	flags := command.Flags()
 	f.settings.bind(flags, ownNamespace())
+	f.legacy.bind(flags)
 	flags.StringVar(&a.cluster.overrides.ClusterInfo.Server, "master", "", "Address of the API server, in place of the kubeconfig's")
 	flags.StringVar(&f.AllowNamespace, "allow-namespace", "", "Serve only the HelmReleases of this namespace (default: all)")
 	flags.DurationVar(&f.Interval, "charts-sync-interval", 3*time.Minute, "Default of spec.interval: how often to look for newer charts and check every object")
@@ -83,12 +85,18 @@ func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err er
 	if options.Settings, err = f.settings.over(engine.Settings{}); err != nil {
 		return options, err
 	}
+	if options.Limits, err = f.settings.limits(); err != nil {
+		return options, err
+	}
 	if options.Config, err = a.cluster.config(); err != nil {
 		return options, err
 	}
-	options.Charts, err = source.New(source.Options{
+	sources := source.Options{
 		CacheDir: a.cacheDir, GitTimeout: f.settings.gitTimeout, GitPollInterval: f.gitPollInterval,
 		SkipDependencies: options.Settings.SkipDependencies, DockerConfig: true, Logger: options.Log,
-	})
-	return options, err
+	}
+	if options.Charts, err = source.New(sources); err != nil {
+		return options, err
+	}
+	return options, f.legacy.configure(&options, sources)
 }

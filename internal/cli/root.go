@@ -50,7 +50,9 @@ func Main() int {
 	}()
 
 	a := &app{terminal: newTerminal()}
-	err := a.root().ExecuteContext(ctx)
+	root := a.root()
+	root.SetArgs(arguments(os.Args))
+	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:
 		return 0
@@ -82,6 +84,8 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Change releases:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.deleteCommand(), a.rollbackCommand(), a.rotateCommand()}},
 		{"Look at releases:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.valuesCommand(), a.renderCommand(), a.rbacCommand()}},
+		{"Ship releases in one file:", a.bundleCommands()},
+		{"Move to skeg:", append(a.importCommands(), a.migrateCommands()...)},
 		{"Save and restore custom resources:", a.backupCommands()},
 		{"Run and steer the operator:", []*cobra.Command{a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false)}},
 	} {

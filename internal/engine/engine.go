@@ -49,6 +49,8 @@ type Options struct {
 	BackupDir string
 	// UserKeys lets SOPS use the keys in the user's environment.
 	UserKeys bool
+	// Limits bound each render.
+	Limits Limits
 	// Operator makes the engine claim the releases that it applies, and leaves invalidating discovery to the caller.
 	Operator bool
 }

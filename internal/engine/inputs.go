@@ -73,7 +73,10 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err := checkSpec(release.Spec); err != nil {
 		return nil, stageError(StageSpec, err)
 	}
-	reader := sourceReader{engine: e}
+	reader, err := e.readerFor(release)
+	if err != nil {
+		return nil, err
+	}
 	chart, err := e.fetch(ctx, reader, declared, maxAge)
 	if err != nil {
 		return nil, stageError(StageSource, err)
@@ -105,7 +108,8 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 
 func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.Release, maxAge time.Duration) (*source.Chart, error) {
 	namespace, chart := declared.Object.Namespace, declared.Object.Spec.Chart
-	request := source.Request{Chart: chart, BaseDir: declared.Dir, MaxAge: maxAge}
+	request := e.sourceRequest(declared.Object)
+	request.BaseDir, request.MaxAge = declared.Dir, maxAge
 	var err error
 	if chart.SecretRef != nil {
 		if request.Credentials, err = reader.Secret(ctx, namespace, chart.SecretRef.Name); err != nil {
@@ -118,19 +122,6 @@ func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.
 		}
 	}
 	return e.options.Charts.Fetch(ctx, request)
-}
-
-// References lists the Secrets and ConfigMaps that Resolve reads for a release.
-func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
-	references := values.References(release, e.options.Globals, e.options.OperatorNamespace)
-	chart := release.Spec.Chart
-	if chart.SecretRef != nil {
-		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.SecretRef.Name})
-	}
-	if chart.Verify != nil {
-		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.Verify.SecretRef.Name})
-	}
-	return references
 }
 
 // digestOf hashes the JSON of values that always have one.

@@ -38,6 +38,7 @@ type Options struct {
 	Config   *rest.Config
 	Charts   *source.Fetcher
 	Settings engine.Settings
+	Limits   engine.Limits
 	// Namespace is the operator's own.
 	Namespace string
 	// AllowNamespace limits the operator to the HelmReleases of one namespace.
@@ -57,7 +58,7 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func Run(ctx context.Context, options Options) error {
 	ctrllog.SetLogger(logr.FromSlogHandler(quiet{options.Log.Handler()}))
 	releases, err := engine.New(options.Config, engine.Options{
-		Charts: options.Charts, Globals: options.Settings.Globals, OperatorNamespace: options.Namespace, Operator: true,
+		Charts: options.Charts, Globals: options.Settings.Globals, OperatorNamespace: options.Namespace, Operator: true, Limits: options.Limits,
 	})
 	if err != nil {
 		return err

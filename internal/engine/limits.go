@@ -1,0 +1,4 @@
+package engine
+
+// Limits bound what one chart may use.
+type Limits struct{}
