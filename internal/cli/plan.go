@@ -93,21 +93,33 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
 		if err != nil {
 			return err
 		}
-		order, err := graphOf(chosen)
-		if err != nil {
-			return err
-		}
-		planOne := a.whenFree(declaration(releases, engine.PlanOptions{Force: *force}))
-		plans, err := planEach(ctx, chosen, order, planOne)
-		if err != nil {
-			return err
-		}
-		if err := checkOutsiders(ctx, releases, chosen, plans); err != nil {
-			return err
-		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, again: planOne, output: output, yes: *yes, expect: *expect})
+		return a.applyDeclared(ctx, releases, chosen, applying{output: output, yes: *yes, force: *force, expect: *expect})
 	}
 	return command
+}
+
+// applying is how a command applies declarations.
+type applying struct {
+	output     *format
+	yes, force bool
+	expect     string
+}
+
+// applyDeclared plans the releases, shows the plan, asks, and applies it.
+func (a *app) applyDeclared(ctx context.Context, releases *engine.Engine, chosen []input.Release, how applying) error {
+	order, err := graphOf(chosen)
+	if err != nil {
+		return err
+	}
+	planOne := a.whenFree(declaration(releases, engine.PlanOptions{Force: how.force}))
+	plans, err := planEach(ctx, chosen, order, planOne)
+	if err != nil {
+		return err
+	}
+	if err := checkOutsiders(ctx, releases, chosen, plans); err != nil {
+		return err
+	}
+	return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, again: planOne, output: how.output, yes: how.yes, expect: how.expect})
 }
 
 func (a *app) deleteCommand() *cobra.Command {

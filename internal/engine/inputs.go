@@ -89,7 +89,7 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err != nil {
 		return nil, stageError(StageValues, err)
 	}
-	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != ""}
+	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil}
 	in.findings = append(append(in.findings, declared.Findings...), layers.Findings...)
 	if chart.Stale != nil {
 		in.findings = append(in.findings, finding.Warning(finding.SourceStale, "",
@@ -107,6 +107,9 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 }
 
 func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.Release, maxAge time.Duration) (*source.Chart, error) {
+	if declared.Chart != nil {
+		return source.FromFiles(declared.Chart)
+	}
 	namespace, chart := declared.Object.Namespace, declared.Object.Spec.Chart
 	request := e.sourceRequest(declared.Object)
 	request.BaseDir, request.MaxAge = declared.Dir, maxAge

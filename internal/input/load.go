@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -58,6 +59,8 @@ type Release struct {
 	Line   int
 	// Dir is the base of chart.path and fileRef. It is empty for a release from a remote kustomize base.
 	Dir string
+	// Chart, if set, is the chart itself, and spec.chart only says where it came from.
+	Chart chartfs.Files
 	// ValueLines gives the line in File of each path under spec.values that File sets.
 	ValueLines map[string]int
 	// Findings are the YAML surprises in the declaration.

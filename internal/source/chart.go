@@ -31,3 +31,14 @@ type Chart struct {
 // A remote chart's files are read from the cache at each call, and fetched again if they are
 // gone from there. Callers must not change them.
 func (c *Chart) Files() ([]*archive.BufferedFile, error) { return c.files() }
+
+// FromFiles checks and digests a chart that is already in memory.
+func FromFiles(files chartfs.Files) (*Chart, error) {
+	c, err := summarize(files, "")
+	if err != nil {
+		return nil, err
+	}
+	chart := c.chart()
+	chart.files = func() (chartfs.Files, error) { return files, nil }
+	return chart, nil
+}
