@@ -10,6 +10,8 @@ import (
 
 	yaml11 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
 // Error says why input cannot be read.
@@ -17,7 +19,12 @@ type Error struct {
 	// Line is 0 when it is not known.
 	Line  int
 	Cause string
+	// exceeded says that Cause names a limit.
+	exceeded bool
 }
+
+// Is matches [limit.ErrExceeded] if the input is only too large or too deep.
+func (e *Error) Is(target error) bool { return e.exceeded && target == limit.ErrExceeded }
 
 func (e *Error) Error() string {
 	if e.Line == 0 {
@@ -37,7 +44,7 @@ func Place(source string, line int) string {
 // In prefixes err with its source, and with its line if it is an [Error].
 func In(source string, err error) error {
 	if e, ok := errors.AsType[*Error](err); ok {
-		return fmt.Errorf("%s: %s", Place(source, e.Line), e.Cause)
+		return fmt.Errorf("%s: %w", Place(source, e.Line), &Error{Cause: e.Cause, exceeded: e.exceeded})
 	}
 	return fmt.Errorf("%s: %w", source, err)
 }

@@ -26,17 +26,40 @@ type Document struct {
 	Root *yaml.Node
 }
 
-// Parse reads a stream of YAML documents, or JSON. Every failure is an [*Error].
+// What the user's own file may expand to grows with its length.
+const baseBudget, budgetPerByte = 16 << 20, 64
+
+// Parse reads a stream of YAML documents, or JSON, of any length. Every failure is an [*Error].
 func Parse(data []byte) ([]Document, error) {
 	text, err := Text(data)
 	if err != nil {
 		return nil, err
 	}
+	return NewBudget(baseBudget + budgetPerByte*len(text)).parse(text)
+}
+
+// Parse is [Parse] for text that others wrote.
+func (b *Budget) Parse(data []byte) ([]Document, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.admitSize(text); err != nil {
+		return nil, err
+	}
+	b.left -= len(text)
+	docs, err := b.parse(text)
+	if err != nil {
+		b.left -= costPerNode * countMarks(text)
+	}
+	return docs, err
+}
+
+func (b *Budget) parse(text string) ([]Document, error) {
 	text = withoutJSONEscapes(text)
 	// Only the newer parser gives lines, and only the older one gives Helm's meaning, so both run.
 	trees := yaml.NewDecoder(strings.NewReader(text))
 	meanings := yaml11.NewDecoder(strings.NewReader(text))
-	budget := baseBudget + budgetPerByte*len(text)
 	var docs []Document
 	for {
 		var tree yaml.Node
@@ -46,7 +69,7 @@ func Parse(data []byte) ([]Document, error) {
 			return nil, syntaxError(text, err)
 		}
 		doc := Document{Root: tree.Content[0], Lines: map[string]int{"": tree.Content[0].Line}}
-		s := survey{doc: &doc, budget: &budget, seen: map[*yaml.Node]bool{}}
+		s := survey{doc: &doc, budget: b, seen: map[*yaml.Node]bool{}}
 		if err := s.node(doc.Root, nil, 0); err != nil {
 			return nil, err
 		}
@@ -55,6 +78,7 @@ func Parse(data []byte) ([]Document, error) {
 			return nil, &Error{Line: doc.Root.Line, Cause: "the document that starts here has a value that does not fit its !!tag, " +
 				"an alias of another document's anchor, or too many aliases"}
 		}
+		var err error
 		if doc.Value, err = doc.asJSON(raw, nil); err != nil {
 			return nil, err
 		}

@@ -7,19 +7,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on what input may expand to, roughly in bytes of memory. Honest documents stay far below them.
-const (
-	baseBudget    = 16 << 20
-	budgetPerByte = 64
-	costPerNode   = 64
-	maxDepth      = 200
-)
-
 // survey walks a document in the order in which Helm applies it, aliases expanded.
 // It notes lines and surprises, and stops a document that would exhaust memory.
 type survey struct {
 	doc    *Document
-	budget *int
+	budget *Budget
 	// seen holds the nodes already checked for surprises, which an alias must not repeat.
 	seen map[*yaml.Node]bool
 }
@@ -47,14 +39,11 @@ func (s survey) node(n *yaml.Node, path Path, depth int) error {
 }
 
 func (s survey) charge(n *yaml.Node, path Path, depth int) error {
-	*s.budget -= costPerNode + len(n.Value)
+	cost := costPerNode + len(n.Value)
 	for _, step := range path {
-		*s.budget -= len(step.Key) + 1
+		cost += len(step.Key) + 1
 	}
-	if *s.budget < 0 || depth > maxDepth {
-		return &Error{Line: n.Line, Cause: "the document nests too deeply or its aliases expand too far"}
-	}
-	return nil
+	return s.budget.spend(cost, depth, n.Line)
 }
 
 // mapping records in written the line of each key that it sets.
@@ -78,6 +67,7 @@ func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]i
 			return err
 		}
 		at := path.Key(key)
+		s.budget.left -= len(key)
 		s.checkKey(keyNode, at, own[key])
 		own[key], written[key], s.doc.Lines[at.String()] = keyNode.Line, keyNode.Line, keyNode.Line
 		if err := s.node(value, at, depth+1); err != nil {
