@@ -56,6 +56,8 @@ type Inputs struct {
 	findings []plan.Finding
 	// inFile says that the declaration is not the cluster's own.
 	inFile bool
+	// limits bound every render of the inputs.
+	limits Limits
 }
 
 // Digest changes whenever the chart, a value or a patch does.
@@ -89,7 +91,7 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err != nil {
 		return nil, stageError(StageValues, err)
 	}
-	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil}
+	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil, limits: e.options.Limits}
 	in.findings = append(append(in.findings, declared.Findings...), layers.Findings...)
 	if chart.Stale != nil {
 		in.findings = append(in.findings, finding.Warning(finding.SourceStale, "",
