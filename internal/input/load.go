@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +39,12 @@ type Options struct {
 	// EnforceNamespace makes a HelmRelease in another namespace an error.
 	EnforceNamespace bool
 	Stdin            io.Reader
+	// FS, if set, holds Files in place of the disk.
+	FS fs.FS
+	// BundleSource reads a bundle's folder: it takes the Bundle document, and sets no namespace where none is named.
+	BundleSource bool
+	// Raw puts every Kubernetes object in Set.Objects, unchecked, and nothing in the other lists.
+	Raw bool
 }
 
 // Set is what the files declare, in the order of reading.
@@ -50,6 +55,21 @@ type Set struct {
 	ConfigMaps []corev1.ConfigMap
 	// Findings concern no single release.
 	Findings []plan.Finding
+	// BundleFiles are those that were named. One that lies in a folder is passed over.
+	BundleFiles []BundleFile
+	// BundleDocument is set only under Options.BundleSource.
+	BundleDocument *BundleDocument
+	// Objects is filled only under Options.Raw.
+	Objects []Object
+}
+
+// Object is a Kubernetes object of any kind, as it was written, and where.
+type Object struct {
+	Fields map[string]any
+	File   string
+	Line   int
+	// Surprises have paths that start at the object.
+	Surprises []yamltext.Surprise
 }
 
 // Release is a valid HelmRelease and where it was declared.
@@ -61,6 +81,8 @@ type Release struct {
 	Dir string
 	// Chart, if set, is the chart itself, and spec.chart only says where it came from.
 	Chart chartfs.Files
+	// Bundled is set for a release from a bundle.
+	Bundled *Bundled
 	// ValueLines gives the line in File of each path under spec.values that File sets.
 	ValueLines map[string]int
 	// Findings are the YAML surprises in the declaration.
@@ -76,7 +98,9 @@ func Load(opts Options) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Namespace = cmp.Or(opts.Namespace, corev1.NamespaceDefault)
+	if !opts.BundleSource {
+		opts.Namespace = cmp.Or(opts.Namespace, corev1.NamespaceDefault)
+	}
 	l := &loader{opts: opts, read: map[string]bool{}, declared: map[string]string{}}
 	for _, name := range opts.Files {
 		l.loadPath(name)
@@ -112,13 +136,13 @@ func (l *loader) loadPath(name string) {
 		l.loadStdin()
 		return
 	}
-	info, err := os.Stat(name)
+	info, err := l.stat(name)
 	switch {
 	case err != nil:
 		l.fail(name, err)
 	case !info.IsDir():
 		l.loadFile(name, true)
-	case isChart(name):
+	case l.isChart(name):
 		l.fail(name, errors.New("this folder is a chart; give -f a HelmRelease that names it in spec.chart.path"))
 	default:
 		before := len(l.errs)
@@ -143,7 +167,7 @@ func (l *loader) loadStdin() {
 
 // loadFolder returns a kustomization file that it passed, if any.
 func (l *loader) loadFolder(dir string) (kustomized string) {
-	entries, err := os.ReadDir(dir)
+	entries, err := l.readDir(dir)
 	if err != nil {
 		l.fail(dir, err)
 	}
@@ -152,7 +176,7 @@ func (l *loader) loadFolder(dir string) (kustomized string) {
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		case entry.IsDir():
-			if !isChart(name) {
+			if !l.isChart(name) {
 				kustomized = cmp.Or(kustomized, l.loadFolder(name))
 			}
 		case isKustomization(name):
@@ -164,8 +188,8 @@ func (l *loader) loadFolder(dir string) (kustomized string) {
 	return kustomized
 }
 
-func isChart(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "Chart.yaml"))
+func (l *loader) isChart(dir string) bool {
+	_, err := l.stat(filepath.Join(dir, "Chart.yaml"))
 	return err == nil
 }
 
@@ -185,7 +209,7 @@ func (l *loader) loadFile(name string, named bool) {
 		return
 	}
 	l.read[abs] = true
-	data, err := os.ReadFile(name)
+	data, err := l.readFile(name)
 	if err != nil {
 		l.fail(name, err)
 		return
@@ -194,6 +218,12 @@ func (l *loader) loadFile(name string, named bool) {
 }
 
 func (l *loader) loadBytes(data []byte, file, dir string, named bool) {
+	if IsBundleFile(data) && !l.opts.Raw {
+		if named {
+			l.set.BundleFiles = append(l.set.BundleFiles, BundleFile{Name: file, Data: data})
+		}
+		return
+	}
 	docs, err := yamltext.Parse(data)
 	if err != nil {
 		l.fail(file, err)

@@ -86,6 +86,10 @@ func (l *loader) add(o object, mustBeObject bool) {
 		for i := range items {
 			l.add(o.item(i), true)
 		}
+	case l.opts.Raw && apiVersion != "" && kind != "":
+		l.set.Objects = append(l.set.Objects, Object{Fields: o.fields(), File: o.file, Line: o.line(nil), Surprises: o.surprises()})
+	case o.meantAsBundle() && (apiVersion != "" || l.opts.BundleSource):
+		l.addBundle(o)
 	case o.meantAsRelease():
 		l.addRelease(o)
 	case apiVersion == "v1" && (kind == "Secret" || kind == "ConfigMap"):

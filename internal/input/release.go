@@ -33,10 +33,7 @@ func (l *loader) addRelease(o object) {
 	fields := maps.Clone(o.fields())
 	delete(fields, "status")
 	problems := check(fields)
-	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(o.line(a.path), o.line(b.path)) })
-	for _, p := range problems {
-		l.reject(o, p.path, "%s", p.Error())
-	}
+	l.rejectAll(o, problems)
 	if !l.claim(o) || len(problems) > 0 {
 		return
 	}
@@ -50,6 +47,13 @@ func (l *loader) addRelease(o object) {
 		Object: release, File: o.file, Line: o.line(nil), Dir: o.dir,
 		ValueLines: o.valueLines(), Findings: o.findings(),
 	})
+}
+
+func (l *loader) rejectAll(o object, problems []problem) {
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(o.line(a.path), o.line(b.path)) })
+	for _, p := range problems {
+		l.reject(o, p.path, "%s", p.Error())
+	}
 }
 
 // claim reports whether the release is in a permitted namespace and is the first of its name.

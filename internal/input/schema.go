@@ -36,6 +36,8 @@ type schema struct {
 		Rule    string `json:"rule"`
 		Message string `json:"message"`
 	} `json:"x-kubernetes-validations"`
+	// KeepNull keeps the entry of a map whose value is null. No CRD sets it.
+	KeepNull bool `json:"-"`
 }
 
 var releaseSchema = sync.OnceValue(func() *schema {

@@ -46,19 +46,20 @@ func (p problem) Error() string {
 }
 
 type checker struct {
+	root     *schema
 	problems []problem
 }
 
 // check validates a HelmRelease. Like the API server, it removes the null fields outside spec.values.
 func check(fields map[string]any) []problem {
-	var c checker
+	c := checker{root: releaseSchema()}
 	if fields["apiVersion"] != v1.GroupVersion.String() {
 		c.add(pathOf("apiVersion"), "must be %s", v1.GroupVersion)
 	}
 	if fields["kind"] != v1.Kind {
 		c.add(pathOf("kind"), "must be %s", v1.Kind)
 	}
-	c.value(releaseSchema(), fields, nil)
+	c.value(c.root, fields, nil)
 	metadata, _ := fields["metadata"].(map[string]any)
 	c.metadata(metadata)
 	return c.problems
@@ -107,6 +108,7 @@ func (c *checker) object(s *schema, fields map[string]any, path yamltext.Path) {
 		switch {
 		case field == nil:
 			suggested[c.unknown(s, key, path)] = true
+		case fields[key] == nil && field.KeepNull:
 		case fields[key] == nil:
 			delete(fields, key)
 		default:
@@ -129,7 +131,7 @@ func (c *checker) unknown(s *schema, key string, path yamltext.Path) string {
 			name, near = s.names()[i], true
 		}
 	}
-	elsewhere := releaseSchema().Properties["spec"].find(key, pathOf("spec"))
+	elsewhere := c.root.Properties["spec"].find(key, pathOf("spec"))
 	switch {
 	case near:
 		c.add(path.Key(key), "unknown field; did you mean %s?", name)
