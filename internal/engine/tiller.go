@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+)
+
+// Labels on the records that were converted from Tiller's. skeg and helm both copy them to later revisions.
+const (
+	// TillerRevisionLabel is the number of the record as Tiller's, so later revisions have that of Tiller's last.
+	// While the latest record has it, the chart sees what it saw under Tiller.
+	TillerRevisionLabel = "skeg.dev/tiller-revision"
+	// TillerTimeLabel is the .Release.Time that Tiller rendered that revision with, in Unix nanoseconds.
+	TillerTimeLabel = "skeg.dev/tiller-time"
+)
+
+const crdInstallEvent = "crd-install"
+
+func (p *planner) cameFromTiller() bool {
+	return p.last != nil && p.last.labels[TillerRevisionLabel] != ""
+}
+
+// tillerTime returns .Release.Time in Unix nanoseconds, or 0 for a release that was never Tiller's.
+// The first upgrade gets Tiller's own, so that it restarts nothing. Later ones get the time of the revision
+// that they replace: unlike the clock, it is the same for a plan and for its apply.
+func (p *planner) tillerTime() int64 {
+	if !p.cameFromTiller() {
+		return 0
+	}
+	base := cmp.Or(p.deployed, p.last)
+	rendered, err := strconv.ParseInt(base.labels[TillerTimeLabel], 10, 64)
+	if err != nil || base.labels[TillerRevisionLabel] != strconv.Itoa(base.Revision) {
+		rendered = base.info.LastDeployed.UnixNano()
+	}
+	return max(rendered, int64(time.Second))
+}
+
+// shareCRDInstallHooks treats the CRDs that a converted release's chart marks crd-install as part of crds/.
+// Helm's sorter would drop them. It takes them out of output's files.
+func (p *planner) shareCRDInstallHooks(output *render.Output, t *target, parser *manifest.Parser) {
+	if !p.cameFromTiller() {
+		return
+	}
+	var hooks []manifest.Object
+	output.Files, hooks = cutCRDInstallHooks(output.Files)
+	output.Alternate, _ = cutCRDInstallHooks(output.Alternate)
+	for _, hook := range hooks {
+		// A chart for both Helms has each CRD twice.
+		if !slices.ContainsFunc(t.shared, func(object manifest.Object) bool { return object.ID() == hook.ID() }) {
+			t.shared = append(t.shared, hook)
+		}
+	}
+	parser.Define(manifest.Definitions(t.shared))
+}
+
+func cutCRDInstallHooks(files map[string]string) (rest map[string]string, hooks []manifest.Object) {
+	rest = maps.Clone(files)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !strings.Contains(files[name], crdInstallEvent) {
+			continue
+		}
+		documents := releaseutil.SplitManifests(files[name])
+		keys := slices.Collect(maps.Keys(documents))
+		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
+		var kept []string
+		for _, key := range keys {
+			if hook, ok := crdInstallHook(name, documents[key]); ok {
+				hooks = append(hooks, hook)
+			} else {
+				kept = append(kept, documents[key])
+			}
+		}
+		if len(kept) < len(keys) {
+			rest[name] = strings.Join(kept, "\n---\n")
+		}
+	}
+	return rest, hooks
+}
+
+// crdInstallHook passes over a CRD in a version that no server takes any more, and leaves errors to the real parse.
+func crdInstallHook(source, document string) (manifest.Object, bool) {
+	parser := manifest.Parser{ClusterWide: func(kind schema.GroupKind) bool { return kind == manifest.CRDID("").GroupKind() }}
+	objects, err := parser.Parse(source, document)
+	if err != nil || len(objects) != 1 || !objects[0].ID().IsCRD() || objects[0].GroupVersionKind().Version != "v1" {
+		return manifest.Object{}, false
+	}
+	events := strings.Split(objects[0].GetAnnotations()[helm.HookAnnotation], ",")
+	return objects[0], slices.ContainsFunc(events, func(event string) bool { return strings.TrimSpace(event) == crdInstallEvent })
+}
