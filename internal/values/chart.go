@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
@@ -12,6 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
+	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -128,7 +128,7 @@ func (f *family) coalesce(user map[string]any) (map[string]any, []member, error)
 	if err != nil {
 		return nil, nil, fmt.Errorf("load chart: %w", err)
 	}
-	masked, unmask := mask(user)
+	masked := redact.Veil(user)
 	if err := chartutil.ProcessDependencies(top, masked); err != nil {
 		return nil, nil, fmt.Errorf("process subcharts: %w", err)
 	}
@@ -137,25 +137,6 @@ func (f *family) coalesce(user map[string]any) (map[string]any, []member, error)
 		return nil, nil, fmt.Errorf("add chart defaults: %w", err)
 	}
 	enabled := members(member{Chart: top}, func(_, sub *chart.Chart) []string { return []string{sub.Name()} })
-	return mapValues(effective, unmask), enabled, nil
-}
-
-// mask replaces strings and numbers by tokens, because Helm logs the values of some conflicts.
-// It needs only the booleans, to enable subcharts.
-func mask(values map[string]any) (masked map[string]any, unmask func(any) any) {
-	originals := map[any]any{}
-	masked = mapValues(values, func(scalar any) any {
-		if _, isBool := scalar.(bool); isBool || scalar == nil {
-			return scalar
-		}
-		token := "(value hidden by skeg " + strconv.Itoa(len(originals)) + ")"
-		originals[token] = scalar
-		return token
-	})
-	return masked, func(scalar any) any {
-		if original, ok := originals[scalar]; ok {
-			return original
-		}
-		return scalar
-	}
+	redact.Unveil(effective)
+	return mapValues(effective, unchanged), enabled, nil
 }

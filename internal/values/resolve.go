@@ -23,6 +23,10 @@ type Request struct {
 	File string
 	// Dir is the base of fileRef. When it is empty, fileRef is refused with [ErrInvalid].
 	Dir string
+	// Files, if not nil, holds what fileRef may read, in place of Dir.
+	Files map[string][]byte
+	// Given are further layers, lowest first.
+	Given []Given
 	// ValueLines gives the line in File of each path under spec.values.
 	ValueLines map[string]int
 	// ChartFiles is called at most once: for a chartFileRef, or by [Layers.Merge].
@@ -69,7 +73,7 @@ func Resolve(ctx context.Context, req Request) (*Layers, error) {
 	r.out = Layers{chartFiles: r.ChartFiles, Sources: []v1.ValuesSource{{Layer: LayerChart, Source: chartSource(defaultKey)}}}
 
 	// The calls run in the order of the layers.
-	err := errors.Join(r.addGlobals(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addValuesFrom(ctx, true))
+	err := errors.Join(r.addGlobals(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addGiven(false), r.addValuesFrom(ctx, true), r.addGiven(true))
 	if err != nil {
 		return nil, err
 	}

@@ -109,6 +109,12 @@ func (e chartError) Unwrap() error { return e.err }
 func chartSource(file string) string { return "chart:" + file }
 
 func (r *resolver) readFile(name string) (source, error) {
+	if data, ok := r.Files[name]; ok {
+		return source{name: name, data: data}, nil
+	}
+	if r.Files != nil {
+		return source{name: name}, notFoundf("the bundle has no file %s", name)
+	}
 	if r.Dir == "" {
 		return source{}, invalidf("fileRef %s works only for a release read from a local file; use secretKeyRef, configMapKeyRef or chartFileRef", name)
 	}
