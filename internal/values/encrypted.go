@@ -44,11 +44,11 @@ func ciphertext(value any, path yamltext.Path) (yamltext.Path, bool) {
 
 // encryptedBytes reports whether the content for a targetPath has anything that SOPS encrypted,
 // in whatever format, and returns its documents if it has any.
-func encryptedBytes(data []byte) ([]yamltext.Document, bool) {
+func (r *resolver) encryptedBytes(data []byte) ([]yamltext.Document, bool) {
 	if text, _ := yamltext.Text(data); !strings.Contains(text, sealedPrefix) {
 		return nil, false
 	}
-	docs, _ := yamltext.Parse(data)
+	docs, _ := r.budget.Parse(data)
 	return docs, true
 }
 
@@ -85,7 +85,7 @@ func (r *resolver) decryptDocuments(ctx context.Context, docs []yamltext.Documen
 	}
 	// SOPS uses the binary form for any file name that it does not know, values included.
 	if text, ok := plain[0]["data"].(string); ok && isWholeFile(docs) {
-		return yamltext.Parse([]byte(text))
+		return r.budget.Parse([]byte(text))
 	}
 	for i := range docs {
 		docs[i].Value, docs[i].Surprises = plain[i], nil

@@ -16,6 +16,9 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
+// maxValues bounds all of a release's layers together, once parsed.
+const maxValues = 32 << 20
+
 // Request says whose values to read, and from where.
 type Request struct {
 	Release *v1.HelmRelease
@@ -61,11 +64,12 @@ type resolver struct {
 	out     Layers
 	objects map[Reference]map[string][]byte
 	keys    *keyring
+	budget  *yamltext.Budget
 }
 
 // Resolve reads every source of the release's values. Its error joins the problems of all of them.
 func Resolve(ctx context.Context, req Request) (*Layers, error) {
-	r := &resolver{Request: req, objects: map[Reference]map[string][]byte{}}
+	r := &resolver{Request: req, objects: map[Reference]map[string][]byte{}, budget: yamltext.NewBudget(maxValues)}
 	r.ChartFiles = func() ([]*archive.BufferedFile, error) { return nil, errors.New("no chart was given") }
 	if req.ChartFiles != nil {
 		r.ChartFiles = sync.OnceValues(req.ChartFiles)
@@ -131,8 +135,11 @@ func (r *resolver) addEntry(ctx context.Context, from v1.ValuesReference) error 
 	case target == nil:
 		return r.addDocuments(ctx, kind, src)
 	}
+	if err := r.budget.Spend(len(src.data)); err != nil {
+		return yamltext.In(src.name, err)
+	}
 	l := layer{kind: kind, source: src.name, secret: src.secret, target: target, text: string(src.data)}
-	if encrypted, ok := encryptedBytes(src.data); ok {
+	if encrypted, ok := r.encryptedBytes(src.data); ok {
 		l.secret = true
 		if l.text, err = r.decryptWhole(ctx, encrypted); err != nil {
 			return yamltext.In(src.name, err)
@@ -145,7 +152,7 @@ func (r *resolver) addEntry(ctx context.Context, from v1.ValuesReference) error 
 }
 
 func (r *resolver) addDocuments(ctx context.Context, kind string, src source) error {
-	docs, err := yamltext.Parse(src.data)
+	docs, err := r.budget.Parse(src.data)
 	if err == nil && slices.ContainsFunc(docs, hasSOPSMetadata) {
 		src.secret = true
 		docs, err = r.decryptDocuments(ctx, docs)
@@ -183,12 +190,15 @@ func (r *resolver) addInline() error {
 	if err != nil || json.Unmarshal(data, &l.values) != nil {
 		return invalidf("%s must be a map", inlineSource)
 	}
+	if err := r.budget.Weigh(l.values); err != nil {
+		return yamltext.In(inlineSource, err)
+	}
 	if path, found := ciphertext(l.values, nil); found {
 		return invalidf("%s.%s is encrypted with SOPS; move it to an encrypted source in spec.valuesFrom", inlineSource, path)
 	}
 	if r.File == "" {
 		// Only the numbers can still surprise here. JSON that is not also YAML goes without warnings.
-		docs, _ := yamltext.Parse(data)
+		docs, _ := yamltext.NewBudget(maxValues).Parse(data)
 		for _, doc := range docs {
 			for _, s := range doc.Surprises {
 				s.Line = 0
