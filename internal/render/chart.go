@@ -11,6 +11,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"github.com/skeg-dev/skeg/internal/redact"
 )
 
 // CRDs returns the crds/ folders of the chart and of the subcharts that values enable,
@@ -37,7 +39,7 @@ func loadChart(files []*archive.BufferedFile, values map[string]any) (*chart.Cha
 		return nil, err
 	}
 	sortChart(loaded)
-	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
+	if err := chartutil.ProcessDependencies(loaded, redact.Veil(values)); err != nil {
 		return nil, valuesError(loaded, err)
 	}
 	return loaded, nil

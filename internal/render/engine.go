@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 
 	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/redact"
 )
 
 // templates is a chart with its values, ready to be run any number of times.
@@ -50,10 +51,12 @@ func (t *templates) mergeValues() (common.Values, error) {
 		IsUpgrade: t.release.IsUpgrade, IsInstall: !t.release.IsUpgrade,
 	}
 	const skipSchema = true // Helm's check follows a $ref to any file or URL.
-	top, err := util.ToRenderValuesWithSchemaValidation(t.chart, t.values, options, t.capabilities, skipSchema)
+	top, err := util.ToRenderValuesWithSchemaValidation(t.chart, redact.Veil(t.values), options, t.capabilities, skipSchema)
 	if err != nil {
 		return nil, valuesError(t.chart, err)
 	}
+	values, _ := top["Values"].(common.Values)
+	redact.Unveil(values)
 	return top, nil
 }
 
