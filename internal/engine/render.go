@@ -85,7 +85,7 @@ func baseInput(in *Inputs, release render.Release) (render.Input, *values.Merged
 // renderInput adds what is known of the standing revision, from which generated values are held.
 func (p *planner) renderInput(in *Inputs, release render.Release) (render.Input, *values.Merged, error) {
 	input, merged, err := baseInput(in, release)
-	input.Held = p.stored.State.Held
+	input.Held, input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
 	standing, made := p.standing(), p.made()
 	if err != nil || standing == nil {
 		return input, merged, err

@@ -118,6 +118,7 @@ func (p *planner) renderTarget(ctx context.Context, input *render.Input) (target
 		return t, nil, err
 	}
 	p.secrets.Add(output.Secrets...)
+	p.shareCRDInstallHooks(output, &t, &parser)
 	if t.text, t.contents, err = assemble(p.release, output.Files, &parser); err != nil {
 		return t, nil, err
 	}

@@ -57,6 +57,7 @@ func (t *templates) mergeValues() (common.Values, error) {
 	}
 	values, _ := top["Values"].(common.Values)
 	redact.Unveil(values)
+	t.keepTillersObjects(top)
 	return top, nil
 }
 
@@ -88,6 +89,7 @@ func (t *templates) execute(ctx context.Context, pass *generated.Pass) (files ma
 	}
 	var lookupErr error
 	funcs := pass.Funcs()
+	t.keepTillersFuncs(funcs)
 	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		t.usedLookup = true
 		var object map[string]any

@@ -36,6 +36,8 @@ type Release struct {
 	Namespace string
 	Revision  int
 	IsUpgrade bool
+	// TillerTime is set for a release that was converted from Helm 2. It is .Release.Time, in Unix nanoseconds.
+	TillerTime int64
 }
 
 // Capabilities is what templates see as .Capabilities.
