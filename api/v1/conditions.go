@@ -26,6 +26,7 @@ const (
 	ReasonInvalidSpec     = "InvalidSpec"
 	ReasonValuesFailed    = "ValuesFailed"
 	ReasonRenderFailed    = "RenderFailed"
+	ReasonLimitExceeded   = "LimitExceeded"
 	ReasonPlanFailed      = "PlanFailed"
 	ReasonBlocked         = "Blocked"
 	ReasonInstallFailed   = "InstallFailed"

@@ -41,6 +41,8 @@ type HelmReleaseList struct {
 }
 
 // HelmReleaseSpec is the declared state of a release. Only Chart is required.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.kubeConfig) == has(oldSelf.kubeConfig)",message="adding or removing kubeConfig would leave the release behind on the other cluster: delete this resource and declare it anew"
 type HelmReleaseSpec struct {
 	// Chart says where the chart comes from.
 	Chart Chart `json:"chart"`
@@ -72,11 +74,17 @@ type HelmReleaseSpec struct {
 	NamespaceMetadata *Metadata `json:"namespaceMetadata,omitempty"`
 
 	// ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
-	// are read and written as that account. Default: as the operator, or as the user of the CLI.
+	// are read and written as that account. Default: the operator's --default-service-account,
+	// or else as the operator or the user of the CLI.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// KubeConfig sends the release to another cluster. Its objects, records and lookups are all there, and
+	// serviceAccountName then names an account there. It cannot be added or removed later.
+	// +optional
+	KubeConfig *KubeConfig `json:"kubeConfig,omitempty"`
 
 	// GlobalValues says whether the operator's global values apply: Inherit (default) or Ignore.
 	// +optional
@@ -228,6 +236,28 @@ type Metadata struct {
 	// Annotations to add.
 	// +optional
 	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// KubeConfig gives access to another cluster.
+type KubeConfig struct {
+	// SecretRef names the kubeconfig, which may name no program and no file.
+	SecretRef KubeConfigReference `json:"secretRef"`
+}
+
+// DefaultKubeConfigKey is where Cluster API puts a kubeconfig too.
+const DefaultKubeConfigKey = "value"
+
+// KubeConfigReference names one key of a Secret in the HelmRelease's namespace.
+type KubeConfigReference struct {
+	// Name of the Secret.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Key in the Secret. Default: value.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Key string `json:"key,omitempty"`
 }
 
 // SecretReference names a Secret in the HelmRelease's namespace.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/operator"
+	"github.com/skeg-dev/skeg/internal/operator/shard"
 	"github.com/skeg-dev/skeg/internal/report"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/plan"
@@ -42,7 +43,9 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.DurationVar(&f.Interval, "charts-sync-interval", 3*time.Minute, "Default of spec.interval: how often to look for newer charts and check every object")
 	flags.DurationVar(&f.gitPollInterval, "git-poll-interval", 5*time.Minute, "How often to ask git repositories for new commits")
 	flags.IntVar(&f.Workers, "workers", 8, "How many releases are worked on at once; waiting ones do not count")
-	flags.StringVarP(&f.Listen, "listen", "l", ":3030", "Address for /healthz, /metrics and /api/v1/sync-git")
+	flags.BoolVar(&f.LeaderElect, "leader-elect", false, "Work only while holding a Lease in the operator's namespace, so that several replicas can run")
+	flags.IntVar(&f.Shards, "shards", 1, "Spread the releases over this many Leases, which the replicas share out; above 1 it implies --leader-elect")
+	flags.StringVarP(&f.Listen, "listen", "l", ":3030", "Address for /healthz, /readyz, /metrics and /api/v1/sync-git")
 	flags.StringVar(&f.logFormat, "log-format", "fmt", "Format of the log: fmt or json")
 	flags.BoolVar(&f.logDiffs, "log-release-diffs", false, "Log each plan, with secrets hidden")
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -64,12 +67,14 @@ func ownNamespace() string {
 
 func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err error) {
 	options = f.Options
-	options.Namespace = f.settings.operatorNamespace
+	options.Namespace, options.Version = f.settings.operatorNamespace, buildVersion().Version
 	switch _, namespaceGiven := a.cluster.namespace(); {
 	case namespaceGiven:
 		return options, errors.New("the operator takes no -n; use --allow-namespace or --operator-namespace")
 	case f.Workers < 1:
 		return options, errors.New("--workers must be at least 1")
+	case f.Shards < 1 || f.Shards > shard.Limit:
+		return options, fmt.Errorf("--shards must be from 1 to %d", shard.Limit)
 	case min(f.Interval, f.gitPollInterval, f.settings.gitTimeout) <= 0:
 		return options, errors.New("--charts-sync-interval, --git-poll-interval and --git-timeout must be above zero")
 	case f.logFormat == "json":
@@ -93,7 +98,7 @@ func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err er
 	}
 	sources := source.Options{
 		CacheDir: a.cacheDir, GitTimeout: f.settings.gitTimeout, GitPollInterval: f.gitPollInterval,
-		SkipDependencies: options.Settings.SkipDependencies, DockerConfig: true, Logger: options.Log,
+		SkipDependencies: options.Settings.SkipDependencies, AllowedSources: options.Settings.AllowedSources, DockerConfig: true, Logger: options.Log,
 	}
 	if options.Charts, err = source.New(sources); err != nil {
 		return options, err

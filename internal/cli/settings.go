@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
@@ -19,6 +20,8 @@ type settingsFlags struct {
 	globals           []string
 	updateDeps        bool
 	gitTimeout        time.Duration
+	defaultAccount    string
+	allowedSources    []string
 	limitFlags
 }
 
@@ -27,6 +30,8 @@ func (s *settingsFlags) bind(flags *pflag.FlagSet, namespaceDefault string) {
 	s.limitFlags.bind(flags)
 	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
 	flags.StringArrayVar(&s.globals, "global-values", nil, "Base values for all releases, as secret/NAME[:KEY] or configmap/NAME[:KEY]; repeatable, later wins")
+	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this account of their own namespace, unless they name another")
+	flags.StringArrayVar(&s.allowedSources, "allow-source", nil, "Use only charts, dependencies and values whose URL starts with this; repeatable (default: any)")
 	flags.BoolVar(&s.updateDeps, "update-chart-deps", true, "Fetch the missing dependencies of charts from git or a folder")
 	flags.DurationVar(&s.gitTimeout, "git-timeout", 20*time.Second, "Time limit of one git operation")
 }
@@ -35,6 +40,15 @@ func (s *settingsFlags) bind(flags *pflag.FlagSet, namespaceDefault string) {
 func (s *settingsFlags) over(settings engine.Settings) (engine.Settings, error) {
 	if s.flags.Changed("update-chart-deps") {
 		settings.SkipDependencies = !s.updateDeps
+	}
+	if s.flags.Changed("default-service-account") {
+		if s.defaultAccount != "" && len(validation.IsDNS1123Subdomain(s.defaultAccount)) > 0 {
+			return settings, fmt.Errorf("--default-service-account %q is not the name of a ServiceAccount; give it without a namespace", s.defaultAccount)
+		}
+		settings.DefaultServiceAccount = s.defaultAccount
+	}
+	if len(s.allowedSources) > 0 {
+		settings.AllowedSources = s.allowedSources
 	}
 	if len(s.globals) > 0 {
 		settings.Globals = nil
@@ -63,10 +77,10 @@ func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine
 	}
 	charts, err := source.New(source.Options{
 		CacheDir: a.cacheDir, GitTimeout: d.settings.gitTimeout, SkipDependencies: settings.SkipDependencies,
-		UserCredentials: true, DockerConfig: true,
+		UserCredentials: true, DockerConfig: true, AllowedSources: settings.AllowedSources,
 	})
 	return engine.Options{
-		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace,
+		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace, DefaultServiceAccount: settings.DefaultServiceAccount,
 		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir, Limits: limits,
 	}, err
 }

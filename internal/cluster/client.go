@@ -34,13 +34,20 @@ const (
 	requestTimeout = 70 * time.Second
 )
 
+// Shared is what all identities on one connection have in common. It acts as the connection's own identity.
+type Shared struct {
+	Discovery *Discovery
+	// Watcher has no time limit.
+	Watcher metadata.Interface
+}
+
 // Client reads and writes as one identity.
 type Client struct {
-	Discovery *Discovery
-	Core      corev1client.CoreV1Interface
-	Metadata  metadata.Interface
-	Reviews   authorizationv1client.AuthorizationV1Interface
-	dynamic   dynamic.Interface
+	Shared
+	Core     corev1client.CoreV1Interface
+	Metadata metadata.Interface
+	Reviews  authorizationv1client.AuthorizationV1Interface
+	dynamic  dynamic.Interface
 }
 
 // Clients are two views of one identity that share a discovery cache.
@@ -64,6 +71,7 @@ func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
 		config.Timeout = requestTimeout
 	}
 	config.WarningHandlerWithContext = warningCollector{}
+	config.Wrap(Fenced)
 	writing, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return Clients{}, fmt.Errorf("configure the connection to %s: %w", config.Host, err)
@@ -72,18 +80,27 @@ func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
 	if err != nil {
 		return Clients{}, fmt.Errorf("configure discovery: %w", err)
 	}
-	return newClients(config, writing, newDiscovery(server, config.Host, discoveryAge))
+	endless := rest.CopyConfig(config)
+	endless.Timeout = 0
+	watcher, err := metadata.NewForConfigAndClient(endless, &http.Client{Transport: readOnly{next: writing.Transport}})
+	if err != nil {
+		return Clients{}, fmt.Errorf("configure watches: %w", err)
+	}
+	return newClients(config, writing, Shared{Discovery: newDiscovery(server, config.Host, discoveryAge), Watcher: watcher})
 }
+
+// UserAgent returns the name under which the clients make their requests.
+func (c Clients) UserAgent() string { return c.config.UserAgent }
 
 // AsServiceAccount returns clients that impersonate an account. They share the connection and the discovery cache.
 func (c Clients) AsServiceAccount(namespace, name string) (Clients, error) {
 	account := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + namespace + ":" + name}
 	// The outermost impersonation wins, so this also replaces a user given with --as.
 	acting := &http.Client{Transport: transport.NewImpersonatingRoundTripper(account, c.transport.Transport), Timeout: c.transport.Timeout}
-	return newClients(c.config, acting, c.Reader.Discovery)
+	return newClients(c.config, acting, c.Reader.Shared)
 }
 
-func newClients(config *rest.Config, writing *http.Client, shared *Discovery) (clients Clients, err error) {
+func newClients(config *rest.Config, writing *http.Client, shared Shared) (clients Clients, err error) {
 	clients = Clients{config: config, transport: writing}
 	reading := &http.Client{Transport: readOnly{next: writing.Transport}, Timeout: writing.Timeout}
 	if clients.Reader, err = newClient(config, reading, shared); err != nil {
@@ -93,8 +110,8 @@ func newClients(config *rest.Config, writing *http.Client, shared *Discovery) (c
 	return clients, err
 }
 
-func newClient(config *rest.Config, via *http.Client, shared *Discovery) (client *Client, err error) {
-	client = &Client{Discovery: shared}
+func newClient(config *rest.Config, via *http.Client, shared Shared) (client *Client, err error) {
+	client = &Client{Shared: shared}
 	if client.dynamic, err = dynamic.NewForConfigAndClient(config, via); err != nil {
 		return nil, fmt.Errorf("configure the client: %w", err)
 	}

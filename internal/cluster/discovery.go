@@ -106,8 +106,10 @@ func (a *APIs) resource(kind schema.GroupVersionKind) (Resource, error) {
 
 // Discovery caches what one cluster serves, for all releases and identities.
 type Discovery struct {
-	server  *discovery.DiscoveryClient
-	host    string
+	server *discovery.DiscoveryClient
+	host   string
+	// origin says where the address and the credentials came from.
+	origin  string
 	maxAge  time.Duration
 	current atomic.Pointer[APIs]
 	// invalidated is when the cluster's APIs were last known to change.
@@ -117,7 +119,7 @@ type Discovery struct {
 }
 
 func newDiscovery(server *discovery.DiscoveryClient, host string, maxAge time.Duration) *Discovery {
-	return &Discovery{server: server, host: host, maxAge: maxAge, fetching: make(chan struct{}, 1)}
+	return &Discovery{server: server, host: host, origin: "--kubeconfig and --context", maxAge: maxAge, fetching: make(chan struct{}, 1)}
 }
 
 // Invalidate makes the next use fetch a new snapshot.
@@ -188,9 +190,9 @@ func (d *Discovery) explain(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("the cluster at %s refused the credentials: %w; log in again, or check --kubeconfig and --context", d.host, err)
+		return fmt.Errorf("the cluster at %s refused the credentials: %w; log in again, or check %s", d.host, err, d.origin)
 	default:
-		return fmt.Errorf("cannot reach the cluster at %s: %w; check that it is up, and that --kubeconfig and --context are right", d.host, err)
+		return fmt.Errorf("cannot reach the cluster at %s: %w; check that it is up, and check %s", d.host, err, d.origin)
 	}
 }
 

@@ -16,10 +16,7 @@ type readOnly struct{ next http.RoundTripper }
 
 func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet && !isDryRun(request) && !isReview(request) {
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
-		return nil, fmt.Errorf("refused to send %s %s while planning: it would write", request.Method, request.URL.Path)
+		return nil, refuse(request, fmt.Errorf("refused to send %s %s while planning: it would write", request.Method, request.URL.Path))
 	}
 	return r.next.RoundTrip(request)
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +15,8 @@ import (
 
 // Scope is what one watch covers.
 type Scope struct {
+	// Client is the cluster's [Shared.Watcher].
+	Client   metadata.Interface
 	Resource schema.GroupVersionResource
 	// Namespace is empty for all of them.
 	Namespace string
@@ -28,12 +29,14 @@ type Observer struct {
 	Started func()
 	// Changed is called for each change, with the object's metadata only.
 	Changed func(*metav1.PartialObjectMetadata)
+	// Forbidden is called once when the watch is refused. It is then tried again only now and then.
+	Forbidden func(error)
 }
 
 // Watch reports the changes in a scope until ctx ends. Unlike an informer it lists nothing and stores nothing,
 // so its memory does not depend on how many objects there are.
-func Watch(ctx context.Context, client metadata.Interface, scope Scope, observer Observer, log *slog.Logger) {
-	watcher := scopeWatcher{objects: client.Resource(scope.Resource).Namespace(scope.Namespace), scope: scope, observer: observer}
+func Watch(ctx context.Context, scope Scope, observer Observer) {
+	watcher := scopeWatcher{objects: scope.Client.Resource(scope.Resource).Namespace(scope.Namespace), scope: scope, observer: observer}
 	quickly := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 8, Cap: 15 * time.Second}
 	backoff, reported := quickly, false
 	for ctx.Err() == nil {
@@ -43,15 +46,19 @@ func Watch(ctx context.Context, client metadata.Interface, scope Scope, observer
 			watcher.version = ""
 		}
 		if apierrors.IsForbidden(err) && !reported {
-			log.Warn("cannot watch; changes are noticed only at each interval", "resource", scope.Resource.GroupResource().String(), "namespace", scope.Namespace, "error", err)
+			observer.Forbidden(err)
 		}
 		reported = apierrors.IsForbidden(err)
 		if time.Since(began) > quickly.Cap {
 			backoff = quickly
 		}
+		pause := backoff.Step()
+		if reported && backoff.Steps == 0 {
+			pause = time.Minute
+		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(backoff.Step()):
+		case <-time.After(pause):
 		}
 	}
 }

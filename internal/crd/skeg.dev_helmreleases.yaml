@@ -443,6 +443,30 @@ spec:
                 x-kubernetes-validations:
                 - message: must be at least 1s
                   rule: duration(self) >= duration('1s')
+              kubeConfig:
+                description: |-
+                  KubeConfig sends the release to another cluster. Its objects, records and lookups are all there, and
+                  serviceAccountName then names an account there. It cannot be added or removed later.
+                properties:
+                  secretRef:
+                    description: SecretRef names the kubeconfig, which may name no
+                      program and no file.
+                    properties:
+                      key:
+                        description: 'Key in the Secret. Default: value.'
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: Name of the Secret.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
               maxHistory:
                 description: 'MaxHistory is how many revisions are kept; 0 keeps all.
                   The last deployed one always stays. Default: 10.'
@@ -581,7 +605,8 @@ spec:
               serviceAccountName:
                 description: |-
                   ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
-                  are read and written as that account. Default: as the operator, or as the user of the CLI.
+                  are read and written as that account. Default: the operator's --default-service-account,
+                  or else as the operator or the user of the CLI.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -720,6 +745,10 @@ spec:
             required:
             - chart
             type: object
+            x-kubernetes-validations:
+            - message: 'adding or removing kubeConfig would leave the release behind
+                on the other cluster: delete this resource and declare it anew'
+              rule: has(self.kubeConfig) == has(oldSelf.kubeConfig)
           status:
             default:
               observedGeneration: -1

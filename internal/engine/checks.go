@@ -29,10 +29,12 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 	checker := preflight.Checker{
 		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), Actor: "you", APIs: o.apis, Secrets: o.secrets,
 	}
-	if o.engine.options.Operator {
+	if o.release.Spec.KubeConfig != nil {
+		checker.Actor = "the user of spec.kubeConfig"
+	} else if o.engine.options.Operator {
 		checker.Actor = "the operator"
 	}
-	if account := o.release.Spec.ServiceAccountName; account != "" {
+	if account := o.engine.account(o.release); account != "" {
 		checker.Actor, checker.Discreet = "ServiceAccount "+o.release.Namespace+"/"+account, o.engine.options.Operator
 	}
 	checker.Needs = append(checker.Needs, o.namespaceNeeds(ctx, names)...)
@@ -63,7 +65,8 @@ func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames)
 	}
 	id := manifest.ID{Kind: "Namespace", Name: o.owner.Namespace}
 	missing := slices.Contains(o.findings, preflight.NamespaceMissing(id.Name))
-	if !missing && o.unreadable != nil {
+	// A tenant is not told which namespaces exist.
+	if !missing && o.unreadable != nil && !o.engine.IsTenant(o.release.Namespace) {
 		_, err := o.engine.Reader().Core.Namespaces().Get(ctx, id.Name, metav1.GetOptions{})
 		missing = apierrors.IsNotFound(err)
 	}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
 
-	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/source"
@@ -42,6 +41,8 @@ type Options struct {
 	// Globals are the global values, read from OperatorNamespace.
 	Globals           []values.Global
 	OperatorNamespace string
+	// DefaultServiceAccount turns on tenant mode: it acts for each release outside OperatorNamespace that names no account.
+	DefaultServiceAccount string
 	// Secrets and ConfigMaps stand in for the cluster's objects of the same name, as sources of values and credentials.
 	Secrets    []corev1.Secret
 	ConfigMaps []corev1.ConfigMap
@@ -55,14 +56,15 @@ type Options struct {
 	Operator bool
 }
 
-// Engine plans and applies releases on one cluster. It is safe for concurrent use.
+// Engine plans and applies the releases that one cluster declares. It is safe for concurrent use.
 type Engine struct {
 	options Options
-	clients cluster.Clients
+	// home is the cluster of the HelmReleases and their sources. It is also the destination, unless a kubeconfig names another.
+	home cluster.Clients
+	destination
+	remotes *remotes
 	// revisions caches parsed records by UID and resource version.
 	revisions *lru.Cache
-	// sameOutput remembers, by release, the last surroundings that were found not to change its output.
-	sameOutput sync.Map
 }
 
 // New makes an engine for a cluster. It sends no request.
@@ -73,30 +75,28 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	}
 	engine := Offline(options)
 	var err error
-	engine.clients, err = cluster.Connect(config, age)
+	engine.home, err = cluster.Connect(config, age)
+	engine.clients = engine.home
 	return engine, err
 }
 
 // Offline makes an engine that can only resolve and render.
 func Offline(options Options) *Engine {
-	return &Engine{options: options, revisions: lru.New(cachedRevisions)}
+	return &Engine{
+		options: options, revisions: lru.New(cachedRevisions),
+		destination: destination{sameOutput: &sync.Map{}}, remotes: &remotes{known: lru.New(rememberedClusters)},
+	}
 }
 
 // With returns an engine with other options that shares this one's connection and discovery.
 func (e *Engine) With(options Options) *Engine {
-	return &Engine{options: options, clients: e.clients, revisions: e.revisions}
+	other := *e
+	other.options = options
+	return &other
 }
 
 // Reader returns the read-only client, which is nil for an offline engine.
 func (e *Engine) Reader() *cluster.Client { return e.clients.Reader }
-
-// actingFor returns the clients through which a release's objects and records are read and written.
-func (e *Engine) actingFor(release *v1.HelmRelease) (cluster.Clients, error) {
-	if release.Spec.ServiceAccountName == "" {
-		return e.clients, nil
-	}
-	return e.clients.AsServiceAccount(release.Namespace, release.Spec.ServiceAccountName)
-}
 
 // Progress hears how an apply is going. Either function may be nil, and Object may be called concurrently.
 type Progress struct {

@@ -56,12 +56,12 @@ type planner struct {
 }
 
 func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity Identity) (p *planner, err error) {
-	acting, err := e.actingFor(release)
+	there, acting, err := e.actingFor(ctx, release)
 	if err != nil {
 		return nil, err
 	}
 	p = &planner{
-		engine: e, client: acting.Reader, release: release, owner: identity.release(), secrets: &redact.Redactor{},
+		engine: there, client: acting.Reader, release: release, owner: identity.release(), secrets: &redact.Redactor{},
 		store: history.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
 	}
 	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {

@@ -10,24 +10,47 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
 
 // sourceReader reads Secrets and ConfigMaps: those given to the engine first, then the cluster's.
-type sourceReader struct{ engine *Engine }
+type sourceReader struct {
+	engine *Engine
+	// client is nil offline.
+	client *cluster.Client
+}
 
 // readerFor returns the reader of the Secrets and ConfigMaps that a release names.
-func (e *Engine) readerFor(*v1.HelmRelease) (sourceReader, error) {
-	return sourceReader{engine: e}, nil
+func (e *Engine) readerFor(release *v1.HelmRelease) (sourceReader, error) {
+	client, err := e.homeReader(release)
+	return sourceReader{engine: e, client: client}, err
+}
+
+// SourceReader reads Secrets and ConfigMaps with no more rights than a release has.
+func (e *Engine) SourceReader(release *v1.HelmRelease) (values.Reader, error) {
+	client, err := e.homeReader(release)
+	return sourceReader{engine: e.With(Options{}), client: client}, err
+}
+
+// clientFor returns the operator's own client for the global values, which every release may have.
+func (r sourceReader) clientFor(kind, namespace, name string) *cluster.Client {
+	options := r.engine.options
+	if namespace == options.OperatorNamespace && slices.ContainsFunc(options.Globals, func(global values.Global) bool {
+		return global.Kind == kind && global.Name == name
+	}) {
+		return r.engine.home.Reader
+	}
+	return r.client
 }
 
 // sourceRequest asks for a release's chart.
 func (e *Engine) sourceRequest(release *v1.HelmRelease) source.Request {
-	return source.Request{Chart: release.Spec.Chart}
+	return source.Request{Chart: release.Spec.Chart, Tenant: e.options.Operator && e.IsTenant(release.Namespace)}
 }
 
-// References lists the Secrets and ConfigMaps that Resolve reads for a release.
+// References lists the Secrets and ConfigMaps that are read for a release.
 func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
 	references := values.References(release, e.options.Globals, e.options.OperatorNamespace)
 	chart := release.Spec.Chart
@@ -36,6 +59,9 @@ func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
 	}
 	if chart.Verify != nil {
 		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.Verify.SecretRef.Name})
+	}
+	if remote := release.Spec.KubeConfig; remote != nil {
+		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: remote.SecretRef.Name})
 	}
 	return references
 }
@@ -46,7 +72,7 @@ func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[s
 			return given.Data, nil
 		}
 	}
-	client := r.engine.Reader()
+	client := r.clientFor(values.KindSecret, namespace, name)
 	if client == nil {
 		return nil, values.ErrNotGiven
 	}
@@ -63,7 +89,7 @@ func (r sourceReader) ConfigMap(ctx context.Context, namespace, name string) (ma
 			return entries(&given), nil
 		}
 	}
-	client := r.engine.Reader()
+	client := r.clientFor(values.KindConfigMap, namespace, name)
 	if client == nil {
 		return nil, values.ErrNotGiven
 	}

@@ -24,7 +24,7 @@ func HelmReleases() cluster.Resource {
 
 // Get reads a HelmRelease from the cluster. It returns nil when there is none, also because the CRD is not installed.
 func (e *Engine) Get(ctx context.Context, namespace, name string) (*v1.HelmRelease, error) {
-	object, err := e.Reader().In(HelmReleases(), namespace).Get(ctx, name, metav1.GetOptions{})
+	object, err := e.home.Reader.In(HelmReleases(), namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -40,7 +40,7 @@ func (e *Engine) Get(ctx context.Context, namespace, name string) (*v1.HelmRelea
 
 // List reads the HelmReleases of a namespace, or of all if it is empty.
 func (e *Engine) List(ctx context.Context, namespace string) ([]*v1.HelmRelease, error) {
-	list, err := e.Reader().In(HelmReleases(), namespace).List(ctx, metav1.ListOptions{})
+	list, err := e.home.Reader.In(HelmReleases(), namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -25,9 +25,14 @@ const (
 
 // Settings are the operator's flags that affect a plan. It publishes them so that the CLI plans alike.
 type Settings struct {
-	Globals          []values.Global
-	SkipDependencies bool
+	Globals               []values.Global
+	SkipDependencies      bool
+	DefaultServiceAccount string
+	AllowedSources        []string
 }
+
+// AreDefault reports whether a CLI that cannot find the settings plans alike all the same.
+func (s Settings) AreDefault() bool { return maps.Equal(s.data(), Settings{}.data()) }
 
 func (s Settings) data() map[string]string {
 	var globals strings.Builder
@@ -36,6 +41,7 @@ func (s Settings) data() map[string]string {
 	}
 	return map[string]string{
 		"version": settingsVersion, "global-values": globals.String(), "update-chart-deps": strconv.FormatBool(!s.SkipDependencies),
+		"default-service-account": s.DefaultServiceAccount, "allow-source": strings.Join(s.AllowedSources, "\n"),
 	}
 }
 
@@ -80,7 +86,7 @@ func ReadSettings(ctx context.Context, client *cluster.Client, namespace string)
 // MayReadGlobals returns an error if the cluster forbids reading a source of global values.
 // Its other faults are left to Resolve.
 func (e *Engine) MayReadGlobals(ctx context.Context) error {
-	reader := sourceReader{engine: e}
+	reader := sourceReader{engine: e, client: e.home.Reader}
 	for _, global := range e.options.Globals {
 		read := reader.ConfigMap
 		if global.Kind == values.KindSecret {
@@ -97,7 +103,10 @@ func parseSettings(data map[string]string) (Settings, error) {
 	if data["version"] != settingsVersion {
 		return Settings{}, fmt.Errorf("they have format %q and this skeg reads %q; use the operator's version of skeg", data["version"], settingsVersion)
 	}
-	settings := Settings{SkipDependencies: data["update-chart-deps"] == "false"}
+	settings := Settings{
+		SkipDependencies: data["update-chart-deps"] == "false", DefaultServiceAccount: data["default-service-account"],
+		AllowedSources: strings.Fields(data["allow-source"]),
+	}
 	for line := range strings.FieldsSeq(data["global-values"]) {
 		global, err := values.ParseGlobal(line)
 		if err != nil {

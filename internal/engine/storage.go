@@ -13,7 +13,7 @@ import (
 
 // MoveRecords moves a release's records from the namespace in its status to the declared one. No object is touched.
 func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error {
-	acting, err := e.actingFor(release)
+	_, acting, err := e.actingFor(ctx, release)
 	if err != nil {
 		return err
 	}

@@ -70,6 +70,8 @@ type Event struct {
 	Object manifest.ID
 	// Hook is the event that the object is a hook for, if it is one.
 	Hook helm.HookEvent
+	// Backup is where the backup of a CRD is, and Problem why none was made.
+	Backup, Problem string
 }
 
 // Waiting says what an operation waits for.

@@ -50,7 +50,8 @@ func EncodeRecord(release *helm.Release) ([]byte, error) {
 	return nil, ErrTooLarge
 }
 
-func decodeRecord(data []byte) (*helm.Release, error) {
+// DecodeRecord reads what EncodeRecord or Helm wrote.
+func DecodeRecord(data []byte) (*helm.Release, error) {
 	packed, err := base64.StdEncoding.AppendDecode(nil, data)
 	if err != nil {
 		return nil, err

@@ -102,7 +102,7 @@ func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read revision %d of release %s: %w", revision, s.Release, err)
 	}
-	release, err := decodeRecord(secret.Data[recordKey])
+	release, err := DecodeRecord(secret.Data[recordKey])
 	if err != nil {
 		return nil, fmt.Errorf("the record in Secret %s/%s is damaged: %w; restore it from a backup, or delete it to forget that revision", s.Namespace, secret.Name, err)
 	}

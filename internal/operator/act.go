@@ -58,9 +58,10 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 
 // advance takes one step of a plan, or reports on a release that needs none.
 func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
-	if apis, err := p.engine.Reader().Discovery.APIs(ctx); err == nil {
-		p.watches.followObjects(keyOf(p.release), apis, planned.Objects)
+	if apis, err := planned.Cluster().Discovery.APIs(ctx); err == nil {
+		p.watches.followObjects(keyOf(p.release), apis, planned)
 	}
+	p.memory.reading.expires = firstExpiry(planned.Stored.State.Held)
 	if planned.Busy != "" {
 		p.lookAgain(soon)
 		return nil
@@ -100,7 +101,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		p.announce(corev1.EventTypeNormal, wording.during, strings.TrimSuffix(wording.doing+" "+subject+": "+planned.Reason, ": "))
 		p.logPlan(planned)
 	}
-	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup})
+	waiting, err := p.execute(ctx, planned)
 	switch {
 	case err != nil:
 		return err
@@ -121,6 +122,19 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	return nil
 }
 
+// execute takes a step of an operation, and times the operation if that ends it.
+func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Waiting, error) {
+	started := time.Now()
+	if planned.Resumes {
+		started = planned.Stored.State.Operation.Started
+	}
+	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup})
+	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
+		p.metrics.ended(planned.Action, started, !failed)
+	}
+	return waiting, err
+}
+
 func (p *pass) announceBackup(event execute.Event) {
 	switch message := event.Object.String() + " " + event.Verb; {
 	case strings.HasPrefix(event.Verb, "backed up"):
@@ -137,7 +151,7 @@ func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
 		return nil
 	}
 	p.logPlan(planned)
-	waiting, err := p.engine.Step(ctx, planned, engine.Progress{})
+	waiting, err := p.execute(ctx, planned)
 	switch {
 	case err != nil:
 		return err
@@ -145,6 +159,7 @@ func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
 		p.markProgress(v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
 		p.lookAgain(soon)
 	default:
+		p.memory.reading.repairs++
 		p.announce(corev1.EventTypeNormal, "Repaired", "repaired "+changedObjects(planned))
 		p.lookAgain(atOnce)
 	}

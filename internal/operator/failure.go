@@ -65,6 +65,7 @@ func (p *pass) classify(ctx context.Context, err error) error {
 	case engine.StageSpec:
 		failed.reason, failed.stalled, failed.backoff = v1.ReasonInvalidSpec, true, backoff{}
 	case engine.StageSource:
+		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
 		failed.reason, failed.harmless = v1.ReasonFetchFailed, p.wasApplied()
 	case engine.StageValues:

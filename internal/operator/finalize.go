@@ -68,7 +68,7 @@ func (p *pass) finalize(ctx context.Context) error {
 
 // abandons gives up on an uninstall that would hold up the deletion of the resource's own namespace.
 func (p *pass) abandons(ctx context.Context, failed failure) bool {
-	since, ending := p.ending(ctx, p.release.Namespace)
+	since, ending := p.ownEnding(ctx)
 	if !ending || (failed.reason != v1.ReasonBlocked && time.Since(since) < namespacePatience) {
 		return false
 	}
@@ -81,7 +81,7 @@ func (p *pass) outwaited(ctx context.Context, patience time.Duration) bool {
 	if time.Since(p.release.DeletionTimestamp.Time) < patience {
 		return false
 	}
-	since, ending := p.ending(ctx, p.release.Namespace)
+	since, ending := p.ownEnding(ctx)
 	return ending && time.Since(since) > patience
 }
 
@@ -104,11 +104,11 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 		p.lookAgain(unreadyRecheck)
 		return false, nil
 	}
-	if since, ending := p.ending(ctx, p.release.Status.StorageNamespace); ending {
+	if since, ending := p.storageEnding(ctx); ending {
 		return p.sweep(ctx, since)
 	}
 	if p.backingOff() {
-		if _, ending := p.ending(ctx, p.release.Namespace); !ending {
+		if _, ending := p.ownEnding(ctx); !ending {
 			p.lookAgain(2 * soon)
 			return false, nil
 		}

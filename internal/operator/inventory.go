@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -68,9 +69,23 @@ func (p *pass) describeInventory() string {
 	return strings.Join(names, ", ")
 }
 
+// ownEnding is ending for the resource's own namespace.
+func (p *pass) ownEnding(ctx context.Context) (since time.Time, ending bool) {
+	return p.ending(ctx, p.engine.Reader(), p.release.Namespace)
+}
+
+// storageEnding is ending for the namespace of the records. A cluster that cannot be asked is left to the plan.
+func (p *pass) storageEnding(ctx context.Context) (since time.Time, ending bool) {
+	there, err := p.engine.Destination(ctx, p.release)
+	if err != nil {
+		return time.Time{}, false
+	}
+	return p.ending(ctx, there.Reader, p.release.Status.StorageNamespace)
+}
+
 // ending reports whether a namespace is being deleted or gone, and since when.
-func (p *pass) ending(ctx context.Context, name string) (since time.Time, ending bool) {
-	namespace, err := p.engine.Reader().Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
+func (p *pass) ending(ctx context.Context, client *cluster.Client, name string) (since time.Time, ending bool) {
+	namespace, err := client.Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	if err == nil && namespace.DeletionTimestamp != nil {
 		return namespace.DeletionTimestamp.Time, true
 	}

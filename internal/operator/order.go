@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 const (
@@ -23,6 +26,8 @@ const (
 	// Resources that are deleted together are marked one by one.
 	deletionGrace = 2 * time.Second
 )
+
+var errOutdated = errors.New("it needs a new revision")
 
 func dependencyKeys(object client.Object) []string {
 	var keys []string
@@ -39,6 +44,15 @@ func (r *reconciler) dependents(ctx context.Context, release *v1.HelmRelease) []
 	// The cache fails only while the operator stops.
 	_ = r.client.List(ctx, &list, client.MatchingFields{dependsOnIndex: keyOf(release).String()})
 	return list.Items
+}
+
+// standing is all of a release that matters to those that wait for it.
+func standing(release *v1.HelmRelease) string {
+	var reason string
+	if ready := meta.FindStatusCondition(release.Status.Conditions, v1.ConditionReady); ready != nil {
+		reason = ready.Reason
+	}
+	return fmt.Sprint(release.Generation, release.Status.ObservedGeneration, reason, len(release.Finalizers))
 }
 
 // wakeNeighbours wakes those that may be waiting for a release: its dependents, and its dependencies that are being deleted.
@@ -62,7 +76,18 @@ func (r *reconciler) find(ctx context.Context, name types.NamespacedName) *v1.He
 }
 
 func (p *pass) cycle(ctx context.Context) string {
-	return engine.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease { return p.find(ctx, name) })
+	return engine.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease {
+		if !p.maySee(ctx, p.release, name) {
+			return nil
+		}
+		return p.find(ctx, name)
+	})
+}
+
+// maySee keeps one tenant's names and states from another. A question that fails counts as a no.
+func (r *reconciler) maySee(ctx context.Context, release *v1.HelmRelease, other types.NamespacedName) bool {
+	allowed, _ := r.engine.MaySee(ctx, release, other)
+	return allowed
 }
 
 // awaitedDependency returns why a new revision must wait, or nil.
@@ -73,6 +98,10 @@ func (p *pass) awaitedDependency(ctx context.Context) error {
 		return failure{reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links"}
 	}
 	for _, name := range engine.Dependencies(p.release) {
+		if !p.maySee(ctx, p.release, name) {
+			return failure{reason: v1.ReasonDependencyNotReady, backoff: planBackoff, message: fmt.Sprintf(
+				"the release's service account may not get the HelmRelease %s; grant that, or remove it from spec.dependsOn", name)}
+		}
 		if why := p.unready(ctx, name); why != "" {
 			return failure{reason: v1.ReasonDependencyNotReady, patient: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why)}
 		}
@@ -96,23 +125,46 @@ func (p *pass) unready(ctx context.Context, name types.NamespacedName) string {
 	}
 	// Its status may be older than a change to the chart or values that both releases use.
 	inputs, err := p.engine.Resolve(ctx, input.Release{Object: dependency}, p.intervalOf(dependency))
-	if key := keyOf(dependency); err == nil && p.tracker.settledOn(key) != inputs.Digest() {
-		p.tracker.wake(key)
+	if err == nil && !p.isSettled(ctx, inputs) {
+		p.tracker.wake(keyOf(dependency))
 		return "is not Ready"
 	}
 	return ""
 }
 
+// isSettled reports whether a dependency needs no new revision for its inputs.
+func (p *pass) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
+	key := keyOf(inputs.Release)
+	if p.shards.Owns(key.NamespacedName) {
+		return p.tracker.settledOn(key) == inputs.Digest()
+	}
+	// Another replica's memory cannot be asked, but what is stored can.
+	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{
+		Await: func(context.Context) error { return errOutdated }, Only: func(manifest.ID) bool { return false },
+	})
+	settled := err == nil && planned.Action == plan.ActionNone
+	if !settled {
+		p.lookAgain(unreadyRecheck)
+	}
+	return settled
+}
+
 // awaitedDependents says why an uninstall must wait, or returns "". Only dependents that are being deleted too hold it up.
 func (p *pass) awaitedDependents(ctx context.Context) string {
-	dependents := p.dependents(ctx, p.release)
+	dependents := slices.DeleteFunc(p.dependents(ctx, p.release), func(dependent v1.HelmRelease) bool {
+		return !p.maySee(ctx, &dependent, keyOf(p.release).NamespacedName)
+	})
 	if len(dependents) == 0 || p.cycle(ctx) != "" {
 		return ""
 	}
 	var names []string
 	for _, dependent := range dependents {
-		if dependent.DeletionTimestamp != nil && slices.Contains(dependent.Finalizers, finalizer) {
-			names = append(names, keyOf(&dependent).String())
+		switch name := keyOf(&dependent).NamespacedName; {
+		case dependent.DeletionTimestamp == nil || !slices.Contains(dependent.Finalizers, finalizer):
+		case p.maySee(ctx, p.release, name):
+			names = append(names, name.String())
+		default:
+			names = append(names, "one in another namespace")
 		}
 	}
 	if len(names) > 0 {

@@ -9,8 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -22,15 +20,6 @@ import (
 
 // How soon to look again after a step, and after finding the release in other hands.
 const atOnce, soon = time.Millisecond, time.Second
-
-type reconciler struct {
-	options Options
-	engine  *engine.Engine
-	client  client.Client
-	events  events.EventRecorder
-	tracker *tracker
-	watches *watches
-}
 
 // pass is one reconcile of one release. It edits release.Status, which is written at the end if it changed.
 type pass struct {
@@ -49,23 +38,22 @@ type pass struct {
 	next time.Duration
 }
 
-// Reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
-func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
+// reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
+func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request) (next time.Duration, err error) {
 	release := &v1.HelmRelease{}
 	if err := r.client.Get(ctx, key.NamespacedName, release); apierrors.IsNotFound(err) {
-		r.watches.forget(key)
-		r.tracker.forget(key)
-		return reconcile.Result{}, nil
+		r.forget(key)
+		return 0, nil
 	} else if err != nil {
-		return reconcile.Result{}, err
+		return 0, err
 	}
 	news, pause := r.tracker.take(key)
 	if pause > 0 {
-		return reconcile.Result{RequeueAfter: pause}, nil
+		return pause, nil
 	}
 	p := r.newPass(release, news)
 
-	err := p.run(ctx)
+	err = p.run(ctx)
 	if isRace(err) || apierrors.IsConflict(err) {
 		// Someone else was quicker, which is no failure.
 		err = nil
@@ -75,12 +63,10 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 		p.memory.surveyed = time.Time{}
 	}
 	if ctx.Err() != nil {
-		return reconcile.Result{}, nil //nolint:nilerr // The operator is stopping, and the next one goes on from what is stored.
+		return 0, ctx.Err()
 	}
-	if err := errors.Join(err, p.writeStatus(ctx)); err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: p.next}, nil
+	r.metrics.publish(release, p.memory.reading)
+	return p.next, errors.Join(err, p.writeStatus(ctx))
 }
 
 func (r *reconciler) newPass(release *v1.HelmRelease, news news) *pass {
@@ -105,7 +91,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.release.Spec.Suspend {
 		return p.suspend(ctx)
 	}
-	p.watches.followInputs(p.release, p.engine.References(p.release))
+	p.watches.followInputs(keyOf(p.release), p.engine.References(p.release))
 	p.lookAgain(p.interval())
 
 	err := p.converge(ctx)
@@ -161,6 +147,7 @@ func (p *pass) converge(ctx context.Context) error {
 	if err != nil {
 		return p.classify(ctx, err)
 	}
+	p.watches.followRecords(keyOf(p.release), planned)
 	p.markFindings(planned)
 	return p.act(ctx, planned)
 }
@@ -175,6 +162,9 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	identity := engine.Installed(p.release)
 	installed.Spec.ReleaseName, installed.Spec.TargetNamespace, installed.Spec.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
 	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToSurvey()})
+	if err == nil {
+		p.watches.followRecords(keyOf(p.release), planned)
+	}
 	if err == nil && !planned.Blocked() {
 		err = p.advance(ctx, planned)
 	} else if err == nil && planned.Action == plan.ActionRollback {
@@ -183,7 +173,7 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	if err != nil && ctx.Err() == nil {
 		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
 			p.announce(corev1.EventTypeWarning, wordingOf(planned.Action).failed, err.Error())
-		} else {
+		} else if err.Error() != failed.message && !isRace(err) {
 			p.log.Warn("cannot look after the installed revision", "error", err)
 		}
 		p.lookAgain(planBackoff.limit)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 // Calls of the push hook within this time fold into one refresh.
@@ -23,15 +23,22 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (r *reconciler) serve(ctx context.Context, listener net.Listener) error {
+func (h *Host) serve(ctx context.Context, listener net.Listener) error {
 	pushed := make(chan struct{}, 1)
 	go folded(ctx, pushed, pushHookDelay, func() {
-		r.options.Charts.Refresh()
-		r.tracker.retryAll()
+		h.Options.Charts.Refresh()
+		h.wake(WakeSources)
 	})
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "OK") })
-	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
+		if err := h.unready(request.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprint(w, "OK")
+	})
+	routes.Handle("GET /metrics", promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))
 	routes.HandleFunc("POST /api/v1/sync-git", func(w http.ResponseWriter, _ *http.Request) {
 		signal(pushed)
 		_, _ = fmt.Fprint(w, "OK")

@@ -125,6 +125,7 @@ func (p *pass) markSource(inputs *engine.Inputs) {
 		p.lookAgain(chart.NextPoll)
 	}
 	if chart.Stale != nil {
+		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale, fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
 		p.lookAgain(planBackoff.limit)
 		return

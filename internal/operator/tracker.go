@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -42,6 +43,7 @@ type memory struct {
 	surveyed time.Time
 	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
 	repairs *rate.Limiter
+	reading reading
 }
 
 // news is what watches have reported about a release since its last reconcile.
@@ -55,22 +57,28 @@ type news struct {
 
 // tracker passes news from watches to reconciles.
 type tracker struct {
+	queue priorityqueue.PriorityQueue[reconcile.Request]
+
 	mu       sync.Mutex
-	queue    queue
 	news     map[reconcile.Request]*news
 	memories map[reconcile.Request]*memory
 	// settled holds the digest of the inputs with which each release was last found to need no new revision.
 	settled map[reconcile.Request]string
 }
 
-func newTracker() *tracker {
-	return &tracker{news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{}}
+func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request]) *tracker {
+	return &tracker{queue: queue, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{}}
 }
 
-func (t *tracker) attach(q queue) {
+func (t *tracker) queueAfter(key reconcile.Request, delay time.Duration, priority int) {
+	t.queue.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: &priority}, key)
+}
+
+// knows reports whether a release has had a pass since this replica took it on.
+func (t *tracker) knows(key reconcile.Request) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.queue = q
+	return t.memories[key] != nil
 }
 
 // memoryOf returns a release's memory. Only its own reconcile may use it.
@@ -92,20 +100,17 @@ func (t *tracker) forget(key reconcile.Request) {
 	delete(t.news, key)
 }
 
-// tell edits a release's news, and wakes it after a delay unless that is negative.
-func (t *tracker) tell(key reconcile.Request, delay time.Duration, edit func(*news)) {
+// tell edits a release's news.
+func (t *tracker) tell(key reconcile.Request, edit func(*news)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.news[key] == nil {
 		t.news[key] = &news{changed: sets.New[manifest.ID]()}
 	}
 	edit(t.news[key])
-	if t.queue != nil && delay >= 0 {
-		t.queue.AddAfter(key, delay)
-	}
 }
 
-func (t *tracker) wake(key reconcile.Request) { t.tell(key, 0, func(*news) {}) }
+func (t *tracker) wake(key reconcile.Request) { t.queueAfter(key, 0, urgent) }
 
 // settle notes the inputs that a release is deployed with, and reports whether they are new.
 func (t *tracker) settle(key reconcile.Request, digest string) bool {
@@ -122,26 +127,29 @@ func (t *tracker) settledOn(key reconcile.Request) string {
 	return t.settled[key]
 }
 
-func (t *tracker) objectChanged(key reconcile.Request, id manifest.ID) {
-	t.tell(key, objectPause, func(n *news) { n.changed.Insert(id) })
+func (t *tracker) objectChanged(key reconcile.Request, id manifest.ID, priority int) {
+	t.tell(key, func(n *news) { n.changed.Insert(id) })
+	t.queueAfter(key, objectPause, priority)
 }
 
 func (t *tracker) everythingChanged(key reconcile.Request) {
-	t.tell(key, objectPause, func(n *news) { n.everything = true })
+	t.tell(key, func(n *news) { n.everything = true })
+	t.queueAfter(key, objectPause, urgent)
 }
 
 func (t *tracker) inputChanged(key reconcile.Request) {
-	t.tell(key, editPause, func(n *news) {
+	t.tell(key, func(n *news) {
 		n.lastEdit, n.retry = time.Now(), true
 		if n.firstEdit.IsZero() {
 			n.firstEdit = n.lastEdit
 		}
 	})
+	t.queueAfter(key, editPause, urgent)
 }
 
 // remind keeps objects in the next survey without causing one.
 func (t *tracker) remind(key reconcile.Request, ids []manifest.ID) {
-	t.tell(key, -1, func(n *news) { n.changed.Insert(ids...) })
+	t.tell(key, func(n *news) { n.changed.Insert(ids...) })
 }
 
 // retryAll wakes every release, because the sources or the cluster's APIs changed.
@@ -150,7 +158,8 @@ func (t *tracker) retryAll() {
 	keys := sets.KeySet(t.memories)
 	t.mu.Unlock()
 	for key := range keys {
-		t.tell(key, 0, func(n *news) { n.retry = true })
+		t.tell(key, func(n *news) { n.retry = true })
+		t.queueAfter(key, 0, routine)
 	}
 }
 

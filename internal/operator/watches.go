@@ -5,25 +5,19 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/values"
 )
-
-// Discovery shows a new CRD a moment after its watch does.
-const discoveryLag = time.Second
 
 // interest is one release's wish to hear of one object, or of all of its records.
 type interest struct {
@@ -38,6 +32,7 @@ type purpose int
 
 const (
 	forInputs purpose = iota
+	forRecords
 	forObjects
 )
 
@@ -50,6 +45,8 @@ type subscriber struct {
 type watches struct {
 	start   func(cluster.Scope, cluster.Observer) context.CancelFunc
 	tracker *tracker
+	log     *slog.Logger
+	home    metadata.Interface
 	// perNamespace keeps watches within the namespaces in use, for an operator without cluster-wide rights.
 	perNamespace bool
 
@@ -63,55 +60,65 @@ type scopeWatch struct {
 	subscribers map[types.NamespacedName]map[subscriber]manifest.ID
 }
 
-func newWatches(ctx context.Context, client metadata.Interface, tracker *tracker, options Options) *watches {
+func newWatches(ctx context.Context, tracker *tracker, host *Host) *watches {
 	return &watches{
-		tracker: tracker, perNamespace: options.AllowNamespace != "",
+		tracker: tracker, log: host.Options.Log, home: host.Engine.Reader().Watcher, perNamespace: host.Options.AllowNamespace != "",
 		running: map[cluster.Scope]*scopeWatch{}, interests: map[subscriber][]interest{},
 		start: func(scope cluster.Scope, observer cluster.Observer) context.CancelFunc {
 			ctx, stop := context.WithCancel(ctx)
-			go cluster.Watch(ctx, client, scope, observer, options.Log)
+			go cluster.Watch(ctx, scope, observer)
 			return stop
 		},
 	}
 }
 
-func (w *watches) interest(resource schema.GroupVersionResource, selector, namespace, name string) interest {
-	scope := cluster.Scope{Resource: resource, Selector: selector}
-	if w.perNamespace {
+// interest keeps to one namespace on a remote cluster too, since its kubeconfig may have no wider rights.
+func (w *watches) interest(scope cluster.Scope, namespace, name string) interest {
+	if w.perNamespace || scope.Client != w.home {
 		scope.Namespace = namespace
 	}
 	return interest{scope: scope, name: types.NamespacedName{Namespace: namespace, Name: name}}
 }
 
-// followInputs watches a release's records, and the Secrets and ConfigMaps that it reads.
-func (w *watches) followInputs(release *v1.HelmRelease, references []values.Reference) {
-	identity := engine.Installed(release)
-	interests := []interest{w.interest(corev1.SchemeGroupVersion.WithResource("secrets"), history.RecordSelector, identity.StorageNamespace, identity.ReleaseName)}
-	for _, reference := range references {
-		interests = append(interests, w.interest(corev1.SchemeGroupVersion.WithResource(reference.Kind+"s"), "", reference.Namespace, reference.Name))
+// followInputs watches the Secrets and ConfigMaps that a release reads.
+func (w *watches) followInputs(key reconcile.Request, references []values.Reference) {
+	interests := make([]interest, len(references))
+	for i, reference := range references {
+		scope := cluster.Scope{Client: w.home, Resource: corev1.SchemeGroupVersion.WithResource(reference.Kind + "s")}
+		interests[i] = w.interest(scope, reference.Namespace, reference.Name)
 	}
-	w.set(subscriber{keyOf(release), forInputs}, interests)
+	w.set(subscriber{key, forInputs}, interests)
 }
 
-// followObjects watches a release's objects. New ones are looked at once more, since they were read before the watch.
-func (w *watches) followObjects(key reconcile.Request, apis *cluster.APIs, objects []manifest.Object) {
-	interests := make([]interest, 0, len(objects))
-	for _, object := range objects {
+// followRecords watches a release's records. At first they are looked at once more, since they were read before the watch.
+func (w *watches) followRecords(key reconcile.Request, planned *engine.Plan) {
+	scope := cluster.Scope{Client: planned.Cluster().Watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: history.RecordSelector}
+	if w.set(subscriber{key, forRecords}, []interest{w.interest(scope, planned.Identity.StorageNamespace, planned.Identity.ReleaseName)}) != nil {
+		w.tracker.queueAfter(key, objectPause, routine)
+	}
+}
+
+// followObjects watches a release's objects. New ones are looked at once more, for the same reason.
+func (w *watches) followObjects(key reconcile.Request, apis *cluster.APIs, planned *engine.Plan) {
+	interests := make([]interest, 0, len(planned.Objects))
+	for _, object := range planned.Objects {
 		id := object.ID()
 		if resource, served := apis.Preferred(id.GroupKind()); served {
-			one := w.interest(resource.GroupVersionResource, manifest.ManagedSelector, id.Namespace, id.Name)
+			scope := cluster.Scope{Client: planned.Cluster().Watcher, Resource: resource.GroupVersionResource, Selector: manifest.ManagedSelector}
+			one := w.interest(scope, id.Namespace, id.Name)
 			one.object = id
 			interests = append(interests, one)
 		}
 	}
 	for _, added := range w.set(subscriber{key, forObjects}, interests) {
-		w.tracker.objectChanged(key, added.object)
+		w.tracker.objectChanged(key, added.object, routine)
 	}
 }
 
 func (w *watches) forget(key reconcile.Request) {
-	w.set(subscriber{key, forInputs}, nil)
-	w.set(subscriber{key, forObjects}, nil)
+	for _, purpose := range []purpose{forInputs, forRecords, forObjects} {
+		w.set(subscriber{key, purpose}, nil)
+	}
 }
 
 // set replaces a subscriber's interests, and returns the new ones.
@@ -147,6 +154,10 @@ func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
 		watch.stop = w.start(one.scope, cluster.Observer{
 			Started: func() { w.started(watch) },
 			Changed: func(object *metav1.PartialObjectMetadata) { w.changed(one.scope, watch, object) },
+			Forbidden: func(err error) {
+				w.log.Warn("cannot watch; changes are noticed only at each interval",
+					"resource", one.scope.Resource.GroupResource().String(), "namespace", one.scope.Namespace, "error", err)
+			},
 		})
 		w.running[one.scope] = watch
 	}
@@ -177,7 +188,7 @@ func (w *watches) started(watch *scopeWatch) {
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {
 		for who, id := range subscribers {
-			w.tracker.objectChanged(who.key, id)
+			w.tracker.objectChanged(who.key, id, routine)
 		}
 	}
 }
@@ -190,45 +201,13 @@ func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for who, id := range watch.subscribers[name] {
-		switch {
-		case who.purpose == forObjects:
-			w.tracker.objectChanged(who.key, id)
-		case scope.Selector == history.RecordSelector:
+		switch who.purpose {
+		case forObjects:
+			w.tracker.objectChanged(who.key, id, urgent)
+		case forRecords:
 			w.tracker.everythingChanged(who.key)
-		default:
+		case forInputs:
 			w.tracker.inputChanged(who.key)
 		}
 	}
-}
-
-// followAPIs keeps the shared discovery cache true, and wakes all releases when the cluster's APIs change.
-func (r *reconciler) followAPIs(ctx context.Context) {
-	discovery := r.engine.Reader().Discovery
-	changes := make(chan struct{}, 1)
-	notice := func() {
-		discovery.Invalidate()
-		signal(changes)
-	}
-	for _, resource := range []schema.GroupVersionResource{
-		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
-	} {
-		r.watches.start(cluster.Scope{Resource: resource}, cluster.Observer{Started: notice, Changed: func(*metav1.PartialObjectMetadata) { notice() }})
-	}
-	var known []string
-	if apis, err := discovery.APIs(ctx); err == nil {
-		known = apis.Versions
-	}
-	folded(ctx, changes, discoveryLag, func() {
-		discovery.Invalidate()
-		apis, err := discovery.APIs(ctx)
-		if err != nil {
-			r.options.Log.LogAttrs(ctx, slog.LevelWarn, "cannot refresh the cluster's APIs", slog.Any("error", err))
-			return
-		}
-		if !slices.Equal(apis.Versions, known) {
-			known = apis.Versions
-			r.tracker.retryAll()
-		}
-	})
 }

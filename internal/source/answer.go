@@ -150,9 +150,9 @@ func (f *Fetcher) filesOf(ctx context.Context, request Request, c content) (char
 func (f *Fetcher) requestKey(r Request) string {
 	c := r.Chart
 	c.SecretRef, c.Verify = nil, nil // the Secrets count by their data, not by their names
-	o := f.options
+	o := f.optionsFor(r)
 	return disk.Key(fingerprint(c), fingerprintData(r.Credentials), trust(r.Chart, r.VerifyKeys),
-		fingerprint([]bool{o.SkipDependencies, o.UserCredentials, o.DockerConfig}))
+		fingerprint([]bool{o.SkipDependencies, o.UserCredentials, o.DockerConfig, r.Tenant}), fingerprint(f.allowed), string(r.Repositories))
 }
 
 // trust identifies the signature check that a chart must pass.

@@ -60,6 +60,8 @@ func readCredentials(request Request, options Options) (*credentials, error) {
 	}
 	if options.UserCredentials {
 		c.personal, err = personalRepositories()
+	} else if !request.Tenant {
+		c.personal, err = parseRepositories(request.Repositories, "the operator's repositories.yaml")
 	}
 	return c, err
 }

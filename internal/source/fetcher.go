@@ -57,7 +57,9 @@ type Options struct {
 	UserCredentials bool
 	// DockerConfig uses the Docker configuration, and runs its credential helpers.
 	DockerConfig bool
-	Logger       *slog.Logger
+	// AllowedSources lists the starts of the only URLs that may be used. With none, any may.
+	AllowedSources []string
+	Logger         *slog.Logger
 
 	now func() time.Time
 }
@@ -72,11 +74,16 @@ type Request struct {
 	// MaxAge is how old an index or a tag list may be; git uses GitPollInterval instead.
 	// With zero, each source is checked once in the Fetcher's life, git too.
 	MaxAge time.Duration
+	// Repositories is a repositories.yaml of the operator's own. Unlike a Secret's, it may name files.
+	Repositories []byte
+	// Tenant withholds every login but those in Credentials.
+	Tenant bool
 }
 
 // Fetcher fetches and caches charts. It is safe for concurrent use.
 type Fetcher struct {
 	options Options
+	allowed allowList
 	cache   *disk.Cache
 	unpacks chan struct{} // bounds the charts that are in memory at once
 
@@ -105,12 +112,17 @@ func New(options Options) (*Fetcher, error) {
 	if options.now == nil {
 		options.now = time.Now
 	}
+	allowed, err := parseAllowList(options.AllowedSources)
+	if err != nil {
+		return nil, err
+	}
 	refreshed, err := lru.New[string, time.Time](rememberedListings)
 	if err != nil {
 		return nil, fmt.Errorf("create the chart cache: %w", err)
 	}
 	return &Fetcher{
 		options:   options,
+		allowed:   allowed,
 		cache:     disk.New(options.CacheDir, maxCacheSize),
 		unpacks:   make(chan struct{}, concurrentUnpacks),
 		refreshed: refreshed,
@@ -141,6 +153,15 @@ func (f *Fetcher) Fetch(ctx context.Context, request Request) (*Chart, error) {
 		return nil, fmt.Errorf("fetch %s: %w", describe(request.Chart), err)
 	}
 	return chart, nil
+}
+
+// optionsFor returns the options that hold for one request.
+func (f *Fetcher) optionsFor(request Request) Options {
+	options := f.options
+	if request.Tenant {
+		options.UserCredentials, options.DockerConfig = false, false
+	}
+	return options
 }
 
 // Refresh makes the next Fetch of every source ask it again. Repeated calls fold into one.

@@ -117,6 +117,9 @@ func foldersBeside(checkout fs.FS, name string) []string {
 
 // mirror is the one that all requests with the same repository and credentials share.
 func (j *job) mirror(ctx context.Context, u *url.URL) (mirror gitrepo.Mirror, err error) {
+	if err := j.Permit(u); err != nil {
+		return mirror, err
+	}
 	mirror = gitrepo.Mirror{Cache: j.cache, Remote: gitrepo.Remote{URL: u, Timeout: j.options.GitTimeout}}
 	var access string
 	switch u.Scheme {

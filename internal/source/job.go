@@ -18,6 +18,8 @@ import (
 type job struct {
 	*Fetcher
 	basis
+	// options hide the Fetcher's.
+	options     Options
 	request     Request
 	credentials *credentials
 	began       time.Time
@@ -25,12 +27,13 @@ type job struct {
 }
 
 func (f *Fetcher) newJob(request Request) (*job, error) {
-	credentials, err := readCredentials(request, f.options)
+	options := f.optionsFor(request)
+	credentials, err := readCredentials(request, options)
 	if err != nil {
 		return nil, err
 	}
 	return &job{
-		Fetcher: f, request: request, credentials: credentials,
+		Fetcher: f, options: options, request: request, credentials: credentials,
 		began: f.options.now(), notBefore: f.notBefore(request.Chart),
 	}, nil
 }
@@ -40,6 +43,9 @@ func (j *job) fromRepository(ctx context.Context, chart v1.Chart) (content, erro
 	u, err := parseRepository(chart.Repository)
 	if err != nil {
 		return content{}, invalid("%w", err)
+	}
+	if err := j.permitRepository(u, chart.Name); err != nil {
+		return content{}, err
 	}
 	want, err := parseWanted(chart.Version)
 	if err != nil {

@@ -62,6 +62,9 @@ func (j *job) fromIndex(ctx context.Context, u *url.URL, chart v1.Chart, want wa
 		if err != nil {
 			return content{}, err
 		}
+		if u, err := r.locate(entry.URLs[0]); err == nil && j.Permit(u) != nil {
+			return content{}, fmt.Errorf("version %s: %w", entry.Version, notTheSpec(j.Permit(u)))
+		}
 		c, err := j.packaged(ctx, j.identity(r, x, chart, entry), func(ctx context.Context) (content, error) {
 			return j.downloadListed(ctx, r, chart, entry)
 		})

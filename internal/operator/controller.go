@@ -1,0 +1,228 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/operator/shard"
+)
+
+// Priorities. What has been begun is finished first, and a person's change goes before restarts and intervals.
+const (
+	routine = handler.LowPriority
+	urgent  = 0
+	begun   = 10
+)
+
+// reconciler is the controller of skeg's own HelmReleases. It runs its own workers rather than the library's,
+// so that a release on a remote cluster can leave its worker and still be the only pass over its resource.
+type reconciler struct {
+	host    *Host
+	options Options
+	engine  *engine.Engine
+	shards  *shard.Table
+	client  client.Client
+	events  events.EventRecorder
+	queue   priorityqueue.PriorityQueue[reconcile.Request]
+	lanes   *lanes
+	tracker *tracker
+	watches *watches
+	metrics *metrics
+}
+
+func newReconciler(ctx context.Context, host *Host) *reconciler {
+	queue := priorityqueue.New("helmrelease", func(o *priorityqueue.Opts[reconcile.Request]) {
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](200*time.Millisecond, 30*time.Second)
+	})
+	r := &reconciler{
+		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
+		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
+		queue: queue, lanes: newLanes(host.Options.Workers), tracker: newTracker(queue), metrics: newMetrics(host, queue.Len),
+	}
+	r.watches = newWatches(ctx, r.tracker, host)
+	host.OnWake(func(why Wake) { r.wakeAll(ctx, why) })
+	return r
+}
+
+// run works until ctx ends. A missing CRD is waited for.
+func (r *reconciler) run(ctx context.Context, served bool) error {
+	defer context.AfterFunc(ctx, r.queue.ShutDown)()
+	for ; !served && ctx.Err() == nil; served, _ = r.host.servesOwnResource(ctx) {
+		sleep(ctx, unreadyRecheck)
+	}
+	if err := r.list(ctx); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("list the HelmReleases: %w", err)
+	}
+	r.host.listed.Store(true)
+	r.host.starting.Store(false)
+	var running sync.WaitGroup
+	for range r.options.Workers {
+		running.Go(func() { r.work(ctx, &running) })
+	}
+	running.Wait()
+	return nil
+}
+
+func (r *reconciler) list(ctx context.Context) error {
+	if err := r.host.Manager.GetFieldIndexer().IndexField(ctx, &v1.HelmRelease{}, dependsOnIndex, dependencyKeys); err != nil {
+		return err
+	}
+	declarations := ctrlsource.Kind(r.host.Manager.GetCache(), &v1.HelmRelease{}, r.declarations())
+	if err := declarations.Start(ctx, r.queue); err != nil {
+		return err
+	}
+	const patience = 2 * time.Minute
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return declarations.WaitForSync(ctx)
+}
+
+func (r *reconciler) work(ctx context.Context, running *sync.WaitGroup) {
+	for {
+		key, priority, stopped := r.queue.GetWithPriority()
+		if stopped {
+			return
+		}
+		remote := r.clusterOf(ctx, key)
+		if remote == "" {
+			r.process(ctx, key, priority)
+			continue
+		}
+		running.Go(func() { r.lanes.run(ctx, remote, priority, func() { r.process(ctx, key, priority) }) })
+	}
+}
+
+func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) string {
+	var release v1.HelmRelease
+	if !r.shards.Owns(key.NamespacedName) || r.client.Get(ctx, key.NamespacedName, &release, client.UnsafeDisableDeepCopy) != nil {
+		return ""
+	}
+	return engine.ClusterOf(&release)
+}
+
+// process makes one pass over a release if it is this replica's, and queues the next.
+func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int) {
+	defer r.queue.Done(key)
+	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
+	defer done()
+	if !ours {
+		r.forget(key)
+		return
+	}
+	began := time.Now()
+	next, err := r.reconcileSafely(held, key)
+	r.metrics.reconciles.Observe(time.Since(began).Seconds())
+	switch {
+	case held.Err() != nil:
+		// Whoever comes next, even this replica, goes on from what is stored.
+		r.forget(key)
+	case err != nil:
+		if r.queue.NumRequeues(key) == 0 {
+			r.options.Log.Error("cannot reconcile; trying again", "release", key.String(), "error", err)
+		}
+		r.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: true, Priority: &priority}, key)
+	case next > 0:
+		r.queue.Forget(key)
+		r.tracker.queueAfter(key, next, priorityAfter(next))
+	default:
+		r.queue.Forget(key)
+	}
+}
+
+func priorityAfter(wait time.Duration) int {
+	switch {
+	case wait <= atOnce:
+		return begun
+	case wait < unreadyRecheck:
+		return urgent
+	}
+	return routine
+}
+
+func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request) (next time.Duration, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = errors.Join(fmt.Errorf("a fault in skeg: %v", fault), errors.New(string(debug.Stack())))
+		}
+	}()
+	return r.reconcile(ctx, key)
+}
+
+func (r *reconciler) forget(key reconcile.Request) {
+	r.watches.forget(key)
+	r.tracker.forget(key)
+	r.metrics.forget(key)
+	r.queue.Forget(key)
+}
+
+// wakeAll reacts to what concerns every release.
+func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
+	if why != WakeShards {
+		r.tracker.retryAll()
+		return
+	}
+	var list v1.HelmReleaseList
+	// Before the first list there is nothing to wake.
+	if !r.host.listed.Load() || r.client.List(ctx, &list, client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	for i := range list.Items {
+		if key := keyOf(&list.Items[i]); r.shards.Owns(key.NamespacedName) != r.tracker.knows(key) {
+			r.tracker.queueAfter(key, 0, priorityOf(&list.Items[i]))
+		}
+	}
+}
+
+// priorityOf ranks a release that this replica has not looked at yet.
+func priorityOf(release *v1.HelmRelease) int {
+	status := release.Status
+	if status.ObservedGeneration != release.Generation || release.DeletionTimestamp != nil || status.LastHandledSync != release.Annotations[v1.SyncAnnotation] ||
+		(status.Retry == nil && meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReconciling)) {
+		return urgent
+	}
+	return routine
+}
+
+// declarations wakes a release when its resource changes in a way that the operator did not cause.
+func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, reconcile.Request] {
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	return handler.TypedFuncs[*v1.HelmRelease, reconcile.Request]{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.HelmRelease], _ queue) {
+			r.tracker.queueAfter(keyOf(e.Object), 0, priorityOf(e.Object))
+		},
+		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[*v1.HelmRelease], _ queue) {
+			r.tracker.queueAfter(keyOf(e.Object), 0, urgent)
+			r.wakeNeighbours(ctx, e.Object)
+		},
+		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], _ queue) {
+			old, now := e.ObjectOld, e.ObjectNew
+			if standing(old) != standing(now) {
+				r.wakeNeighbours(ctx, now)
+			}
+			if old.UID == now.UID && old.Generation == now.Generation && old.Annotations[v1.SyncAnnotation] == now.Annotations[v1.SyncAnnotation] {
+				return
+			}
+			// What it reads or depends on may be being edited along with it.
+			if len(r.engine.References(now))+len(now.Spec.DependsOn) > 0 {
+				r.tracker.inputChanged(keyOf(now))
+			}
+			r.tracker.queueAfter(keyOf(now), 0, urgent)
+		},
+	}
+}

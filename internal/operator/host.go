@@ -1,0 +1,170 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/operator/shard"
+)
+
+// Discovery shows a new CRD a moment after its watch does.
+const discoveryLag = time.Second
+
+// Host is what the controllers of one process share.
+type Host struct {
+	Options Options
+	// Manager runs in every replica, so that a standby's cache is warm. Its client honours the fence of Shards.Hold.
+	Manager manager.Manager
+	Engine  *engine.Engine
+	// Shards says which resources are this replica's. Every reconcile starts with its Hold.
+	Shards  *shard.Table
+	Metrics prometheus.Registerer
+
+	// election is nil without Leases.
+	election *shard.Election
+	wakers   []func(Wake)
+	// starting is set while the HelmReleases are being listed, and listed from then on.
+	starting, listed atomic.Bool
+}
+
+// Wake is a reason for a controller to look at all of its resources.
+type Wake int
+
+// Reasons to wake.
+const (
+	// WakeSources is the push hook. The host has refreshed its own Fetcher.
+	WakeSources Wake = iota
+	// WakeAPIs is a change of what the cluster serves.
+	WakeAPIs
+	// WakeShards is a shard that came or went.
+	WakeShards
+)
+
+// OnWake registers a function, which must not block for long. Only a guest's set-up may call it.
+func (h *Host) OnWake(wake func(Wake)) { h.wakers = append(h.wakers, wake) }
+
+func (h *Host) wake(why Wake) {
+	for _, wake := range h.wakers {
+		wake(why)
+	}
+}
+
+func newHost(options Options) (h *Host, err error) {
+	h = &Host{Options: options, Shards: shard.Alone(), Metrics: ctrlmetrics.Registry}
+	if h.Engine, err = engine.New(options.Config, options.EngineOptions()); err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := v1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(options.Config)
+	config.QPS, config.Timeout = -1, 0
+	config.Wrap(cluster.Fenced)
+	caching := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	if options.AllowNamespace != "" {
+		caching.DefaultNamespaces = map[string]cache.Config{options.AllowNamespace: {}}
+	}
+	h.Manager, err = manager.New(config, manager.Options{Scheme: scheme, Cache: caching, Metrics: metricsserver.Options{BindAddress: "0"}})
+	if err != nil {
+		return nil, fmt.Errorf("set up the controller: %w", err)
+	}
+	if !options.LeaderElect && options.Shards <= 1 {
+		return h, nil
+	}
+	config = rest.CopyConfig(config)
+	config.Timeout = shard.RequestTimeout
+	leases, err := coordinationv1client.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the election: %w", err)
+	}
+	h.Shards = shard.NewTable(options.Shards, func() { go h.wake(WakeShards) })
+	h.election = shard.NewElection(h.Shards, leases.Leases(options.Namespace), options.AllowNamespace, options.Log)
+	return h, nil
+}
+
+// elect joins the election once this replica could start work at once.
+func (h *Host) elect(ctx context.Context) {
+	for h.starting.Load() && ctx.Err() == nil {
+		sleep(ctx, 20*time.Millisecond)
+	}
+	if h.election != nil && h.Manager.GetCache().WaitForCacheSync(ctx) {
+		h.election.Run(ctx)
+	}
+}
+
+// unready says why this replica could not work now, or returns nil. A standby is ready.
+func (h *Host) unready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	if h.starting.Load() || !h.Manager.GetCache().WaitForCacheSync(ctx) {
+		return errors.New("the HelmReleases have not been listed yet")
+	}
+	if h.election != nil && h.election.Trouble() != nil {
+		return errors.New("the Leases cannot be used; the log says why")
+	}
+	return nil
+}
+
+// followAPIs keeps the shared discovery cache true, and wakes all releases when the cluster's APIs change.
+// An operator that may not watch them asks at short intervals instead.
+func (h *Host) followAPIs(ctx context.Context) {
+	const pollEvery = 10 * time.Second
+	discovery := h.Engine.Reader().Discovery
+	changes := make(chan struct{}, 1)
+	notice := func() {
+		discovery.Invalidate()
+		signal(changes)
+	}
+	var polling atomic.Bool
+	observer := cluster.Observer{Started: notice, Changed: func(*metav1.PartialObjectMetadata) { notice() }, Forbidden: func(error) {
+		if polling.CompareAndSwap(false, true) {
+			go func() {
+				for ; ctx.Err() == nil; sleep(ctx, pollEvery) {
+					signal(changes)
+				}
+			}()
+		}
+	}}
+	for _, resource := range []schema.GroupVersionResource{
+		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
+	} {
+		go cluster.Watch(ctx, cluster.Scope{Client: h.Engine.Reader().Watcher, Resource: resource}, observer)
+	}
+	var known []string
+	if apis, err := discovery.APIs(ctx); err == nil {
+		known = apis.Versions
+	}
+	folded(ctx, changes, discoveryLag, func() {
+		discovery.Invalidate()
+		apis, err := discovery.APIs(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			h.Options.Log.LogAttrs(ctx, slog.LevelWarn, "cannot refresh the cluster's APIs", slog.Any("error", err))
+		case !slices.Equal(apis.Versions, known):
+			known = apis.Versions
+			h.wake(WakeAPIs)
+		}
+	})
+}
