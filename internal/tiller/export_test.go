@@ -1,0 +1,3 @@
+package tiller
+
+var ChartMessage = chartMessage
