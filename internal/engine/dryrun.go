@@ -44,6 +44,10 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		o.outlook.Trials.Note(write.ID, preflight.Trial{Before: read})
 		return nil, nil, err
 	}
+	if o.owner.Owns(object.Unstructured) {
+		live, result = diff.Inherit(live), diff.Inherit(result)
+		owners = diff.OwnersOf(live)
+	}
 	shape := slices.Concat(owners, diff.OwnersOf(result))
 	if owners.ClientSide() {
 		// The server fills its defaults back in for what Helm 3's ownership takes with it.

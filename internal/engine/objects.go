@@ -127,9 +127,11 @@ func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error)
 		err = o.refused(&d, object, err)
 		return d, err
 	}
+	o.sight(live)
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return o.decideCreate(ctx, object, live)
 	}
+	live = diff.Inherit(live)
 	op := plan.OpUpdate
 	if !o.isOurs(live) {
 		op = plan.OpAdopt

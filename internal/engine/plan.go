@@ -46,6 +46,7 @@ type Plan struct {
 	provides Provided
 	work     *execute.Work
 	writer   *cluster.Client
+	rivals   sightings
 }
 
 // Survey is how a settled release's objects are doing.
@@ -150,6 +151,9 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 	p.checkBusy()
 	if !p.blocked() {
 		if err := decide(p); err != nil {
+			return nil, err
+		}
+		if err := p.checkRivals(ctx); err != nil {
 			return nil, err
 		}
 	}

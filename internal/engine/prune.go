@@ -119,6 +119,7 @@ func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGu
 		}
 	}
 	if change.Reason == "" {
+		o.sight(live)
 		change.Op = plan.OpDelete
 		o.state.Operation.Deletes = append(o.state.Operation.Deletes, history.Target{ID: id, UID: live.GetUID()})
 	}

@@ -93,6 +93,9 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	if err != nil {
 		return inspection{}, fmt.Errorf("read %s: %w", id, err)
 	}
+	if live != nil && o.isOurs(live) {
+		o.sight(live)
+	}
 	examiner := health.Examiner{Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks}
 	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
 	switch {
@@ -115,7 +118,7 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 }
 
 func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) error {
-	object, live := seen.object, seen.live
+	object, live := seen.object, diff.Inherit(seen.live)
 	seen.owners = diff.OwnersOf(live)
 	// The stored version may no longer be served, and then there is nothing to compare with.
 	if live.GetAPIVersion() != object.GetAPIVersion() || diff.Untouched(object.Unstructured, live, seen.owners) {
