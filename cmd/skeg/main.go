@@ -3,8 +3,13 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // Charts name time zones, and the image has no database of them.
 
 	"github.com/skeg-dev/skeg/internal/cli"
+	"github.com/skeg-dev/skeg/internal/engine"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	engine.ServeRenders()
+	os.Exit(cli.Main())
+}

@@ -44,7 +44,7 @@ func (a *app) valuesCommand() *cobra.Command {
 		if err != nil {
 			return about(declared, err)
 		}
-		merged, err := inputs.Layers.Merge()
+		merged, err := inputs.Merge(ctx)
 		if err != nil {
 			return about(declared, err)
 		}

@@ -7,11 +7,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 // lookupRequest is one read that a render made. An empty name is a list.
@@ -48,11 +51,7 @@ func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namesp
 		return nil, err
 	}
 	if name == "" {
-		list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.UnstructuredContent(), nil
+		return p.readList(ctx, resource, namespace)
 	}
 	if resource.Namespaced && namespace == "" {
 		return map[string]any{}, nil
@@ -62,4 +61,27 @@ func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namesp
 		return nil, err
 	}
 	return object.Object, nil
+}
+
+// readList reads in pages, so that it can stop at a list which no render could hold.
+func (p *planner) readList(ctx context.Context, resource cluster.Resource, namespace string) (map[string]any, error) {
+	const pageSize = 250
+	budget := yamltext.NewBudget(p.engine.options.Limits.listSize())
+	var items []unstructured.Unstructured
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := p.client.In(resource, namespace).List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range page.Items {
+			if budget.Weigh(item.Object) != nil {
+				return nil, limit.Errorf("the list is too large or too deep for a render: the limit is half of --render-memory; look up one namespace or one name")
+			}
+		}
+		items = append(items, page.Items...)
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			page.Items = items
+			return page.UnstructuredContent(), nil
+		}
+	}
 }

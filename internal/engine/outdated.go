@@ -73,17 +73,16 @@ func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *history.M
 		return "", nil
 	}
 	p.secrets.Add(in.Layers.Secrets...)
-	now, _, err := p.renderInput(in, render.Release{Revision: p.last.Revision, IsUpgrade: made.IsUpgrade})
-	if err != nil {
-		return "", err
-	}
-	then := now
-	then.Values, then.Capabilities, now.Capabilities = p.last.values, before, after
-	same, err := render.Same(ctx, then, now, p.lookup(nil))
+	job := p.renderJob(in, render.Release{Revision: p.last.Revision, IsUpgrade: made.IsUpgrade})
+	job.Input.Capabilities, job.Baseline = after, &baseline{Values: p.last.values, Capabilities: before}
+	lookup := p.lookup(nil)
+	result, err := in.run(ctx, job, func(ctx context.Context, question renderQuestion) (renderAnswer, error) {
+		return question.askOf(ctx, lookup)
+	})
 	if err != nil {
 		return "", p.renderError(err)
 	}
-	if !same {
+	if !result.Same {
 		return reason, nil
 	}
 	p.engine.sameOutput.Store(p.result.Identity, surroundings)

@@ -70,19 +70,18 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 
 // addDeclared renders an install and two upgrades. Between them they show which names the chart makes up.
 func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
-	input, _, err := baseInput(in, render.Release{Revision: 1})
+	job := newRenderJob(in, render.Release{Revision: 1})
+	first, _, err := l.renderTarget(ctx, in, job, l.lookup)
 	if err != nil {
 		return err
 	}
-	if l.first, _, err = l.renderTarget(ctx, &input); err != nil {
-		return l.renderError(err)
-	}
+	l.first = first
 	installing := l.rightsFor(l.first, true)
-	second, err := l.upgradeRights(ctx, input, 2)
+	second, err := l.upgradeRights(ctx, in, job, 2)
 	if err != nil {
 		return err
 	}
-	third, err := l.upgradeRights(ctx, input, 3)
+	third, err := l.upgradeRights(ctx, in, job, 3)
 	if err != nil {
 		return err
 	}
@@ -92,42 +91,35 @@ func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
 }
 
 // upgradeRights renders a later revision, at a time that differs from the others' in every field.
-func (l *life) upgradeRights(ctx context.Context, input render.Input, revision int) (preflight.Rights, error) {
+func (l *life) upgradeRights(ctx context.Context, in *Inputs, job renderJob, revision int) (preflight.Rights, error) {
 	l.lookups = nil
 	for range revision - 1 {
-		input.Now = input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+		job.Input.Now = job.Input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
 	}
-	input.Release.Revision, input.Release.IsUpgrade = revision, true
-	later, err := l.renderAgain(ctx, input)
-	if err != nil {
+	job.Input.Release.Revision, job.Input.Release.IsUpgrade = revision, true
+	later, _, err := l.renderTarget(ctx, in, job, l.lookupAfterInstall)
+	if err != nil && !ExceedsLimit(err) {
 		// Some charts refuse an upgrade unless they are given what the install generated.
-		input.Release.IsUpgrade = false
-		if later, err = l.renderAgain(ctx, input); err != nil {
-			return nil, l.renderError(err)
-		}
+		job.Input.Release.IsUpgrade = false
+		later, _, err = l.renderTarget(ctx, in, job, l.lookupAfterInstall)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return l.rightsFor(later, true), nil
 }
 
-// renderAgain renders as if the first render had been installed.
-func (l *life) renderAgain(ctx context.Context, input render.Input) (target, error) {
-	planned := manifest.Definitions(l.first.shared)
-	live := l.lookup(planned)
-	output, err := render.Render(ctx, input, func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+// lookupAfterInstall answers as if the first render had been installed.
+func (l *life) lookupAfterInstall([]manifest.Definition) render.Lookup {
+	live := l.lookup(manifest.Definitions(l.first.shared))
+	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
 		found, err := live(ctx, apiVersion, kind, namespace, name)
 		id := manifest.ID{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Kind: kind, Namespace: namespace, Name: name}
 		if object, installed := l.first.contents.Find(id); installed && len(found) == 0 {
 			return object.DeepCopy().Object, nil
 		}
 		return found, err
-	})
-	if err != nil {
-		return target{}, err
 	}
-	parser := manifest.Parser{Namespace: l.owner.Namespace, ClusterWide: l.apis.ClusterWide}
-	parser.Define(planned)
-	_, contents, err := assemble(l.release, output.Files, &parser)
-	return target{contents: contents, shared: l.first.shared}, err
 }
 
 // addStored covers the kept revisions, which an upgrade prunes and a rollback brings back.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/values"
@@ -35,63 +36,77 @@ func Render(ctx context.Context, in *Inputs, capabilities render.Capabilities) (
 }
 
 func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabilities, secrets *redact.Redactor) (*Rendered, error) {
-	input, merged, err := baseInput(in, render.Release{Revision: 1})
-	if err != nil {
+	job := newRenderJob(in, render.Release{Revision: 1})
+	job.Input.Capabilities, job.Offline = capabilities, true
+	rendered := &Rendered{}
+	result, err := in.run(ctx, job, func(_ context.Context, question renderQuestion) (renderAnswer, error) {
+		if in.Release.Spec.CRDs != v1.CRDsSkip {
+			rendered.CRDs = question.CRDs
+		}
+		return renderAnswer{Capabilities: capabilities}, nil
+	})
+	if secrets.Add(result.Output.Secrets...); err != nil {
 		return nil, err
 	}
-	input.Capabilities = capabilities
-	output, err := render.Render(ctx, input, nil)
-	if err != nil {
+	parser := manifest.Parser{Namespace: job.Input.Release.Namespace, ClusterWide: func(schema.GroupKind) bool { return false }}
+	if _, err := parser.Contents(Declared(in.Release).release(), result.Text); err != nil {
 		return nil, err
 	}
-	secrets.Add(output.Secrets...)
-	parser := manifest.Parser{Namespace: input.Release.Namespace, ClusterWide: func(schema.GroupKind) bool { return false }}
-	text, _, err := assemble(in.Release, output.Files, &parser)
-	if err != nil {
-		return nil, err
-	}
-	rendered := &Rendered{
-		Manifest: text.String(), UsedLookup: output.UsedLookup, MadeUpValues: output.MadeUpValues,
-		Findings: slices.Concat(in.findings, merged.Findings, output.Findings, parser.Findings),
-	}
-	if in.Release.Spec.CRDs == v1.CRDsSkip {
-		return rendered, nil
-	}
-	files, err := render.CRDs(input.Files, input.Values)
-	for _, file := range files {
-		rendered.CRDs += manifest.Document(file.Name, string(file.Data))
-	}
-	return rendered, err
+	rendered.Manifest, rendered.UsedLookup, rendered.MadeUpValues = result.Text.String(), result.Output.UsedLookup, result.Output.MadeUpValues
+	rendered.Findings = slices.Concat(in.findings, result.ValueFindings, result.Output.Findings, parser.Findings)
+	return rendered, nil
 }
 
-// baseInput opens the chart and merges the values.
-func baseInput(in *Inputs, release render.Release) (render.Input, *values.Merged, error) {
-	files, err := in.Chart.Files()
-	if err != nil {
-		return render.Input{}, nil, stageError(StageSource, err)
+// Merge merges the values for the chart. It does so under the limits first, to learn that it is safe in this process.
+func (in *Inputs) Merge(ctx context.Context) (*values.Merged, error) {
+	job := newRenderJob(in, render.Release{})
+	job.ValuesOnly = true
+	if _, err := in.run(ctx, job, nil); err != nil {
+		return nil, err
 	}
-	merged, err := in.Layers.Merge()
-	if err != nil {
-		return render.Input{}, nil, stageError(StageValues, err)
-	}
+	return in.Layers.Merge()
+}
+
+func newRenderJob(in *Inputs, release render.Release) renderJob {
 	identity := Declared(in.Release)
 	release.Name, release.Namespace = identity.ReleaseName, identity.TargetNamespace
-	return render.Input{
-		Files: files, Values: merged.Values, Release: release, Now: time.Now(),
-		Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
-	}, merged, nil
+	return renderJob{Layers: in.Layers.Portable(), Patches: patchSpec(in.Release), Input: render.Input{
+		Release: release, Now: time.Now(), Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
+	}}
 }
 
-// renderInput adds what is known of the standing revision, from which generated values are held.
-func (p *planner) renderInput(in *Inputs, release render.Release) (render.Input, *values.Merged, error) {
-	input, merged, err := baseInput(in, release)
-	input.Held, input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
+// run does a job for the chart, under the limits. The result is never nil.
+func (in *Inputs) run(ctx context.Context, job renderJob, answer func(context.Context, renderQuestion) (renderAnswer, error)) (*renderResult, error) {
+	stage := StageRender
+	result, err := renderTask().Run(ctx, in.limits.runner(in.Release), isolate.Call[renderJob, renderQuestion, renderAnswer]{
+		What: "the render of chart " + in.Chart.Name, Answer: answer,
+		Input: func() (_ renderJob, err error) {
+			whole := job
+			if whole.Input.Files, err = in.Chart.Files(); err != nil {
+				stage = StageSource
+			}
+			return whole, err
+		},
+	})
+	if result == nil {
+		result = &renderResult{Stage: stage}
+	}
+	if err != nil {
+		return result, stageError(result.Stage, err)
+	}
+	return result, nil
+}
+
+// renderJob adds what is known of the standing revision, from which generated values are held.
+func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
+	job := newRenderJob(in, release)
+	job.Input.Held, job.Input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
 	standing, made := p.standing(), p.made()
-	if err != nil || standing == nil {
-		return input, merged, err
+	if standing == nil {
+		return job
 	}
 	previous := &render.Previous{
-		Manifest: standing.text.String(), Values: standing.values, Release: input.Release,
+		Manifest: standing.text.String(), Values: standing.values, Release: job.Input.Release,
 		Foreign: made == nil || made.Own == "" || made.Regenerated,
 	}
 	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
@@ -100,26 +115,73 @@ func (p *planner) renderInput(in *Inputs, release render.Release) (render.Input,
 		previous.Capabilities = new(p.capabilitiesOf(made))
 		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
 	}
-	input.Previous = previous
-	return input, merged, nil
+	job.Input.Previous, job.PreviousSecretPaths = previous, p.secretPaths(standing)
+	return job
 }
 
-// assemble patches, sorts and parses rendered templates. Warnings go to the parser's findings.
-func assemble(release *v1.HelmRelease, files map[string]string, parser *manifest.Parser) (manifest.Text, *manifest.Contents, error) {
-	files, unmatched, err := patch.Apply(files, patchSpec(release))
-	if err != nil {
-		return manifest.Text{}, nil, err
+// renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
+func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup) (t target, result *renderResult, err error) {
+	newParser := func() *manifest.Parser {
+		parser := &manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
+		parser.Define(slices.Concat(manifest.Definitions(t.shared), p.result.provides.definitions))
+		return parser
 	}
-	text, dropped, err := manifest.Assemble(files)
-	if err != nil {
-		return manifest.Text{}, nil, err
+	planned := p.result.provides.definitions
+	lookup, crdFindings := lookupIn(planned), []plan.Finding(nil)
+	job.Input.Capabilities = p.capabilities(planned)
+	result, err = in.run(ctx, job, func(ctx context.Context, question renderQuestion) (answer renderAnswer, err error) {
+		if question.CRDs == "" {
+			return question.askOf(ctx, lookup)
+		}
+		parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
+		if t.shared, err = parser.Parse("crds/", question.CRDs); err != nil {
+			return answer, err
+		}
+		all := planned
+		if p.release.Spec.CRDs != v1.CRDsSkip {
+			all = slices.Concat(planned, manifest.Definitions(t.shared))
+		}
+		lookup, crdFindings = lookupIn(all), parser.Findings
+		return renderAnswer{Capabilities: p.capabilities(all)}, nil
+	})
+	if p.secrets.Add(result.Output.Secrets...); err != nil {
+		return t, nil, p.renderError(err)
 	}
-	parser.Findings = slices.Concat(parser.Findings, unmatched, dropped)
-	contents, err := parser.Contents(Declared(release).release(), text)
-	return text, contents, err
+	for _, hook := range result.CRDInstallHooks {
+		// A chart for both Helms has each CRD twice.
+		if !slices.ContainsFunc(t.shared, func(object manifest.Object) bool { return object.ID() == hook.ID() }) {
+			t.shared = append(t.shared, hook)
+		}
+	}
+	parser := newParser()
+	if t.contents, err = parser.Contents(p.owner, result.Text); err != nil {
+		return t, nil, p.renderError(err)
+	}
+	t.text, result.Output.Findings = result.Text, slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
+	if result.Alternate != nil {
+		alternate, err := newParser().Contents(p.owner, *result.Alternate)
+		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {
+			t.alternate = alternate
+		}
+	}
+	return t, result, nil
 }
 
-func (p *planner) renderError(err error) error { return stageError(StageRender, p.secrets.Error(err)) }
+func (q renderQuestion) askOf(ctx context.Context, lookup render.Lookup) (renderAnswer, error) {
+	object, err := lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+	return renderAnswer{Object: object}, err
+}
+
+// renderError hides secrets in an error, which is the render's unless it says otherwise.
+func (p *planner) renderError(err error) error {
+	if staged, ok := errors.AsType[*StageError](err); ok {
+		if staged.Stage == StageSource || staged.Stage == StageValues {
+			return err // These quote no value.
+		}
+		return &StageError{Stage: staged.Stage, Err: p.secrets.Error(staged.Err)}
+	}
+	return stageError(StageRender, p.secrets.Error(err))
+}
 
 // capabilitiesOf returns those that a revision was rendered with, or the present ones if that makes no difference.
 func (p *planner) capabilitiesOf(made *history.Made) render.Capabilities {

@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -39,31 +36,26 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	}
 	p.result.Reason = reason
 	p.secrets.Add(in.Layers.Secrets...)
-	input, merged, err := p.renderInput(in, render.Release{Revision: number, IsUpgrade: action == plan.ActionUpgrade})
+	job := p.renderJob(in, render.Release{Revision: number, IsUpgrade: action == plan.ActionUpgrade})
+	job.Input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
+	target, result, err := p.renderTarget(ctx, in, job, p.lookup)
 	if err != nil {
 		return err
 	}
-	input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
-	target, output, err := p.renderTarget(ctx, &input)
-	if err != nil {
-		return p.renderError(err)
-	}
-	p.findings = append(p.findings, merged.Findings...)
-	if standing := p.standing(); standing != nil {
-		p.result.Values = merged.Changes(standing.values, p.secretPaths(standing))
-	}
+	input, output := job.Input, &result.Output
+	p.findings, p.result.Values = slices.Concat(p.findings, output.Findings, result.ValueFindings), result.ValueChanges
 
 	operation := p.newOperation(action, number)
 	operation.Held, operation.Attempt = output.Held, attempt(in)
 	operation.Made = &history.Made{
 		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
-		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: capabilitiesSeen(input),
-		Regenerated: input.Regenerate, SecretPaths: merged.SecretPaths,
+		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: (*history.Capabilities)(result.Capabilities),
+		Regenerated: input.Regenerate, SecretPaths: result.SecretPaths,
 	}
 	p.state.Secrets = p.unheldSecrets(output, target.text.String()+output.Notes)
-	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, merged.SecretPaths))))
-	record := &helm.Release{Chart: output.Chart, Config: merged.Values, Info: &helm.Info{Notes: output.Notes}}
+	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, result.SecretPaths))))
+	record := &helm.Release{Chart: output.Chart, Config: result.Values, Info: &helm.Info{Notes: output.Notes}}
 	if err := p.planTarget(ctx, operation, target, record); err != nil {
 		return err
 	}
@@ -91,45 +83,6 @@ type target struct {
 	shared []manifest.Object
 	// alternate is contents with other fresh values, or nil if it has none.
 	alternate *manifest.Contents
-}
-
-func (p *planner) renderTarget(ctx context.Context, input *render.Input) (target, *render.Output, error) {
-	var t target
-	parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
-	files, err := render.CRDs(input.Files, input.Values)
-	if err != nil {
-		return t, nil, err
-	}
-	var crds strings.Builder
-	for _, file := range files {
-		crds.WriteString(manifest.Document(file.Name, string(file.Data)))
-	}
-	if t.shared, err = parser.Parse("crds/", crds.String()); err != nil {
-		return t, nil, err
-	}
-	planned := slices.Clone(p.result.provides.definitions)
-	parser.Define(planned)
-	if p.release.Spec.CRDs != v1.CRDsSkip {
-		planned = append(planned, manifest.Definitions(t.shared)...)
-	}
-	input.Capabilities = p.capabilities(planned)
-	output, err := render.Render(ctx, *input, p.lookup(planned))
-	if err != nil {
-		return t, nil, err
-	}
-	p.secrets.Add(output.Secrets...)
-	p.shareCRDInstallHooks(output, &t, &parser)
-	if t.text, t.contents, err = assemble(p.release, output.Files, &parser); err != nil {
-		return t, nil, err
-	}
-	p.findings = slices.Concat(p.findings, output.Findings, parser.Findings)
-	if output.Alternate != nil {
-		_, alternate, err := assemble(p.release, output.Alternate, &parser)
-		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {
-			t.alternate = alternate
-		}
-	}
-	return t, output, nil
 }
 
 // planTarget plans the way from what is live to a new revision. Installs, upgrades and rollbacks all come here.
@@ -191,19 +144,6 @@ func (p *planner) checkRecordSize(record *helm.Release) error {
 		return nil
 	}
 	return err
-}
-
-// capabilitiesSeen spares a chart that never names .Capabilities a render whenever a CRD comes or goes.
-// Values count too, since a chart may pass them to tpl.
-func capabilitiesSeen(input render.Input) *history.Capabilities {
-	name := []byte("Capabilities")
-	encoded, _ := json.Marshal(input.Values)
-	if bytes.Contains(encoded, name) || slices.ContainsFunc(input.Files, func(file *archive.BufferedFile) bool {
-		return bytes.Contains(file.Data, name) || strings.HasSuffix(file.Name, ".tgz")
-	}) {
-		return new(history.Capabilities(input.Capabilities))
-	}
-	return nil
 }
 
 // unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.

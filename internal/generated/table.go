@@ -131,6 +131,12 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// MarshalBinary gives the stored form, for another process.
+func (t Table) MarshalBinary() ([]byte, error) { return t.MarshalJSON() }
+
+// UnmarshalBinary is the reverse of MarshalBinary.
+func (t *Table) UnmarshalBinary(data []byte) error { return t.UnmarshalJSON(data) }
+
 // String keeps the content out of anything that prints a table by accident.
 func (t Table) String() string { return fmt.Sprintf("%d held values", len(t.records)) }
 

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,11 +11,13 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/ext"
+	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
 
@@ -66,7 +69,7 @@ func compile(expression string) (cel.Program, error) {
 	return program, err
 }
 
-// ValidateChecks reports the first of spec.healthChecks that cannot be used.
+// ValidateChecks reports the first of spec.healthChecks that cannot be used. [Rules.Compile] checks the expressions.
 func ValidateChecks(checks []v1.HealthCheck) error {
 	for i, check := range checks {
 		if version, err := schema.ParseGroupVersion(check.APIVersion); err != nil || version.Version == "" || strings.Contains(version.Version, ".") {
@@ -109,7 +112,7 @@ func checkFor(checks []v1.HealthCheck, kind schema.GroupKind) int {
 }
 
 // check judges an object by the release's rule for its kind, if there is one.
-func (e Examiner) check(live *unstructured.Unstructured, now time.Time) (verdict Verdict, checked bool) {
+func (e Examiner) check(ctx context.Context, live *unstructured.Unstructured, now time.Time) (verdict Verdict, checked bool) {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return Verdict{}, false
 	}
@@ -118,27 +121,27 @@ func (e Examiner) check(live *unstructured.Unstructured, now time.Time) (verdict
 	if at < 0 {
 		return Verdict{}, false
 	}
-	verdict.State, verdict.Message = e.applyCheck(at, live)
+	verdict.State, verdict.Message = e.applyCheck(ctx, at, live)
 	if verdict.State == Progressing && now.Sub(specWritten(live)) > e.Patience {
 		verdict.State = Broken
 	}
 	return verdict, true
 }
 
-func (e Examiner) applyCheck(at int, live *unstructured.Unstructured) (state State, message string) {
+func (e Examiner) applyCheck(ctx context.Context, at int, live *unstructured.Unstructured) (state State, message string) {
 	if _, reported, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); reported && !observed(live) {
 		return Progressing, "its controller has not seen its current spec yet"
 	}
 	for _, rule := range rulesOf(e.Checks[at]) {
 		place := fmt.Sprintf("spec.healthChecks[%d].%s", at, rule.field)
-		switch holds, err := evaluate(rule.expression, live); {
-		case errors.Is(err, errFieldMissing):
+		switch result, err := e.Rules.run(ctx, ruleJob{Expression: rule.expression, Object: live.Object}); {
+		case result.FieldMissing:
 			state, message = Progressing, place+" is not true yet: "+e.quote(err.Error())
 		case err != nil:
 			return Broken, place + " cannot be evaluated: " + e.quote(err.Error())
-		case holds && rule.state == Ready:
+		case result.Holds && rule.state == Ready:
 			return Ready, ""
-		case holds:
+		case result.Holds:
 			return Failed, place + " is true" + e.ownWords(live)
 		default:
 			state, message = Broken, place+" is false"+e.ownWords(live)
@@ -155,18 +158,17 @@ func (e Examiner) ownWords(live *unstructured.Unstructured) string {
 	return ""
 }
 
-func evaluate(expression string, live *unstructured.Unstructured) (bool, error) {
-	program, err := compile(expression)
-	if err != nil {
-		return false, err
-	}
-	variables := map[string]any{"self": live.Object}
+func evaluate(program cel.Program, object map[string]any) (bool, error) {
+	variables := map[string]any{"self": object}
 	for _, name := range []string{"metadata", "spec", "status"} {
-		if variables[name] = live.Object[name]; variables[name] == nil {
+		if variables[name] = object[name]; variables[name] == nil {
 			variables[name] = map[string]any{}
 		}
 	}
 	result, _, err := program.Eval(variables)
+	if stopped, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && stopped.Cause == interpreter.CostLimitExceeded {
+		return false, limit.Errorf("the rule costs more than %d of CEL's units, which is the limit; use fewer or shorter loops", costLimit)
+	}
 	if err != nil {
 		// CEL has no types for these errors.
 		if message := err.Error(); strings.HasPrefix(message, "no such key") || strings.HasPrefix(message, "index out of") {

@@ -32,7 +32,7 @@ func TestChecks(t *testing.T) {
 		{"all variables, optionals and strings", `self.kind.lowerAscii() == "widget" && metadata.name == "w" && spec.size > 1.5 && status.?up.orValue(true)`, "", "{observedGeneration: 2}", Ready, ""},
 		{"not a bool", `status.phase`, "", "{phase: Up}", Broken, "ready cannot be evaluated: its result has type string"},
 		{"errors hide secrets", `status[status.key]`, "", "{key: " + password + "}", Progressing, "no such key"},
-		{"too costly", costly, "", "{}", Broken, "cost limit exceeded"},
+		{"too costly", costly, "", "{}", Broken, "costs more than 1000000 of CEL's units, which is the limit"},
 	} {
 		t.Run(row.reason, func(t *testing.T) {
 			e := examiner()
@@ -40,13 +40,13 @@ func TestChecks(t *testing.T) {
 			require.NoError(t, ValidateChecks(e.Checks))
 			live := parse(t, "{apiVersion: example.com/v1, kind: Widget, spec: {size: 2}, status: "+row.status+
 				", metadata: {name: w, generation: 2, creationTimestamp: "+at("11:59:00")+"}}")
-			verdict, checked := e.check(live, noon())
+			verdict, checked := e.check(t.Context(), live, noon())
 			require.True(t, checked)
 			assert.Equal(t, row.state, verdict.State)
 			assert.Contains(t, verdict.Message, row.message)
 			assert.NotContains(t, verdict.Message, password)
 
-			late, _ := e.check(live, noon().Add(e.Patience))
+			late, _ := e.check(t.Context(), live, noon().Add(e.Patience))
 			assert.NotEqual(t, Progressing, late.State, "patience ends")
 		})
 	}

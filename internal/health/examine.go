@@ -27,13 +27,15 @@ type Examiner struct {
 	Since time.Time
 	// Checks are the release's own rules.
 	Checks []v1.HealthCheck
+	// Rules runs them.
+	Rules Rules
 	// Logs lets AddLogs read the logs of containers.
 	Logs bool
 }
 
 // Examine judges one of a manifest's objects and finds the cause of its trouble. live is nil for a missing one.
 func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *unstructured.Unstructured) Verdict {
-	verdict, checked := e.check(live, time.Now())
+	verdict, checked := e.check(ctx, live, time.Now())
 	switch {
 	case !checked:
 		return e.Explain(ctx, Judge(object, live), live)

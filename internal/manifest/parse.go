@@ -1,23 +1,29 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"sort"
+	"iter"
 	"strings"
+	"unicode"
 
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/limit"
+	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
+)
+
+// Limits on all that one Parser reads. A stored manifest may be forged, so they hold without a render too.
+const (
+	maxParsed       = 128 << 20
+	costPerDocument = 1 << 10
+	maxObjects      = 10_000
+	maxWarnings     = 100
 )
 
 // Object is one object of a manifest, ready for server-side apply.
@@ -40,6 +46,8 @@ type Parser struct {
 	Findings []plan.Finding
 	// defined holds the scope of kinds whose CRDs the cluster may not have yet.
 	defined map[schema.GroupKind]Definition
+	budget  *yamltext.Budget
+	objects int
 }
 
 // Define makes the scope of kinds known before the cluster serves them.
@@ -54,13 +62,11 @@ func (p *Parser) Define(definitions []Definition) {
 
 // Parse reads the objects of a manifest in order. source names documents that do not name their own.
 func (p *Parser) Parse(source, text string) ([]Object, error) {
-	documents := releaseutil.SplitManifests(text)
-	keys := slices.Collect(maps.Keys(documents))
-	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
-
+	if p.budget == nil {
+		p.budget = yamltext.NewBudget(maxParsed)
+	}
 	var objects []Object
-	for _, key := range keys {
-		document := documents[key]
+	for document := range documents(text) {
 		if rest, ok := strings.CutPrefix(document, sourcePrefix); ok {
 			source, document, _ = strings.Cut(rest, "\n")
 		}
@@ -74,21 +80,34 @@ func (p *Parser) Parse(source, text string) ([]Object, error) {
 	return p.lastWins(objects), nil
 }
 
-var repeatedKey = regexp.MustCompile(`key (".*") already set in map`)
-
-func (p *Parser) document(source, text string) ([]Object, error) {
-	data, strictErr := yaml.YAMLToJSONStrict([]byte(text))
-	if strictErr != nil {
-		var err error
-		if data, err = yaml.YAMLToJSON([]byte(text)); err != nil {
-			return nil, err
-		}
-		for _, match := range repeatedKey.FindAllStringSubmatch(strictErr.Error(), -1) {
-			p.warn(finding.DuplicateKey, source+" sets the key "+match[1]+" twice in one mapping; the last one wins")
+// documents splits where Helm does, without the regular expression that takes Helm as long as parsing.
+func documents(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		rest := strings.TrimPrefix(strings.TrimLeftFunc(text, unicode.IsSpace), "---")
+		for rest != "" {
+			document := rest
+			if at := strings.Index(rest, "\n---"); at >= 0 {
+				document, rest = rest[:at+1], rest[at+len("\n---"):]
+			} else {
+				rest = ""
+			}
+			if document = strings.TrimLeftFunc(document, unicode.IsSpace); document != "" && !yield(document) {
+				return
+			}
 		}
 	}
-	var content map[string]any
-	if err := utiljson.Unmarshal(data, &content); err != nil {
+}
+
+func (p *Parser) document(source, text string) ([]Object, error) {
+	value, repeated, err := p.budget.Decode(text)
+	if err := cmp.Or(err, p.budget.Spend(costPerDocument+len(text))); err != nil {
+		return nil, err
+	}
+	for _, key := range repeated {
+		p.warn(finding.DuplicateKey, source+" sets the key "+key+" twice in one mapping; the last one wins")
+	}
+	content, isMapping := value.(map[string]any)
+	if !isMapping && value != nil {
 		return nil, errors.New("a rendered document is not a mapping; fix the template")
 	}
 	return p.flatten(source, content)
@@ -114,6 +133,9 @@ func (p *Parser) flatten(source string, content map[string]any) ([]Object, error
 	}
 	if err := checkHead(object); err != nil {
 		return nil, err
+	}
+	if p.objects++; p.objects > maxObjects {
+		return nil, limit.Errorf("the release has more than %d objects, which is the limit; split it", maxObjects)
 	}
 	foldStringData(object)
 	for _, repeat := range dropRepeatedItems(object) {
@@ -191,5 +213,7 @@ func (p *Parser) lastWins(objects []Object) []Object {
 }
 
 func (p *Parser) warn(code, message string) {
-	p.Findings = append(p.Findings, finding.Warning(code, "", message, "Remove one of them from the chart or its values."))
+	if len(p.Findings) < maxWarnings {
+		p.Findings = append(p.Findings, finding.Warning(code, "", message, "Remove one of them from the chart or its values."))
+	}
 }

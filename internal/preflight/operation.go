@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/plan"
@@ -113,6 +114,8 @@ type Checker struct {
 	Discreet bool
 	APIs     *cluster.APIs
 	Secrets  *redact.Redactor
+	// Runner evaluates the schemas of the chart's own CRDs.
+	Runner isolate.Runner
 
 	access   *access
 	exists   map[manifest.ID]presence
@@ -128,8 +131,11 @@ func (c *Checker) Check(ctx context.Context, findings []plan.Finding) ([]plan.Fi
 	if err != nil {
 		return nil, fmt.Errorf("check permissions: %w", err)
 	}
-	findings = append(findings, c.checkSchemas()...)
-	if findings, err = c.checkPods(ctx, findings); err != nil {
+	invalid, err := c.checkSchemas(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("check custom resources: %w", err)
+	}
+	if findings, err = c.checkPods(ctx, append(findings, invalid...)); err != nil {
 		return nil, fmt.Errorf("check pods: %w", err)
 	}
 	if err := c.doubtOvertaken(ctx, findings); err != nil {

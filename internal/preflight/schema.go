@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -14,16 +15,17 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/validate"
 
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 // checkSchemas validates custom resources against a CRD that the operation writes first, which no dry run can.
 // CEL rules are left out: the server's packages for them would bring much of the API server into the binary.
-func (c *Checker) checkSchemas() []plan.Finding {
-	var findings []plan.Finding
+func (c *Checker) checkSchemas(ctx context.Context) ([]plan.Finding, error) {
+	job := schemaJob{Schemas: map[string]map[string]any{}}
+	var steps []Step
 	definitions := map[schema.GroupKind]manifest.Object{}
-	schemas := map[schema.GroupVersionKind]*structural.Structural{}
 	for _, step := range c.Steps {
 		if step.ID().IsCRD() {
 			definitions[manifest.DefinitionOf(step.Unstructured).Kind] = step.Object
@@ -33,10 +35,21 @@ func (c *Checker) checkSchemas() []plan.Finding {
 		if !redefined {
 			continue
 		}
-		if _, read := schemas[kind]; !read {
-			schemas[kind] = schemaOf(crd, kind.Version)
+		if _, read := job.Schemas[kind.String()]; !read {
+			job.Schemas[kind.String()] = rawSchemaOf(crd, kind.Version)
 		}
-		faults := schemaFaults(step, schemas[kind])
+		steps, job.Objects = append(steps, step), append(job.Objects, customResource{kind.String(), step.Object.Object, step.Posted})
+	}
+	if len(steps) == 0 {
+		return nil, nil
+	}
+	all, err := isolate.Plain(schemaJob.faults).Do(ctx, c.Runner, "checking them against the chart's CRDs", job)
+	if err != nil {
+		return nil, err
+	}
+	var findings []plan.Finding
+	for i, step := range steps {
+		faults := all[i]
 		if len(faults) == 0 {
 			continue
 		}
@@ -49,48 +62,85 @@ func (c *Checker) checkSchemas() []plan.Finding {
 		}
 		findings = append(findings, found)
 	}
-	return findings
+	return findings, nil
 }
 
-// schemaOf returns nil if the CRD has no usable schema for the version. Its own dry run reports that.
+// schemaJob may run in another process, since defaults and allOf can multiply a small schema's work without end.
+type schemaJob struct {
+	Schemas map[string]map[string]any
+	Objects []customResource
+}
+
+type customResource struct {
+	Schema string
+	Object map[string]any
+	Posted bool
+}
+
+// SchemaTask is what a child process must serve for a [Checker].
+func SchemaTask() isolate.Served { return isolate.Plain(schemaJob.faults) }
+
+// faults returns those of each object.
+func (j schemaJob) faults() ([][]string, error) {
+	const shown = 50
+	schemas := map[string]*structural.Structural{}
+	for name, root := range j.Schemas {
+		schemas[name] = structuralOf(root)
+	}
+	all := make([][]string, len(j.Objects))
+	for i, resource := range j.Objects {
+		if all[i] = schemaFaults(resource, schemas[resource.Schema]); len(all[i]) > shown {
+			all[i] = append(all[i][:shown], fmt.Sprintf("and %d more", len(all[i])-shown))
+		}
+	}
+	return all, nil
+}
+
 func schemaOf(crd manifest.Object, version string) *structural.Structural {
+	return structuralOf(rawSchemaOf(crd, version))
+}
+
+func rawSchemaOf(crd manifest.Object, version string) map[string]any {
 	for _, entry := range manifest.Items(crd.Object, "spec", "versions") {
-		root := mapping(entry, "schema", "openAPIV3Schema")
-		if entry["name"] != version || root == nil {
-			continue
+		if root := mapping(entry, "schema", "openAPIV3Schema"); entry["name"] == version && root != nil {
+			return root
 		}
-		var internal apiextensions.JSONSchemaProps
-		external, ok := decode[apiextensionsv1.JSONSchemaProps](root)
-		if !ok || apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &internal, nil) != nil {
-			return nil
-		}
-		result, err := structural.NewStructural(&internal)
-		if err != nil {
-			return nil
-		}
-		// The server ignores most formats of numbers, and the validator would not.
-		visitor := structural.Visitor{Structural: func(s *structural.Structural) bool {
-			if s.ValueValidation != nil && s.Type != "string" {
-				s.ValueValidation.Format = ""
-			}
-			return true
-		}}
-		visitor.Visit(result)
-		return result
 	}
 	return nil
 }
 
-func schemaFaults(step Step, root *structural.Structural) []string {
+// structuralOf returns nil for a schema that is absent or unusable. The CRD's own dry run reports that.
+func structuralOf(root map[string]any) *structural.Structural {
+	var internal apiextensions.JSONSchemaProps
+	external, ok := decode[apiextensionsv1.JSONSchemaProps](root)
+	if root == nil || !ok || apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &internal, nil) != nil {
+		return nil
+	}
+	result, err := structural.NewStructural(&internal)
+	if err != nil {
+		return nil
+	}
+	// The server ignores most formats of numbers, and the validator would not.
+	visitor := structural.Visitor{Structural: func(s *structural.Structural) bool {
+		if s.ValueValidation != nil && s.Type != "string" {
+			s.ValueValidation.Format = ""
+		}
+		return true
+	}}
+	visitor.Visit(result)
+	return result
+}
+
+func schemaFaults(resource customResource, root *structural.Structural) []string {
 	if root == nil {
 		return nil
 	}
-	object := step.DeepCopy().Object
+	object := runtime.DeepCopyJSON(resource.Object)
 	var faults []string
 	for _, path := range pruning.PruneWithOptions(object, root, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
 		faults = append(faults, path+" is not in the schema")
 	}
-	fillDefaults(object, root, step.Posted)
+	fillDefaults(object, root, resource.Posted)
 	// With a status subresource the server drops the status, and so does not judge it.
 	delete(object, "status")
 	for _, err := range validate.NewSchemaValidator(root.ToKubeOpenAPI(), nil, "", strfmt.Default).Validate(object).Errors {

@@ -18,6 +18,12 @@ import (
 // CRDs returns the crds/ folders of the chart and of the subcharts that values enable,
 // a chart's own files before those of its subcharts.
 func CRDs(files []*archive.BufferedFile, values map[string]any) ([]File, error) {
+	mayHoldOne := func(file *archive.BufferedFile) bool {
+		return strings.Contains(file.Name, "crds/") || strings.HasSuffix(file.Name, ".tgz")
+	}
+	if !slices.ContainsFunc(files, mayHoldOne) {
+		return nil, nil
+	}
 	loaded, err := loadChart(files, values)
 	if err != nil {
 		return nil, err

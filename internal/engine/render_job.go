@@ -1,0 +1,256 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/skeg-dev/skeg/internal/isolate"
+	"github.com/skeg-dev/skeg/internal/limit"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/patch"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/yamltext"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// Limits on what a render hands back, since planning works on it in a process that cannot be killed.
+const (
+	maxRenderedText   = 32 << 20
+	maxRenderedValues = 64 << 20
+	maxNotes          = 1 << 20
+	maxSecrets        = 50_000
+	// No record holds a chart of this size, so it need not travel.
+	maxRecordedChart = 16 << 20
+)
+
+// renderJob is all of a plan that opens the chart: merging values, templates, patches and sorting.
+// It may run in another process, so it reaches the cluster only through questions.
+type renderJob struct {
+	Layers values.Portable
+	// Input gets its Values from Layers.
+	Input   render.Input
+	Patches patch.Spec
+	// PreviousSecretPaths are those of Input.Previous.Values.
+	PreviousSecretPaths []string
+	// Offline says that there is no cluster to look anything up in.
+	Offline bool
+	// ValuesOnly stops before the templates.
+	ValuesOnly bool
+	// Baseline, if set, asks only whether the output is the same as with it.
+	Baseline *baseline
+}
+
+type baseline struct {
+	Values       map[string]any
+	Capabilities render.Capabilities
+}
+
+// renderResult is what comes of a renderJob. Stage and Output.Secrets are set after a failure too.
+type renderResult struct {
+	Stage Stage
+
+	Values        map[string]any
+	SecretPaths   []string
+	ValueChanges  []plan.Value
+	ValueFindings []plan.Finding
+
+	Same bool
+
+	// Output is without its files, which became Text and Alternate.
+	Output    render.Output
+	Text      manifest.Text
+	Alternate *manifest.Text
+	// CRDInstallHooks were cut out of the chart of a release that came from Tiller.
+	CRDInstallHooks []manifest.Object
+	// Capabilities is nil if the chart cannot depend on them.
+	Capabilities *render.Capabilities
+}
+
+// renderQuestion is a lookup, or else the text of crds/, which is answered with the capabilities that follow from it.
+type renderQuestion struct {
+	APIVersion, Kind, Namespace, Name string
+	CRDs                              string
+}
+
+type renderAnswer struct {
+	Object       map[string]any
+	Capabilities render.Capabilities
+}
+
+type askFunc = func(renderQuestion) (renderAnswer, error)
+
+func renderTask() isolate.Task[renderJob, *renderResult, renderQuestion, renderAnswer] {
+	return func(ctx context.Context, job renderJob, ask askFunc) (*renderResult, error) {
+		result := &renderResult{Stage: StageValues}
+		err := job.merge(result)
+		if err == nil && !job.ValuesOnly {
+			result.Stage = StageRender
+			err = job.render(ctx, result, ask)
+		}
+		if staged, ok := errors.AsType[*StageError](stageError(result.Stage, err)); ok && err != nil {
+			result = &renderResult{Stage: staged.Stage, Output: render.Output{Secrets: result.Output.Secrets}}
+		}
+		return result, err
+	}
+}
+
+func (j *renderJob) merge(result *renderResult) error {
+	merged, err := j.Layers.Merge(j.Input.Files)
+	if err != nil {
+		return err
+	}
+	if j.ValuesOnly {
+		_, err := merged.Explain("", false)
+		return err
+	}
+	j.Input.Values = merged.Values
+	if j.Baseline != nil {
+		return nil
+	}
+	result.Values, result.SecretPaths, result.ValueFindings = merged.Values, merged.SecretPaths, merged.Findings
+	if j.Input.Previous != nil {
+		result.ValueChanges = merged.Changes(j.Input.Previous.Values, j.PreviousSecretPaths)
+	}
+	return nil
+}
+
+func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFunc) (err error) {
+	lookup := func(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		answer, err := ask(renderQuestion{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
+		return answer.Object, err
+	}
+	if j.Offline {
+		lookup = nil
+	}
+	if j.Baseline != nil {
+		then := j.Input
+		then.Values, then.Capabilities = j.Baseline.Values, j.Baseline.Capabilities
+		result.Same, err = render.Same(ctx, then, j.Input, lookup)
+		return err
+	}
+	if err := j.announceCRDs(ask); err != nil {
+		return err
+	}
+	output, err := render.Render(ctx, j.Input, lookup)
+	if err != nil {
+		return err
+	}
+	if len(output.Secrets) > maxSecrets {
+		return limit.Errorf("the chart generates or looks up more than %d secret values, which is the limit; look up single Secrets", maxSecrets)
+	}
+	result.Output, result.Capabilities = *output, capabilitiesSeen(j.Input)
+	result.Output.Files, result.Output.Alternate, result.Output.Chart = nil, nil, recordable(output.Chart)
+	return j.assemble(result, output)
+}
+
+func (j *renderJob) announceCRDs(ask askFunc) error {
+	files, err := render.CRDs(j.Input.Files, j.Input.Values)
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	var text strings.Builder
+	for _, file := range files {
+		text.WriteString(manifest.Document(file.Name, string(file.Data)))
+	}
+	answer, err := ask(renderQuestion{CRDs: text.String()})
+	j.Input.Capabilities = answer.Capabilities
+	return err
+}
+
+// assemble patches and sorts the rendered templates.
+func (j *renderJob) assemble(result *renderResult, output *render.Output) error {
+	if err := checkOutputSize(output); err != nil {
+		return err
+	}
+	files, alternate := output.Files, output.Alternate
+	if j.Input.Release.TillerTime != 0 {
+		files, result.CRDInstallHooks = cutCRDInstallHooks(files)
+		alternate, _ = cutCRDInstallHooks(alternate)
+	}
+	text, findings, err := j.patchAndSort(files)
+	if err != nil {
+		return err
+	}
+	result.Text, result.Output.Findings = text, slices.Concat(output.Findings, findings)
+	if alternate != nil {
+		if text, _, err := j.patchAndSort(alternate); err == nil {
+			result.Alternate = &text
+		}
+	}
+	budget := yamltext.NewBudget(maxRenderedValues)
+	if err := budget.Weigh([]any{result.Values, output.Chart.Values}); err != nil {
+		return fmt.Errorf("the values of chart %s: %w", output.Chart.Name(), err)
+	}
+	for _, hook := range result.CRDInstallHooks {
+		if err := budget.Weigh(hook.Object); err != nil {
+			return fmt.Errorf("%s: %w", hook.Source, err)
+		}
+	}
+	return nil
+}
+
+func (j *renderJob) patchAndSort(files map[string]string) (manifest.Text, []plan.Finding, error) {
+	files, unmatched, err := patch.Apply(files, j.Patches)
+	if err != nil {
+		return manifest.Text{}, nil, err
+	}
+	text, dropped, err := manifest.Assemble(files)
+	return text, slices.Concat(unmatched, dropped), err
+}
+
+func checkOutputSize(output *render.Output) error {
+	if len(output.Notes) > maxNotes {
+		return limit.Errorf("NOTES.txt prints more than %d MiB, which is the limit; shorten it", maxNotes>>20)
+	}
+	size, largest := 0, ""
+	for name, text := range output.Files {
+		if size += len(text); len(text) > len(output.Files[largest]) {
+			largest = name
+		}
+	}
+	if size > maxRenderedText {
+		return limit.Errorf("the templates print more than %d MiB, which is the limit, and %s prints the most; split the release", maxRenderedText>>20, largest)
+	}
+	return nil
+}
+
+// recordable leaves out of a huge chart what storing the record would drop anyway.
+func recordable(full *chart.Chart) *chart.Chart {
+	size := func(files []*common.File) (sum int) {
+		for _, file := range files {
+			sum += len(file.Data)
+		}
+		return sum
+	}
+	lean := *full
+	if size(lean.Files) > maxRecordedChart {
+		lean.Files = nil
+	}
+	if size(lean.Templates)+len(lean.Schema) > maxRecordedChart {
+		lean.Files, lean.Templates, lean.Schema = nil, nil, nil
+	}
+	return &lean
+}
+
+// capabilitiesSeen spares a chart that never names .Capabilities a render whenever a CRD comes or goes.
+// Values count too, since a chart may pass them to tpl.
+func capabilitiesSeen(input render.Input) *render.Capabilities {
+	name := []byte("Capabilities")
+	encoded, _ := json.Marshal(input.Values)
+	if bytes.Contains(encoded, name) || slices.ContainsFunc(input.Files, func(file *archive.BufferedFile) bool {
+		return bytes.Contains(file.Data, name) || strings.HasSuffix(file.Name, ".tgz")
+	}) {
+		return &input.Capabilities
+	}
+	return nil
+}
