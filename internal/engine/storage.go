@@ -44,6 +44,9 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }); err != nil {
 		return nil, err
 	}
+	if err := p.checkRivals(ctx); err != nil || p.blocked() {
+		return nil, err
+	}
 	var kept []plan.Change
 	for _, change := range p.result.Changes {
 		if change.Op == plan.OpKeep {

@@ -181,9 +181,13 @@ func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object ma
 	return r.client.Edit(ctx, resource, live, restored, cluster.ForReal)
 }
 
-// takeOverClientSide turns the fields that Helm 3 wrote into applied ones, so that those the chart drops go.
+// takeOverClientSide turns the fields that Helm 3 or an earlier controller wrote into applied ones, so that those the chart drops go.
 func (r *Run) takeOverClientSide(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(cluster.FieldManager), cluster.FieldManager)
+	owned := live
+	if _, ordinary := r.work.Contents.FindPlanned(manifest.IDOf(live)); ordinary {
+		owned = diff.Inherit(live)
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(owned, sets.New(cluster.FieldManager), cluster.FieldManager)
 	if err != nil || patch == nil {
 		return live, err
 	}

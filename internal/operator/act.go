@@ -193,8 +193,8 @@ func (p *pass) objectsToSurvey() func(manifest.ID) bool {
 }
 
 func (p *pass) wholeSurveyDue() bool {
-	return p.news.everything || p.news.retry || p.syncRequested() || p.release.Status.ObservedGeneration != p.release.Generation ||
-		time.Since(p.memory.surveyed) >= p.interval()
+	return p.news.everything || p.news.retry || p.release.Status.Retry != nil || p.syncRequested() ||
+		p.release.Status.ObservedGeneration != p.release.Generation || time.Since(p.memory.surveyed) >= p.interval()
 }
 
 func (p *pass) noteSurvey(planned *engine.Plan) {
