@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/rival"
@@ -58,30 +59,46 @@ func (p *planner) checkRivals(ctx context.Context) error {
 	return nil
 }
 
+// checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
 func (p *planner) checkRival(ctx context.Context, mark rival.Mark) error {
-	// The other controller's resource lies beside the HelmRelease, whatever account or cluster the release uses.
-	client := p.engine.Reader()
+	var scope rival.Scope
+	if p.engine.IsTenant(p.release.Namespace) {
+		// A tenant can write any mark, and must learn nothing of other namespaces by it.
+		scope.Namespace = p.result.TargetNamespace
+	}
+	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)
+	if err == nil && p.release.Spec.KubeConfig != nil {
+		var servedAtHome bool
+		scope.FromAfar = true
+		servedAtHome, err = p.askAbout(ctx, p.engine.home.Reader, mark, scope)
+		served = served || servedAtHome
+	}
+	if !served && p.isTakingOver() && !mark.IsLegacy() && !p.blocked() {
+		p.findings = append(p.findings, finding.Unchecked(finding.ReleaseConflict, "",
+			fmt.Sprintf("objects name %s, which is not in this cluster; if it is in another, suspend it there", mark)))
+	}
+	return err
+}
+
+// isTakingOver says whether mere doubt counts. Marks outlast a hand-over, so it does only until skeg has made a revision.
+func (p *planner) isTakingOver() bool { return p.made() == nil }
+
+func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark rival.Mark, scope rival.Scope) (served bool, err error) {
 	apis, err := client.Discovery.APIs(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	// Marks outlast a hand-over, so mere doubt counts only until skeg has made a revision.
-	takingOver := p.made() == nil
 	resource, served := apis.Preferred(mark.Kind())
 	if !served {
-		if takingOver && !mark.IsLegacy() {
-			p.findings = append(p.findings, finding.Unchecked(finding.ReleaseConflict, "",
-				fmt.Sprintf("objects name %s, which is not in this cluster; if it is in another, suspend it there", mark)))
-		}
-		return nil
+		return false, nil
 	}
-	claims, err := rival.Claims(ctx, client, resource, mark)
+	claims, err := rival.Claims(ctx, client, resource, mark, scope)
 	switch {
-	case apierrors.IsForbidden(err) && takingOver:
+	case apierrors.IsForbidden(err) && p.isTakingOver():
 		p.block(finding.ReleaseConflict, fmt.Sprintf("objects name %s, which may not be read, so it is taken to manage them still", mark),
 			fmt.Sprintf("Allow get and list on %s, or make the first revision as someone who may read it.", resource.GroupResource()))
 	case err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
-		return err
+		return true, err
 	}
 	for _, claim := range claims {
 		if claim.Active {
@@ -90,5 +107,5 @@ func (p *planner) checkRival(ctx context.Context, mark rival.Mark) error {
 			p.findings = append(p.findings, finding.Warning(finding.ReleaseConflict, "", claim.Message, claim.Remedy))
 		}
 	}
-	return nil
+	return true, nil
 }

@@ -26,7 +26,7 @@ type Claim struct {
 }
 
 // Claims reads the resources that a mark may mean, in one request.
-func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resource, mark Mark) ([]Claim, error) {
+func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resource, mark Mark, scope Scope) ([]Claim, error) {
 	if mark.Group == ArgoGroup {
 		list, err := client.In(resource, mark.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", mark.Name).String()})
 		if err != nil {
@@ -34,14 +34,15 @@ func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resour
 		}
 		var claims []Claim
 		for _, application := range list.Items {
-			mark.Namespace = application.GetNamespace()
-			claims = append(claims, argoClaims(mark, &application)...)
+			if mark.Namespace = application.GetNamespace(); scope.hasApplication(&application) {
+				claims = append(claims, argoClaims(mark, &application)...)
+			}
 		}
 		return claims, nil
 	}
 	release, err := client.Get(ctx, resource, manifest.ID{Namespace: mark.Namespace, Name: mark.Name})
 	switch {
-	case err != nil || release == nil:
+	case err != nil || release == nil || !scope.hasRelease(release):
 		return nil, err
 	case mark.Group == FluxGroup:
 		return fluxClaims(mark, release), nil
