@@ -69,8 +69,17 @@ func compile(expression string) (cel.Program, error) {
 	return program, err
 }
 
-// ValidateChecks reports the first of spec.healthChecks that cannot be used. [Rules.Compile] checks the expressions.
+// ValidateChecks reports the first of spec.healthChecks that cannot be used. It compiles in this process and without limits.
 func ValidateChecks(checks []v1.HealthCheck) error {
+	if err := ValidateKinds(checks); err != nil {
+		return err
+	}
+	_, err := Rules{}.Compile(context.Background(), checks)
+	return err
+}
+
+// ValidateKinds is [ValidateChecks] without the expressions, which [Rules.Compile] checks.
+func ValidateKinds(checks []v1.HealthCheck) error {
 	for i, check := range checks {
 		if version, err := schema.ParseGroupVersion(check.APIVersion); err != nil || version.Version == "" || strings.Contains(version.Version, ".") {
 			return fmt.Errorf("spec.healthChecks[%d].apiVersion: %q is not an apiVersion; write it as the objects do, such as example.com/v1", i, check.APIVersion)
@@ -80,11 +89,6 @@ func ValidateChecks(checks []v1.HealthCheck) error {
 		}
 		if first := checkFor(checks, kindOf(check)); first < i {
 			return fmt.Errorf("spec.healthChecks[%d]: spec.healthChecks[%d] is for %s too; join their expressions with &&", i, first, kindOf(check))
-		}
-		for _, rule := range rulesOf(check) {
-			if _, err := compile(rule.expression); err != nil {
-				return fmt.Errorf("spec.healthChecks[%d].%s: %w; write a CEL expression over self, metadata, spec and status that is true or false", i, rule.field, err)
-			}
 		}
 	}
 	return nil

@@ -22,14 +22,14 @@ func (b *Budget) Decode(text string) (value any, repeated []string, err error) {
 	data := []byte(text)
 	if strictErr := yaml11.UnmarshalStrict(data, &value); strictErr != nil {
 		value = nil
+		// What does not reach the result has been parsed too.
+		b.left -= costPerNode * countMarks(text)
 		if err := yaml11.Unmarshal(data, &value); err != nil {
 			return nil, nil, err
 		}
 		for _, match := range repeatedKey.FindAllStringSubmatch(strictErr.Error(), -1) {
 			repeated = append(repeated, match[1])
 		}
-		// What a later key replaced has been parsed too.
-		b.left -= costPerNode * countMarks(text)
 	}
 	value, err = b.asObject(value, 0)
 	return value, repeated, err

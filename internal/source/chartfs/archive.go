@@ -29,7 +29,8 @@ func (b *Budget) untar(r io.Reader) (Files, error) {
 	if err != nil {
 		return nil, broken(errors.New("it is not a gzip file"))
 	}
-	stream := &io.LimitedReader{R: unzipped, N: MaxSize + maxTarOverhead}
+	stream := &io.LimitedReader{R: unzipped, N: MaxSize + maxTarOverhead - b.streamed}
+	defer func() { b.streamed = MaxSize + maxTarOverhead - stream.N }()
 	entries := tar.NewReader(stream)
 	var files Files
 	for {
@@ -58,6 +59,9 @@ func (b *Budget) untar(r io.Reader) (Files, error) {
 
 // nameInChart drops the archive's top folder.
 func nameInChart(entry string) (string, error) {
+	if len(entry) > maxName {
+		return "", errLongName()
+	}
 	_, name, _ := strings.Cut(strings.ReplaceAll(entry, `\`, "/"), "/")
 	if name = path.Clean(name); name == "." || !fs.ValidPath(strings.ToValidUTF8(name, "?")) {
 		return "", fmt.Errorf("%q lies outside the chart's folder", entry)

@@ -4,16 +4,20 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
 const metadata = "name: web\nversion: 1.0.0\n"
@@ -40,10 +44,19 @@ func TestArchiveLimits(t *testing.T) {
 	for range MaxDepth + 1 {
 		deep = pack(t, "c/Chart.yaml", metadata, "c/charts/c.tgz", deep)
 	}
+	var many []string
+	for i := range maxSubcharts + 1 {
+		many = append(many, fmt.Sprint("c/charts/", i, "/Chart.yaml"), metadata)
+	}
+	aliases := metadata + "description: &a " + strings.Repeat("x", 100_000) + "\nkeywords: [" + strings.Repeat("*a,", 100) + "]"
 	for want, archive := range map[string]string{
-		"more than 100 MiB":      pack(t, "c/charts/a.tgz", third, "c/charts/b.tgz", third, "c/charts/c.tgz", third),
-		"more than 50000 files":  pack(t, slices.Repeat([]string{"c/empty", ""}, MaxFiles+1)...),
-		"more than 16 deep":      deep,
+		"more than 100 MiB":     pack(t, "c/charts/a.tgz", third, "c/charts/b.tgz", third, "c/charts/c.tgz", third),
+		"more than 50000 files": pack(t, slices.Repeat([]string{"c/empty", ""}, MaxFiles+1)...),
+		"more than 16 deep":     deep,
+		"more than 1000 subch":  pack(t, many...),
+		"longer than 4096":      pack(t, "c/"+strings.Repeat("x", maxName), ""),
+		"Chart.lock is larger":  pack(t, "c/Chart.lock", strings.Repeat("#", maxMetadataSize+1)),
+		"charts/a: read Chart.yaml: the YAML is too large or its aliases": pack(t, "c/Chart.yaml", aliases, "c/charts/a/Chart.yaml", aliases),
 		`"c/../../x" lies out`:   pack(t, "c/../../x", ""),
 		`"c//etc/x" lies out`:    pack(t, "c//etc/x", ""),
 		`"c\\..\\x" lies out`:    pack(t, `c\..\x`, ""),
@@ -52,7 +65,23 @@ func TestArchiveLimits(t *testing.T) {
 	} {
 		_, err := Unpack(bytes.NewBufferString(archive), &Budget{})
 		assert.ErrorContains(t, err, want)
+		assert.Equal(t, strings.Contains(fmt.Sprint(err), "the limit"), errors.Is(err, limit.ErrExceeded), want)
 	}
+}
+
+func TestNestedArchivesShareWhatTheyMayInflateTo(t *testing.T) {
+	empty := pack(t, "c/Chart.yaml", metadata)
+	outer := pack(t, "c/charts/a.tgz", empty, "c/charts/b.tgz", empty)
+	var whole Budget
+	_, err := Unpack(bytes.NewBufferString(outer), &whole)
+	require.NoError(t, err)
+	_, err = Unpack(bytes.NewBufferString(outer), &Budget{streamed: MaxSize + maxTarOverhead - whole.streamed + 1024})
+	assert.ErrorContains(t, err, "charts/b.tgz: the chart unpacks to more")
+}
+
+func TestAHugeIgnoreFileIsRefused(t *testing.T) {
+	_, err := Load(fstest.MapFS{"Chart.yaml": {Data: []byte(metadata)}, ".helmignore": {Data: bytes.Repeat([]byte("x\n"), maxIgnoreFile)}}, ".", &Budget{})
+	assert.ErrorIs(t, err, limit.ErrExceeded)
 }
 
 func TestLinksCannotMultiplyWithoutEnd(t *testing.T) {

@@ -9,13 +9,18 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
+
+	"github.com/skeg-dev/skeg/internal/limit"
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 // Limits on one chart, with all its subcharts.
 const (
-	MaxSize  = 100 << 20
-	MaxFiles = 50_000
-	MaxDepth = 16
+	MaxSize      = 100 << 20
+	MaxFiles     = 50_000
+	MaxDepth     = 16
+	maxSubcharts = 1000
+	maxName      = 4096
 )
 
 const byteOrderMark = "\xEF\xBB\xBF"
@@ -83,8 +88,12 @@ func hidden(name string) bool { return strings.IndexAny(name, "_.") == 0 }
 
 // Budget counts what has been read against the limits. The zero value is a full budget.
 type Budget struct {
-	size  int64
-	files int
+	size      int64
+	files     int
+	subcharts int
+	metadata  *yamltext.Budget
+	// streamed counts all that archives inflate to, headers and folders included.
+	streamed int64
 }
 
 // Spend counts files that were read elsewhere.
@@ -102,7 +111,7 @@ func (b *Budget) spend(size int64) error {
 	b.size += min(size, MaxSize+1)
 	switch {
 	case b.files > MaxFiles:
-		return fmt.Errorf("the chart has more than %d files, which is the limit; leave some out with .helmignore", MaxFiles)
+		return limit.Errorf("the chart has more than %d files, which is the limit; leave some out with .helmignore", MaxFiles)
 	case b.size > MaxSize:
 		return errTooLarge()
 	}
@@ -110,13 +119,17 @@ func (b *Budget) spend(size int64) error {
 }
 
 func errTooLarge() error {
-	return fmt.Errorf("the chart unpacks to more than %d MiB, which is the limit; leave large files out with .helmignore",
+	return limit.Errorf("the chart unpacks to more than %d MiB, which is the limit; leave large files out with .helmignore",
 		MaxSize>>20)
+}
+
+func errLongName() error {
+	return limit.Errorf("a file's path is longer than %d bytes, which is the limit; shorten it", maxName)
 }
 
 // read refuses a file by its stated size, before it takes any memory.
 func (b *Budget) read(name string, size int64, r io.Reader) (*archive.BufferedFile, error) {
-	if err := b.spend(size); err != nil {
+	if err := b.spend(min(size, MaxSize+1) + int64(len(name))); err != nil {
 		return nil, err
 	}
 	data := make([]byte, size)
@@ -129,9 +142,15 @@ func (b *Budget) read(name string, size int64, r io.Reader) (*archive.BufferedFi
 // expand unpacks the archives in charts/, at every level.
 func (b *Budget) expand(files Files, depth int) (Files, error) {
 	if depth > MaxDepth {
-		return nil, fmt.Errorf("subcharts are nested more than %d deep, which is the limit", MaxDepth)
+		return nil, limit.Errorf("subcharts are nested more than %d deep, which is the limit", MaxDepth)
 	}
 	own, subcharts := files.Split()
+	if b.subcharts += len(subcharts); b.subcharts > maxSubcharts {
+		return nil, limit.Errorf("the chart has more than %d subcharts, which is the limit; split it", maxSubcharts)
+	}
+	if err := b.weighMetadata(own); err != nil {
+		return nil, err
+	}
 	for i, sub := range subcharts {
 		var err error
 		if packed, ok := sub.Files.Get(""); ok && path.Ext(sub.Folder) == ".tgz" {

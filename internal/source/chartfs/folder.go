@@ -10,9 +10,15 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
-const maxLinks = 40
+const (
+	maxLinks = 40
+	// Every rule is tried on every file.
+	maxIgnoreFile = 32 << 10
+)
 
 // ErrOutside means that a path or a symbolic link leaves the file system.
 var ErrOutside = errors.New("leaves the checkout")
@@ -88,7 +94,7 @@ func (w *walker) ignoreRules(dir string) (*ignore.Rules, error) {
 	var text []byte
 	source, err := resolveFrom(w.fsys, dir, ignore.HelmIgnore)
 	if err == nil {
-		text, err = fs.ReadFile(w.fsys, source)
+		text, err = w.readIgnoreFile(source)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -99,6 +105,13 @@ func (w *walker) ignoreRules(dir string) (*ignore.Rules, error) {
 	}
 	rules.AddDefaults()
 	return rules, nil
+}
+
+func (w *walker) readIgnoreFile(name string) ([]byte, error) {
+	if info, err := fs.Stat(w.fsys, name); err == nil && info.Size() > maxIgnoreFile {
+		return nil, limit.Errorf("it is larger than %d KiB, which is the limit; use wildcards", maxIgnoreFile>>10)
+	}
+	return fs.ReadFile(w.fsys, name)
 }
 
 // walk reads the last of the open folders, which the chart knows as prefix.
@@ -119,6 +132,9 @@ func (w *walker) walk(prefix string, open []string) error {
 }
 
 func (w *walker) visit(name string, entry fs.DirEntry, open []string) error {
+	if len(name) > maxName {
+		return errLongName()
+	}
 	source := path.Join(open[len(open)-1], entry.Name())
 	info, err := entry.Info()
 	if err != nil {

@@ -10,9 +10,16 @@ import (
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/limit"
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
-const maxMetadataSize = 1 << 20
+// Limits on Chart.yaml and the files beside it that are read before any render: each as text, and all together once parsed.
+const (
+	maxMetadataSize   = 1 << 20
+	maxParsedMetadata = 16 << 20
+)
 
 var errNoChartFile = errors.New("there is no Chart.yaml, so this is not a chart")
 
@@ -46,11 +53,26 @@ func (f Files) Lock() (name string, lock chart.Lock, err error) {
 	return "", lock, nil
 }
 
+// weighMetadata refuses what decode could not afford. Every chart that is read passes here.
+func (b *Budget) weighMetadata(own Files) error {
+	if b.metadata == nil {
+		b.metadata = yamltext.NewBudget(maxParsedMetadata)
+	}
+	for _, name := range []string{"Chart.yaml", "requirements.yaml", "Chart.lock", "requirements.lock"} {
+		data, _ := own.Get(name)
+		if len(data) > maxMetadataSize {
+			return limit.Errorf("%s is larger than %d MiB, which is the limit", name, maxMetadataSize>>20)
+		}
+		// Other errors are for whoever needs the file.
+		if _, _, err := b.metadata.Decode(string(data)); errors.Is(err, limit.ErrExceeded) {
+			return fmt.Errorf("read %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
 func decode[T any](f Files, name string, into *T) (found bool, err error) {
 	data, found := f.Get(name)
-	if len(data) > maxMetadataSize {
-		return true, fmt.Errorf("%s is larger than %d MiB, which is the limit", name, maxMetadataSize>>20)
-	}
 	if err := yaml.Unmarshal(data, into); err != nil {
 		return true, fmt.Errorf("read %s: %w", name, err)
 	}

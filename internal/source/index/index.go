@@ -23,6 +23,9 @@ const (
 	maxName     = 250
 	// maxPiece is the most that is parsed at once: one entry, or an index that cannot be split.
 	maxPiece = 2 << 20
+	// An entry beyond these is skipped, as a malformed one is.
+	maxPieceNodes = 200_000
+	maxKeys       = 500
 )
 
 var (
@@ -137,29 +140,69 @@ func scanWhole(file *io.SectionReader) (*Index, error) {
 	return x, nil
 }
 
-func decodeWhole(r io.Reader) (map[string]yaml.Node, error) {
-	var document struct {
-		APIVersion string `yaml:"apiVersion"`
-		Entries    map[string]yaml.Node
-	}
-	err := yaml.NewDecoder(bufio.NewReader(r)).Decode(&document)
-	if err != nil || document.APIVersion == "" && document.Entries == nil {
+func decodeWhole(r io.Reader) (map[string]*yaml.Node, error) {
+	var document yaml.Node
+	if yaml.NewDecoder(bufio.NewReader(r)).Decode(&document) != nil {
 		return nil, errNotIndex
 	}
-	return document.Entries, nil
+	top := fieldsOf(document.Content[0])
+	if top["apiVersion"] == nil && top["entries"] == nil {
+		return nil, errNotIndex
+	}
+	return fieldsOf(top["entries"]), nil
+}
+
+func fieldsOf(node *yaml.Node) map[string]*yaml.Node {
+	fields := map[string]*yaml.Node{}
+	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+		fields[node.Content[i].Value] = node.Content[i+1]
+	}
+	return fields
 }
 
 func parseWhole(r io.Reader, name string, found func(Entry)) error {
 	charts, err := decodeWhole(r)
-	decodeNodes(charts[name].Content, found)
+	if versions := charts[name]; versions != nil {
+		decodeNodes(versions.Content, found)
+	}
 	return err
 }
 
 func decodeNodes(nodes []*yaml.Node, found func(Entry)) {
+	steps := maxPieceNodes
 	for _, node := range nodes {
 		var e Entry
-		if node.Decode(&e) == nil {
+		if isTame(node, &steps) && node.Decode(&e) == nil {
 			found(e)
 		}
 	}
+}
+
+// isTame reports whether a tree is small with its aliases expanded, and repeats no key. The decoder compares
+// every two keys of a map, and makes an error for each equal pair.
+func isTame(node *yaml.Node, steps *int) bool {
+	if *steps -= 1 + len(node.Value)/64; *steps < 0 {
+		return false
+	}
+	if node.Kind == yaml.AliasNode {
+		return isTame(node.Alias, steps)
+	}
+	if node.Kind == yaml.MappingNode && repeatsAKey(node) {
+		return false
+	}
+	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !isTame(child, steps) })
+}
+
+func repeatsAKey(mapping *yaml.Node) bool {
+	if len(mapping.Content) > 2*maxKeys {
+		return true
+	}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		for j := 0; j < i; j += 2 {
+			if mapping.Content[i].Value == mapping.Content[j].Value {
+				return true
+			}
+		}
+	}
+	return false
 }

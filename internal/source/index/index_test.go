@@ -40,6 +40,8 @@ func TestForms(t *testing.T) {
 		"a dash alone":          top + "    -\n      version: 1.0.0\n      urls: [a.tgz]\n    - &x\n      urls: [b.tgz]\n      version: 2.0",
 		"a flow list":           "entries:\n  web: [\n    {version: 1.0.0, urls: [a.tgz]},\n    {version: '2.0', urls: [b.tgz]}]\n",
 		"all flow":              "{entries: {web: [{version: 1.0.0, urls: [a.tgz]}, {version: '2.0', urls: [b.tgz]}]}}",
+		"a flood of equal keys": top + one + "  - {" + strings.Repeat("version: 3.0.0, ", 50_000) + "urls: [c.tgz]}\n" + two,
+		"a flood at the top":    "{" + strings.Repeat("a: 1, ", 50_000) + "entries: {web: [{version: 1.0.0, urls: [a.tgz]}, {version: '2.0', urls: [b.tgz]}]}}",
 		"a malformed entry":     top + one + "  - version: [\n    urls: }\n" + two,
 		"wrong types":           top + one + "  - {version: {a: b}, urls: 3}\n  - null\n  - text\n" + two,
 		"a malformed field":     top + one + "    description: \"open: [\x01\n" + two,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/source/fault"
 )
 
@@ -123,6 +124,8 @@ func (e *entry[V]) settles(q Query[V], now time.Time) bool {
 	switch {
 	case e.began.IsZero() || e.began.Before(q.NotBefore):
 		return false
+	case q.MaxAge == 0 && !q.ForgetFailure && errors.Is(e.err, limit.ErrExceeded):
+		return true // What never changes stays too large.
 	case e.err != nil:
 		return !q.ForgetFailure && now.Before(e.retryAt)
 	case q.MaxAge > 0 && now.Sub(e.checked) >= q.MaxAge:

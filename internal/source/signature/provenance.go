@@ -12,10 +12,14 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
-	"go.yaml.in/yaml/v3"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
-const armorStart = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
+const (
+	armorStart    = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
+	maxParsedSums = 1 << 20
+)
 
 // VerifyProvenance checks that one of the OpenPGP keys signed a provenance file, and that the
 // file names the archive with this digest.
@@ -34,9 +38,11 @@ func VerifyProvenance(keys map[string][]byte, provenance []byte, digest string) 
 	} else if err != nil {
 		return fmt.Errorf("the provenance file's signature is not valid: %w; ask the publisher to sign the chart again", err)
 	}
-	var signed struct{ Files map[string]string }
 	_, sums, _ := bytes.Cut(block.Plaintext, []byte("\n...\n"))
-	if yaml.Unmarshal(sums, &signed) != nil || !slices.Contains(slices.Collect(maps.Values(signed.Files)), digest) {
+	parsed, _, _ := yamltext.NewBudget(maxParsedSums).Decode(string(sums))
+	signed, _ := parsed.(map[string]any)
+	files, _ := signed["files"].(map[string]any)
+	if !slices.Contains(slices.Collect(maps.Values(files)), any(digest)) {
 		return fmt.Errorf("the provenance file is for another archive than %s; ask the publisher to sign the chart again", digest)
 	}
 	return nil
