@@ -1,40 +1,226 @@
 package cli
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	"helm.sh/helm/v4/pkg/strvals"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/deploy"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/plan"
 )
 
+const (
+	operatorRelease = "skeg"
+	// keptValues names the layer with the values of the last install. No object can have this name.
+	keptValues = "(last install)"
+)
+
+type installFlags struct {
+	image       string
+	files, sets []string
+	timeout     time.Duration
+	// legacyAPIs is nil unless the flag was given.
+	legacyAPIs                    *bool
+	crdsOnly, resetValues, dryRun bool
+}
+
 func (a *app) installCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "install --crds-only",
-		Short:   "Install or update the HelmRelease CRD",
-		Example: "  skeg install --crds-only",
-		Args:    cobra.NoArgs,
+		Use:   "install",
+		Short: "Install or upgrade the operator and its CRD",
+		Long: `Install or upgrade the operator from the chart inside this program, as the release skeg in the namespace
+` + engine.DefaultOperatorNamespace + ` or that of -n. An upgrade keeps the earlier values, under those that you give.
+Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
+		Example: `  skeg install --image registry.example.com/skeg:v1
+  skeg install --set flags.default-service-account=deployer --dry-run
+  skeg install --crds-only`,
+		Args: cobra.NoArgs,
 	}
-	yes := bindYes(command)
-	crdsOnly := command.Flags().Bool("crds-only", false, "Install the CRD and nothing else")
+	var f installFlags
+	flags, output, yes := command.Flags(), bindFormat(command), bindYes(command)
+	a.bindBackupDir(command)
+	flags.StringVar(&f.image, "image", "", "The operator's image, as pushed by 'make image'; required at first")
+	flags.StringArrayVarP(&f.files, "values", "f", nil, "File with values for the chart; repeatable, later wins")
+	flags.StringArrayVar(&f.sets, "set", nil, "Values for the chart as in helm, such as flags.workers=4; repeatable, and wins over files")
+	flags.BoolVar(&f.resetValues, "reset-values", false, "Start from the chart's defaults, not from the earlier values")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "Show the plan and write nothing")
+	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "How long to wait for the operator's pods")
+	flags.BoolVar(&f.crdsOnly, "crds-only", false, "Install or update the CRD and nothing else")
+	legacyAPIs := flags.Bool("legacy-apis", false, "Also serve the Flux Helm Operator's resources, and add their CRDs where they are missing")
+	for _, name := range []string{"image", "values", "set", "reset-values", "dry-run", "timeout", "output", "backup-dir"} {
+		command.MarkFlagsMutuallyExclusive("crds-only", name)
+	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if !*crdsOnly {
-			return errors.New("this skeg has no chart for its operator; run `skeg install --crds-only`, and then `skeg operator`")
+		if f.crdsOnly {
+			return a.installCRDs(command.Context(), *legacyAPIs, *yes)
 		}
-		releases, err := a.storedEngine()
-		if err != nil {
-			return err
+		if flags.Changed("legacy-apis") {
+			f.legacyAPIs = legacyAPIs
 		}
-		op, id, err := releases.InstallCRD(command.Context(), func(op plan.Op, id manifest.ID) error {
-			return a.terminal.confirm(command.Context(), *yes, fmt.Sprintf("This will %s %s. Go on?", op, id))
-		})
-		if err != nil {
-			return err
+		if flags.Changed("image") && f.image == "" {
+			return errors.New("--image is empty; give the operator's image, or leave the flag out to keep the installed one")
 		}
-		a.terminal.print(id.String() + " " + map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", "": "is up to date"}[op] + "\n")
-		return nil
+		if f.timeout < time.Second {
+			return errors.New("--timeout must be at least 1s")
+		}
+		return a.installOperator(command.Context(), f, applying{output: output, yes: *yes})
 	}
 	return command
+}
+
+func (a *app) installCRDs(ctx context.Context, legacyAPIs, yes bool) error {
+	releases, err := a.storedEngine()
+	if err != nil {
+		return err
+	}
+	var others []byte
+	if legacyAPIs {
+		others = legacyCRDs()
+	}
+	return releases.InstallCRDs(ctx, others, func(op plan.Op, id manifest.ID) error {
+		return a.terminal.confirm(ctx, yes, fmt.Sprintf("This will %s %s. Go on?", op, id))
+	}, func(op plan.Op, id manifest.ID) {
+		a.terminal.print(id.String() + " " + map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpKeep: "is left as it is", "": "is up to date"}[op] + "\n")
+	})
+}
+
+func legacyCRDs() (documents []byte) {
+	for _, api := range legacy.APIs() {
+		documents = fmt.Appendf(documents, "\n---\n%s", api.CRD())
+	}
+	return documents
+}
+
+func (a *app) installOperator(ctx context.Context, f installFlags, how applying) error {
+	namespace, given := a.cluster.namespace()
+	if !given {
+		namespace = engine.DefaultOperatorNamespace
+	}
+	declared, err := f.declaration(namespace)
+	if err != nil {
+		return err
+	}
+	releases, err := a.withKeptValues(ctx, declared.Object, f.resetValues)
+	if err != nil {
+		return err
+	}
+	values, err := mergedValues(ctx, releases, declared)
+	if err != nil {
+		return err
+	}
+	if values["image"] == nil || values["image"] == "" {
+		return errors.New("no image of the operator is published, so give --image; `make image IMAGE=registry.example.com/skeg:TAG` in a clone builds and pushes one. " +
+			"To run the operator outside the cluster, use --crds-only")
+	}
+	if serves, _, _ := unstructured.NestedBool(values, "flags", "legacy-apis"); serves {
+		declared.Chart = append(declared.Chart, &archive.BufferedFile{Name: "crds/legacy.yaml", Data: legacyCRDs()})
+	}
+	if f.dryRun {
+		err = a.showPlan(ctx, releases, declared, how.output)
+	} else {
+		err = a.applyDeclared(ctx, releases, []input.Release{declared}, how)
+	}
+	if install, set, _ := unstructured.NestedBool(values, "crds", "install"); errors.Is(err, engine.ErrBlocked) && (install || !set) {
+		if owner := releases.CRDOwner(ctx, declared.Object); owner != "" {
+			return fmt.Errorf("%w\nskeg's CRD belongs to %s; to leave it so, add --set crds.install=false", err, owner)
+		}
+	}
+	return err
+}
+
+// declaration describes the operator's own release. It adopts a CRD that --crds-only made, and changes no old CRD that exists.
+func (f installFlags) declaration(namespace string) (input.Release, error) {
+	given, err := f.inlineValues()
+	if err != nil {
+		return input.Release{}, err
+	}
+	spec := v1.HelmReleaseSpec{
+		Chart: v1.Chart{Path: operatorRelease}, CreateNamespace: true, Adopt: v1.AdoptUnowned, CRDs: v1.CRDsCreate,
+		Timeout: &metav1.Duration{Duration: f.timeout}, Values: &runtime.RawExtension{Raw: given},
+	}
+	for _, file := range f.files {
+		spec.ValuesFrom = append(spec.ValuesFrom, v1.ValuesReference{FileRef: &v1.FileReference{Path: file}})
+	}
+	chart, err := chartfs.Load(deploy.Files(), "chart", &chartfs.Budget{})
+	release := &v1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: operatorRelease}, Spec: spec}
+	return input.Release{Object: release, Chart: chart, Dir: "."}, err
+}
+
+func (f installFlags) inlineValues() ([]byte, error) {
+	values, sets := map[string]any{}, f.sets
+	if f.legacyAPIs != nil {
+		sets = append(sets, fmt.Sprint("flags.legacy-apis=", *f.legacyAPIs))
+	}
+	for _, set := range sets {
+		if err := strvals.ParseInto(set, values); err != nil {
+			return nil, fmt.Errorf("--set: %w; write PATH=VALUE, a list as PATH={a,b}, and a comma in a value as \\,", err)
+		}
+	}
+	if f.image != "" {
+		values["image"] = f.image
+	}
+	return json.Marshal(values)
+}
+
+// withKeptValues puts the values of the last install under the release's own, and returns an engine that can read them.
+// Otherwise an upgrade that forgot a flag would, for one, end tenant mode.
+func (a *app) withKeptValues(ctx context.Context, release *v1.HelmRelease, reset bool) (*engine.Engine, error) {
+	releases, err := a.storedEngine()
+	if err != nil || reset {
+		return releases, err
+	}
+	last, err := releases.LastValues(ctx, release)
+	if err != nil || len(last) == 0 {
+		return releases, err
+	}
+	text, err := json.Marshal(last)
+	if err != nil {
+		return nil, err
+	}
+	kept := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: keptValues}, Data: map[string]string{"values.yaml": string(text)}}
+	release.Spec.ValuesFrom = append([]v1.ValuesReference{{ConfigMapKeyRef: &v1.KeyReference{Name: keptValues}}}, release.Spec.ValuesFrom...)
+	return releases.With(engine.Options{BackupDir: a.backupDir, ConfigMaps: []corev1.ConfigMap{kept}}), nil
+}
+
+func mergedValues(ctx context.Context, releases *engine.Engine, declared input.Release) (map[string]any, error) {
+	inputs, err := releases.Resolve(ctx, declared, 0)
+	if err != nil {
+		return nil, err
+	}
+	merged, err := inputs.Layers.Merge()
+	if err != nil {
+		return nil, err
+	}
+	return merged.Values, nil
+}
+
+func (a *app) showPlan(ctx context.Context, releases *engine.Engine, declared input.Release, output *format) error {
+	inputs, err := releases.Resolve(ctx, declared, 0)
+	if err != nil {
+		return err
+	}
+	planned, err := releases.Plan(ctx, inputs, engine.PlanOptions{})
+	if err != nil {
+		return err
+	}
+	if err := a.printPlan(engine.Combine([]*engine.Plan{planned}), output); err != nil {
+		return err
+	}
+	return planned.Refusal()
 }

@@ -3,8 +3,10 @@ package engine
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -17,42 +19,84 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// InstallCRD creates or updates skeg's own CRD and waits until it is served. approve hears what would happen first.
-// The op is empty when the CRD is up to date.
-func (e *Engine) InstallCRD(ctx context.Context, approve func(plan.Op, manifest.ID) error) (plan.Op, manifest.ID, error) {
+// InstallCRDs creates or updates skeg's own CRD, creates those of the YAML documents in others that are missing,
+// and waits until they are served. approve hears of each write first, and done of each CRD. An empty op means up to date.
+func (e *Engine) InstallCRDs(ctx context.Context, others []byte, approve func(plan.Op, manifest.ID) error, done func(plan.Op, manifest.ID)) error {
 	parser := manifest.Parser{ClusterWide: func(schema.GroupKind) bool { return true }}
-	objects, err := parser.Parse("the embedded CRD", string(crd.Manifest()))
+	definitions, err := parser.Parse("the embedded CRDs", string(crd.Manifest())+"\n---\n"+string(others))
 	if err != nil {
-		return "", manifest.ID{}, err
+		return err
 	}
-	definition, id := objects[0], objects[0].ID()
+	for i, definition := range definitions {
+		op, err := e.installCRD(ctx, definition, i == 0, approve)
+		if err != nil {
+			return fmt.Errorf("install %s: %w", definition.ID(), err)
+		}
+		done(op, definition.ID())
+	}
+	return nil
+}
+
+func (e *Engine) installCRD(ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error) (plan.Op, error) {
+	id, op := definition.ID(), plan.OpCreate
 	live, resource, err := e.Reader().Find(ctx, id, "v1")
 	if err != nil {
-		return "", id, err
+		return "", err
+	}
+	if live != nil && !update {
+		return plan.OpKeep, nil
+	}
+	if live != nil {
+		op = plan.OpUpdate
+		keepHelmMarks(definition.Unstructured, live)
 	}
 	result, err := e.Reader().Apply(ctx, resource, definition.Unstructured, cluster.DryRun)
-	if err != nil {
-		return "", id, fmt.Errorf("apply %s: %w", id, err)
-	}
-	op := plan.OpCreate
-	if live != nil {
-		if op = plan.OpUpdate; len(diff.Compare(live, result)) == 0 {
-			return "", id, nil
-		}
+	if err != nil || (live != nil && len(diff.Compare(live, result)) == 0) {
+		return "", err
 	}
 	if err := approve(op, id); err != nil {
-		return "", id, err
+		return "", err
 	}
 	if _, err := e.clients.Writer.Apply(ctx, resource, definition.Unstructured, cluster.ForReal); err != nil {
-		return "", id, fmt.Errorf("apply %s: %w", id, err)
+		return "", err
 	}
+	api := manifest.DefinitionOf(definition.Unstructured)
 	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		live, err := e.Reader().Get(ctx, resource, id)
-		_, notServed := e.Reader().Discovery.Resource(ctx, v1.GroupVersion.WithKind(v1.Kind))
+		_, notServed := e.Reader().Discovery.Resource(ctx, api.Kind.WithVersion(api.Versions[0]))
 		return notServed == nil && health.Judge(definition, live).State == health.Ready, err
 	})
 	if err != nil {
-		return "", id, fmt.Errorf("wait for %s to be established: %w", id, err)
+		return "", fmt.Errorf("wait until it is established: %w", err)
 	}
-	return op, id, nil
+	return op, nil
+}
+
+// keepHelmMarks keeps an apply from taking a CRD away from the operator's release, which has the same field manager.
+func keepHelmMarks(definition, live *unstructured.Unstructured) {
+	for field, entries := range map[string]map[string]string{"labels": live.GetLabels(), "annotations": live.GetAnnotations()} {
+		for key, value := range entries {
+			if strings.Contains(key, "helm.sh/") || key == "app.kubernetes.io/managed-by" {
+				manifest.SetMetadata(definition, field, key, value)
+			}
+		}
+	}
+}
+
+// CRDOwner says who manages skeg's CRD, if that is known and is someone other than the given release.
+func (e *Engine) CRDOwner(ctx context.Context, release *v1.HelmRelease) string {
+	live, _, err := e.Reader().Find(ctx, manifest.CRDID(HelmReleases().GroupResource().String()), "v1")
+	if err != nil || live == nil || Declared(release).release().Owns(live) {
+		return ""
+	}
+	return manifest.Owner(live)
+}
+
+// LastValues returns the values of a release's latest revision, even a failed one, or nil if it is not installed.
+func (e *Engine) LastValues(ctx context.Context, release *v1.HelmRelease) (map[string]any, error) {
+	p, err := e.readStored(ctx, release)
+	if err != nil || p.last == nil {
+		return nil, err
+	}
+	return p.last.values, nil
 }
