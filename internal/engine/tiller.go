@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/render"
 )
 
 // Labels on the records that were converted from Tiller's. skeg and helm both copy them to later revisions.
@@ -47,24 +46,8 @@ func (p *planner) tillerTime() int64 {
 	return max(rendered, int64(time.Second))
 }
 
-// shareCRDInstallHooks treats the CRDs that a converted release's chart marks crd-install as part of crds/.
-// Helm's sorter would drop them. It takes them out of output's files.
-func (p *planner) shareCRDInstallHooks(output *render.Output, t *target, parser *manifest.Parser) {
-	if !p.cameFromTiller() {
-		return
-	}
-	var hooks []manifest.Object
-	output.Files, hooks = cutCRDInstallHooks(output.Files)
-	output.Alternate, _ = cutCRDInstallHooks(output.Alternate)
-	for _, hook := range hooks {
-		// A chart for both Helms has each CRD twice.
-		if !slices.ContainsFunc(t.shared, func(object manifest.Object) bool { return object.ID() == hook.ID() }) {
-			t.shared = append(t.shared, hook)
-		}
-	}
-	parser.Define(manifest.Definitions(t.shared))
-}
-
+// cutCRDInstallHooks takes the CRDs that are marked crd-install out of rendered files, where Helm's sorter would
+// drop them. For a converted release they count as part of crds/.
 func cutCRDInstallHooks(files map[string]string) (rest map[string]string, hooks []manifest.Object) {
 	rest = maps.Clone(files)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

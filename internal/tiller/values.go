@@ -8,12 +8,20 @@ import (
 
 	hapichart "k8s.io/helm/pkg/proto/hapi/chart"
 	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
+
+// valuesLimit bounds what YAML aliases may expand to.
+const valuesLimit = 64 << 20
 
 // table is a map of values. The functions here follow Helm 2's rules, which differ from Helm 3's for null and for globals.
 type table = map[string]any
 
 func parseValues(config *hapichart.Config) (table, error) {
+	if err := yamltext.NewBudget(valuesLimit).Admit(config.GetRaw()); err != nil {
+		return nil, err
+	}
 	var values table
 	if yaml.Unmarshal([]byte(config.GetRaw()), &values) != nil {
 		return nil, errors.New("they are not a YAML map") // The parser's message can quote a value.

@@ -154,6 +154,16 @@ func Store(t testing.TB, options Options, releases ...*hapi.Release) {
 	}{options.settings(t), releases})
 }
 
+// History reads a release's records with Helm 2's storage driver, oldest first.
+func History(t testing.TB, options Options, name string) (releases []*hapi.Release) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal(run(t, "history", struct {
+		settings
+		Name string
+	}{options.settings(t), name}), &releases))
+	return releases
+}
+
 // ChartInput is what the helm 2 client starts from.
 type ChartInput struct {
 	Files  []*archive.BufferedFile

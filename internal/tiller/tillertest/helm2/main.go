@@ -1,5 +1,5 @@
 // Command helm2 runs Helm 2's own packages for package tillertest. It reads JSON from standard input, and then
-// serves as Tiller on loopback, stores records, or loads charts as the helm 2 client does.
+// serves as Tiller on loopback, stores or reads records, or loads charts as the helm 2 client does.
 package main
 
 import (
@@ -24,6 +24,7 @@ import (
 	"k8s.io/helm/pkg/proto/hapi/chart"
 	"k8s.io/helm/pkg/proto/hapi/release"
 	"k8s.io/helm/pkg/proto/hapi/services"
+	"k8s.io/helm/pkg/releaseutil"
 	"k8s.io/helm/pkg/storage"
 	"k8s.io/helm/pkg/storage/driver"
 	"k8s.io/helm/pkg/tlsutil"
@@ -41,6 +42,7 @@ type input struct {
 	Namespace              string
 	Secrets                bool
 	TLSCA, TLSCert, TLSKey string
+	Name                   string
 	Releases               []*release.Release
 	Charts                 []struct {
 		Files  []*chartutil.BufferedFile
@@ -53,7 +55,7 @@ func main() {
 	var in input
 	err := json.NewDecoder(os.Stdin).Decode(&in)
 	if err == nil {
-		err = map[string]func(input) error{"serve": serve, "store": store, "load": load}[os.Args[1]](in)
+		err = map[string]func(input) error{"serve": serve, "store": store, "history": history, "load": load}[os.Args[1]](in)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "helm2:", err)
@@ -136,6 +138,19 @@ func store(in input) error {
 		}
 	}
 	return nil
+}
+
+func history(in input) error {
+	service, err := newTiller(in)
+	if err != nil {
+		return err
+	}
+	records, err := service.records.History(in.Name)
+	if err != nil {
+		return err
+	}
+	releaseutil.SortByRevision(records)
+	return json.NewEncoder(os.Stdout).Encode(records)
 }
 
 func load(in input) error {
