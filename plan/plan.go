@@ -37,6 +37,8 @@ type Release struct {
 	// Hooks lists the hooks in the order in which they run.
 	Hooks    []Hook    `json:"hooks,omitempty"`
 	Findings []Finding `json:"findings"`
+	// Backups names the CRDs that a bundle's upgrade saves, with their objects, before its first write.
+	Backups []string `json:"backups,omitempty"`
 }
 
 // Blocked reports whether a finding stops the plan from being applied.

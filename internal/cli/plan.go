@@ -11,22 +11,22 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
-
-func declaration(releases *engine.Engine, options engine.PlanOptions) planFunc {
-	return func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
-		inputs, err := releases.Resolve(ctx, declared, 0)
-		if err != nil {
-			return nil, err
-		}
-		options := options
-		options.Provided = provided
-		return releases.Plan(ctx, inputs, options)
-	}
-}
 
 func bindForce(command *cobra.Command) *bool {
 	return command.Flags().Bool("force", false, "Make a new revision even if nothing changed")
+}
+
+func bindAllowDowngrade(command *cobra.Command) *bool {
+	return command.Flags().Bool("allow-downgrade", false, "Let a bundle replace charts by older versions")
+}
+
+func planOptions(chosen []input.Release, force, allowDowngrade bool) (rollout.Options, error) {
+	if allowDowngrade && (len(chosen) == 0 || chosen[0].Bundled == nil) {
+		return rollout.Options{}, errors.New("--allow-downgrade goes only with a bundle; other releases may always name an older chart")
+	}
+	return rollout.Options{PlanOptions: engine.PlanOptions{Force: force}, AllowDowngrade: allowDowngrade}, nil
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -40,6 +40,7 @@ func (a *app) planCommand() *cobra.Command {
 	flags, output, force := a.bindDeclared(command), bindFormat(command, formatMarkdown), bindForce(command)
 	bindAllNamespaces(command, &flags.selection)
 	flags.wholeNamespace = true
+	downgrade := bindAllowDowngrade(command)
 	detailed := command.Flags().Bool("detailed-exitcode", false, "Exit with 2 when there are changes")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
@@ -47,20 +48,28 @@ func (a *app) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		order, cycle := graphOf(chosen)
+		options, err := planOptions(chosen, *force, *downgrade)
+		if err != nil {
+			return err
+		}
+		options.Placeholders = true
 		// One release that cannot be planned must not hide what would happen to the others.
-		plans, unplanned := planEach(ctx, chosen, order, declaration(releases, engine.PlanOptions{Force: *force}))
-		if plans = slices.DeleteFunc(plans, func(planned *engine.Plan) bool { return planned == nil }); unplanned != nil && len(plans) == 0 {
-			return errors.Join(cycle, unplanned)
+		planned, unplanned := rollout.Planner{Engine: releases}.Declared(ctx, chosen, options)
+		if planned == nil {
+			return unplanned
+		}
+		plans := slices.DeleteFunc(planned.Plans, func(one *engine.Plan) bool { return one == nil })
+		if unplanned != nil && len(plans) == 0 {
+			return unplanned
 		}
 		combined := engine.Combine(plans)
 		switch err := a.printPlan(combined, output); {
 		case err != nil:
 			return err
+		case len(plans) < len(chosen):
+			return fmt.Errorf("the plan leaves out %d of %d releases:\n%w", len(chosen)-len(plans), len(chosen), unplanned)
 		case unplanned != nil:
-			return fmt.Errorf("the plan leaves out %d of %d releases:\n%w", len(chosen)-len(plans), len(chosen), errors.Join(cycle, unplanned))
-		case cycle != nil:
-			return cycle
+			return unplanned
 		case report.Blocked(combined):
 			return engine.ErrBlocked
 		case *detailed && report.Changes(combined):
@@ -78,11 +87,13 @@ func (a *app) applyCommand() *cobra.Command {
 		Long: `Install, upgrade or repair releases from the terminal. It needs no operator and no CRD.
 After Ctrl-C or a crash, the same command finishes what was begun.`,
 		Example: `  skeg apply -f web.yaml
-  skeg apply -f releases/ --expect sha256:4f1c...`,
+  skeg apply -f releases/ --expect sha256:4f1c...
+  skeg apply -f platform.json --profile aws --secret-input master-key=@master.key`,
 	}
 	flags, output, yes, force := a.bindDeclared(command), bindFormat(command), bindYes(command), bindForce(command)
 	bindAllNamespaces(command, &flags.selection)
 	a.bindBackupDir(command)
+	downgrade := bindAllowDowngrade(command)
 	expect := command.Flags().String("expect", "", "Apply only the plan with this digest")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
@@ -93,33 +104,32 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
 		if err != nil {
 			return err
 		}
-		return a.applyDeclared(ctx, releases, chosen, applying{output: output, yes: *yes, force: *force, expect: *expect})
+		return a.applyDeclared(ctx, releases, chosen, applying{output: output, yes: *yes, force: *force, allowDowngrade: *downgrade, expect: *expect})
 	}
 	return command
 }
 
 // applying is how a command applies declarations.
 type applying struct {
-	output     *format
-	yes, force bool
-	expect     string
+	output                     *format
+	yes, force, allowDowngrade bool
+	expect                     string
 }
 
 // applyDeclared plans the releases, shows the plan, asks, and applies it.
 func (a *app) applyDeclared(ctx context.Context, releases *engine.Engine, chosen []input.Release, how applying) error {
-	order, err := graphOf(chosen)
+	options, err := planOptions(chosen, how.force, how.allowDowngrade)
 	if err != nil {
 		return err
 	}
-	planOne := a.whenFree(declaration(releases, engine.PlanOptions{Force: how.force}))
-	plans, err := planEach(ctx, chosen, order, planOne)
+	planned, err := a.planner(releases).Declared(ctx, chosen, options)
 	if err != nil {
 		return err
 	}
-	if err := checkOutsiders(ctx, releases, chosen, plans); err != nil {
+	if err := planned.CheckOutsiders(ctx); err != nil {
 		return err
 	}
-	return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, again: planOne, output: how.output, yes: how.yes, expect: how.expect})
+	return a.carryOut(ctx, planned, carrying{output: how.output, yes: how.yes, expect: how.expect})
 }
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -141,16 +151,11 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 		if err != nil {
 			return err
 		}
-		// A cycle must not prevent a deletion. Its members go in any order.
-		order, _ := graphOf(chosen)
-		order = order.reversed()
-		plans, err := planEach(ctx, chosen, order, a.whenFree(func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
-			return releases.PlanUninstall(ctx, declared.Object, provided)
-		}))
+		planned, err := a.planner(releases).Delete(ctx, chosen)
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: order, output: output, yes: *yes})
+		return a.carryOut(ctx, planned, carrying{output: output, yes: *yes})
 	}
 	return command
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -43,30 +44,27 @@ A release that an operator manages is suspended first, so that the operator does
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		planOne := a.whenFree(func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
-			return releases.PlanRollback(ctx, declared.Object, revision)
-		})
-		how := carrying{engine: releases, chosen: chosen, order: graph{nil}, output: output, yes: *yes, before: suspendManagers(releases)}
-		suspended, err := a.rollBack(ctx, chosen, planOne, how)
+		how := carrying{output: output, yes: *yes, before: suspendManagers(releases)}
+		suspended, err := a.rollBack(ctx, releases, chosen[0], revision, how)
 		if suspended && errors.Is(err, history.ErrStale) {
 			// On being suspended, the operator closed the revision that it was waiting for.
-			_, err = a.rollBack(ctx, chosen, planOne, how)
+			_, err = a.rollBack(ctx, releases, chosen[0], revision, how)
 		}
 		return err
 	}
 	return command
 }
 
-func (a *app) rollBack(ctx context.Context, chosen []input.Release, planOne planFunc, how carrying) (suspended bool, err error) {
-	plans, err := planEach(ctx, chosen, graph{nil}, planOne)
+func (a *app) rollBack(ctx context.Context, releases *engine.Engine, declared input.Release, revision int, how carrying) (suspended bool, err error) {
+	planned, err := a.planner(releases).Rollback(ctx, declared, revision)
 	if err != nil {
 		return false, err
 	}
-	manager := plans[0].Managed
+	manager := planned.Plans[0].Managed
 	if manager != nil {
 		a.terminal.say(fmt.Sprintf("The HelmRelease %s will be suspended. `skeg resume` hands it back to the operator.", manager))
 	}
-	return manager != nil, a.carryOut(ctx, plans, how)
+	return manager != nil, a.carryOut(ctx, planned, how)
 }
 
 func splitRevision(args []string, fromFiles bool) (names []string, revision int, err error) {
@@ -123,11 +121,11 @@ The plan names the workloads that use what changes. "skeg status" lists what is 
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		plans, err := planEach(ctx, chosen, graph{nil}, a.whenFree(declaration(releases, engine.PlanOptions{Rotate: picked})))
+		planned, err := a.planner(releases).Declared(ctx, chosen, rollout.Options{PlanOptions: engine.PlanOptions{Rotate: picked}})
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, plans, carrying{engine: releases, chosen: chosen, order: graph{nil}, output: output, yes: *yes})
+		return a.carryOut(ctx, planned, carrying{output: output, yes: *yes})
 	}
 	return command
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	helm "helm.sh/helm/v4/pkg/release/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -143,7 +142,7 @@ func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engin
 	if !q.listing {
 		return q.engine.Tree(ctx, resource)
 	}
-	if known := resource.Status.History; !q.json && operatorsWord(resource) != nil && len(known) > 0 {
+	if known := resource.Status.History; !q.json && engine.OperatorsWord(resource) != nil && len(known) > 0 {
 		return &engine.Tree{Status: engine.Status{Latest: &known[0]}}, nil
 	}
 	found, err := q.engine.Status(ctx, resource)
@@ -159,7 +158,7 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 		ReleaseName: found.Identity.ReleaseName, TargetNamespace: found.Identity.TargetNamespace, StorageNamespace: found.Identity.StorageNamespace,
 		Conditions: resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
 	}
-	status.Ready, status.Message = readiness(resource, &found.Status)
+	status.Ready, status.Message = found.Readiness(resource)
 	for _, verdict := range found.Objects {
 		status.Objects = append(status.Objects, objectStatusOf(health.Part{Verdict: verdict, Parts: found.Parts[verdict.Object]}))
 	}
@@ -183,38 +182,4 @@ func objectStatusOf(part health.Part) objectStatus {
 		status.Parts = append(status.Parts, objectStatusOf(below))
 	}
 	return status
-}
-
-// operatorsWord returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
-func operatorsWord(resource *v1.HelmRelease) *metav1.Condition {
-	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
-	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend || resource.Status.ObservedGeneration != resource.Generation {
-		return nil
-	}
-	return ready
-}
-
-// readiness goes by the operator where it has spoken of this generation, and otherwise by what is in the cluster.
-func readiness(resource *v1.HelmRelease, found *engine.Status) (bool, string) {
-	ready := operatorsWord(resource)
-	ill := slices.DeleteFunc(slices.Clone(found.Objects), func(verdict health.Verdict) bool { return !verdict.State.Ill() })
-	unready := slices.DeleteFunc(slices.Clone(found.Objects), func(verdict health.Verdict) bool { return verdict.State == health.Ready })
-	switch open := found.Stored.State.Operation; {
-	case resource.UID != "" && resource.Status.ObservedGeneration != resource.Generation:
-		return false, "no operator has acted on this spec yet"
-	case ready != nil && ready.Status == metav1.ConditionTrue && len(ill) > 0 && resource.Spec.Wait != v1.WaitNone:
-		// The operator is behind, or is not running.
-		return false, health.Summary(ill)
-	case ready != nil:
-		return ready.Status == metav1.ConditionTrue, ready.Message
-	case found.Latest == nil:
-		return false, "not installed"
-	case open != nil && found.Stored.Holder == "":
-		return false, fmt.Sprintf("the %s was interrupted; run it again to finish it", open.Action)
-	case found.Latest.Status != "deployed":
-		return false, fmt.Sprintf("revision %d is %s: %s", found.Latest.Revision, found.Latest.Status, found.Latest.Description)
-	case len(unready) > 0:
-		return false, health.Summary(unready)
-	}
-	return true, fmt.Sprintf("revision %d is deployed", found.Latest.Revision)
 }

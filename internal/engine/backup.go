@@ -27,29 +27,49 @@ func (o *objectPlanner) planBackup(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
-	obstacles, err := cluster.Each(ctx, names, func(name string) (string, error) { return o.backupObstacle(ctx, name) })
+	saved, obstacles, err := o.probeBackups(ctx, names)
 	if err != nil {
 		return err
 	}
-	for i, name := range names {
-		if obstacles[i] != "" {
-			o.findings = append(o.findings, finding.Error(finding.BackupFailed, manifest.CRDID(name).String(),
-				"its objects cannot be backed up: "+o.secrets.Text(obstacles[i]), "Make them readable. "+backupRemedy))
-		} else if at := slices.IndexFunc(o.result.Changes, func(c plan.Change) bool { return isCRD(c.APIVersion, c.Kind) && c.Name == name }); at >= 0 {
+	o.findings = append(o.findings, obstacles...)
+	for _, name := range saved {
+		if at := slices.IndexFunc(o.result.Changes, func(c plan.Change) bool { return isCRD(c.APIVersion, c.Kind) && c.Name == name }); at >= 0 {
 			change := &o.result.Changes[at]
 			change.Reason = strings.TrimPrefix(change.Reason+"; it is backed up first, with its objects", "; ")
 		}
 	}
-	job := backupJob{
-		names: names, store: backup.Folder(o.engine.options.BackupDir), secrets: o.secrets,
-		source:   backup.Source{Client: o.client, Release: o.owner.String(), Goal: o.result.Version},
-		optional: slices.Contains(allowed(o.release.Spec), finding.BackupFailed),
-	}
-	if o.engine.options.Operator {
-		job.store = backup.Secrets{Client: o.result.writer, Namespace: o.store.Namespace}
-	}
-	o.result.work.Backup = job.run
+	o.result.work.Backup = o.backupOf(names, o.result.Version)
 	return nil
+}
+
+// probeBackups returns the CRDs whose objects can be read, and a finding for each of the others.
+func (p *planner) probeBackups(ctx context.Context, names []string) (readable []string, findings []plan.Finding, err error) {
+	obstacles, err := cluster.Each(ctx, names, func(name string) (string, error) { return p.backupObstacle(ctx, name) })
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, name := range names {
+		if obstacles[i] == "" {
+			readable = append(readable, name)
+			continue
+		}
+		findings = append(findings, finding.Error(finding.BackupFailed, manifest.CRDID(name).String(),
+			"its objects cannot be backed up: "+p.secrets.Text(obstacles[i]), "Make them readable. "+backupRemedy))
+	}
+	return readable, findings, nil
+}
+
+// backupOf saves CRDs on the way to a chart version.
+func (p *planner) backupOf(names []string, goal string) Backup {
+	job := backupJob{
+		names: names, store: backup.Folder(p.engine.options.BackupDir), secrets: p.secrets,
+		source:   backup.Source{Client: p.client, Release: p.owner.String(), Goal: goal},
+		optional: slices.Contains(allowed(p.release.Spec), finding.BackupFailed),
+	}
+	if p.engine.options.Operator {
+		job.store = backup.Secrets{Client: p.result.writer, Namespace: p.store.Namespace}
+	}
+	return job.run
 }
 
 // endangeredCRDs names the live CRDs that the plan deletes, replaces, or gives other versions, schemas or scope.
@@ -82,10 +102,10 @@ func shapesObjects(field plan.Field) bool {
 }
 
 // backupObstacle says why a backup is bound to fail, or returns "".
-func (o *objectPlanner) backupObstacle(ctx context.Context, name string) (string, error) {
-	crd, err := backup.FindCRD(ctx, o.client, name)
+func (p *planner) backupObstacle(ctx context.Context, name string) (string, error) {
+	crd, err := backup.FindCRD(ctx, p.client, name)
 	if crd != nil {
-		err = backup.Source{Client: o.client, CRD: crd}.Probe(ctx)
+		err = backup.Source{Client: p.client, CRD: crd}.Probe(ctx)
 	}
 	if err == nil || ctx.Err() != nil {
 		return "", ctx.Err()
@@ -110,11 +130,12 @@ func (j backupJob) run(ctx context.Context, progress func(execute.Event)) error 
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil && location != "":
-			progress(execute.Event{Verb: "backed up to " + location + ":", Object: id})
+			progress(execute.Event{Verb: "backed up to " + location + ":", Object: id, Backup: location})
 		case err == nil:
 		// A backup would go with its namespace, and insisting on one would only hold up the deletion.
 		case j.optional || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-			progress(execute.Event{Verb: "not backed up (" + j.secrets.Text(err.Error()) + "):", Object: id})
+			problem := j.secrets.Text(err.Error())
+			progress(execute.Event{Verb: "not backed up (" + problem + "):", Object: id, Problem: problem})
 		default:
 			return errors.New(j.secrets.Text(fmt.Sprintf("back up %s: %v; nothing was changed. %s", id, err, backupRemedy)))
 		}

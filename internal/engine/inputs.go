@@ -75,6 +75,9 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err := checkSpec(release.Spec); err != nil {
 		return nil, stageError(StageSpec, err)
 	}
+	if err := e.options.Limits.compileRules(ctx, release); err != nil {
+		return nil, err
+	}
 	reader, err := e.readerFor(release)
 	if err != nil {
 		return nil, err
@@ -83,14 +86,26 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err != nil {
 		return nil, stageError(StageSource, err)
 	}
-	layers, err := values.Resolve(ctx, values.Request{
+	request := values.Request{
 		Release: release, File: declared.File, Dir: declared.Dir, ValueLines: declared.ValueLines,
 		ChartFiles: chart.Files, Globals: e.options.Globals, OperatorNamespace: e.options.OperatorNamespace,
 		Reader: reader, UserKeys: e.options.UserKeys,
-	})
+	}
+	if bundled := declared.Bundled; bundled != nil {
+		request.Files = bundled.Files
+		for _, layer := range bundled.Layers {
+			request.Given = append(request.Given, values.Given(layer))
+		}
+	}
+	layers, err := values.Resolve(ctx, request)
 	if err != nil {
 		return nil, stageError(StageValues, err)
 	}
+	return e.newInputs(declared, chart, layers), nil
+}
+
+func (e *Engine) newInputs(declared input.Release, chart *source.Chart, layers *values.Layers) *Inputs {
+	release := declared.Object
 	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil, limits: e.options.Limits}
 	in.findings = append(append(in.findings, declared.Findings...), layers.Findings...)
 	if chart.Stale != nil {
@@ -105,7 +120,16 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 		Images   []v1.Image   `json:"images,omitempty"`
 		Metadata *v1.Metadata `json:"metadata,omitempty"`
 	}{chart.ContentDigest, layers.OwnDigest, release.Spec.Patches, release.Spec.Images, release.Spec.CommonMetadata})
-	return in, nil
+	return in
+}
+
+// Fetch returns a declaration's chart, and reads no values.
+func (e *Engine) Fetch(ctx context.Context, declared input.Release) (*source.Chart, error) {
+	reader, err := e.readerFor(declared.Object)
+	if err != nil {
+		return nil, err
+	}
+	return e.fetch(ctx, reader, declared, 0)
 }
 
 func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.Release, maxAge time.Duration) (*source.Chart, error) {

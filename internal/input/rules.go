@@ -22,6 +22,9 @@ func rule(cel string) func(self any) bool {
 		return func(self any) bool {
 			return count(self, "secretKeyRef", "configMapKeyRef", "chartFileRef", "fileRef") == 1
 		}
+	case "has(self.kubeConfig) == has(oldSelf.kubeConfig)":
+		// Only an update can break it.
+		return func(any) bool { return true }
 	case "duration(self) >= duration('1s')":
 		return func(self any) bool {
 			text, _ := self.(string)

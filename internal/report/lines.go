@@ -101,6 +101,9 @@ func body(release plan.Release) lines {
 		out.field(value.Path, value.Before, value.After, value.Source)
 	}
 	out.more(1, len(release.Values)-fieldsShown, "values")
+	for _, name := range release.Backups {
+		out.add(0, hook, "back up "+name+" and its objects")
+	}
 	out.hooks(release.Hooks, "pre-")
 	for _, change := range release.Changes {
 		out.change(change)

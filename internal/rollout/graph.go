@@ -1,4 +1,4 @@
-package cli
+package rollout
 
 import (
 	"context"
@@ -21,28 +21,29 @@ const parallelReleases = 4
 // graph lists, for each selected release, the indexes of those that go before it.
 type graph [][]int
 
-func keyOf(declared input.Release) types.NamespacedName {
+// Key names a release's HelmRelease.
+func Key(declared input.Release) types.NamespacedName {
 	return types.NamespacedName{Namespace: declared.Object.Namespace, Name: declared.Object.Name}
 }
 
 // graphOf links the selected releases by dependsOn. Links that close a cycle are left out, and reported.
-func graphOf(chosen []input.Release) (graph, error) {
+func graphOf(releases []input.Release) (graph, error) {
 	index := map[types.NamespacedName]int{}
-	for i, declared := range chosen {
-		index[keyOf(declared)] = i
+	for i, declared := range releases {
+		index[Key(declared)] = i
 	}
 	find := func(name types.NamespacedName) *v1.HelmRelease {
 		if i, selected := index[name]; selected {
-			return chosen[i].Object
+			return releases[i].Object
 		}
 		return nil
 	}
-	before := make(graph, len(chosen))
+	before := make(graph, len(releases))
 	var err error
-	for i, declared := range chosen {
-		if cycle := engine.Cycle(keyOf(declared), find); cycle != "" {
+	for i, declared := range releases {
+		if cycle := engine.Cycle(Key(declared), find); cycle != "" {
 			if err == nil {
-				err = about(declared, fmt.Errorf("dependsOn forms a cycle: %s; remove one of its links", cycle))
+				err = About(declared, fmt.Errorf("dependsOn forms a cycle: %s; remove one of its links", cycle))
 			}
 			continue
 		}
@@ -65,8 +66,8 @@ func (g graph) reversed() graph {
 	return after
 }
 
-// walk calls do for each release once those before it have succeeded, several at a time.
-func (g graph) walk(ctx context.Context, chosen []input.Release, do func(i int) error) error {
+// walk calls do for each release once those before it have succeeded, several at a time. It returns the error of each.
+func (g graph) walk(ctx context.Context, releases []input.Release, do func(i int) error) []error {
 	errs, done := make([]error, len(g)), make([]chan struct{}, len(g))
 	for i := range g {
 		done[i] = make(chan struct{})
@@ -78,7 +79,7 @@ func (g graph) walk(ctx context.Context, chosen []input.Release, do func(i int) 
 			defer close(done[i])
 			for _, j := range earlier {
 				if <-done[j]; errs[j] != nil {
-					errs[i] = about(chosen[i], fmt.Errorf("skipped, because it comes after %s", nameOf(chosen[j].Object)))
+					errs[i] = About(releases[i], fmt.Errorf("%w, because it comes after %s", ErrSkipped, Key(releases[j])))
 					return
 				}
 			}
@@ -90,18 +91,19 @@ func (g graph) walk(ctx context.Context, chosen []input.Release, do func(i int) 
 		})
 	}
 	group.Wait()
-	return errors.Join(slices.Compact(errs)...)
+	return errs
 }
 
-// checkOutsiders makes sure that the dependencies which were not selected are there already.
-func checkOutsiders(ctx context.Context, releases *engine.Engine, chosen []input.Release, plans []*engine.Plan) error {
-	for i, declared := range chosen {
+// CheckOutsiders makes sure that the dependencies which were not selected are there already.
+func (r *Rollout) CheckOutsiders(ctx context.Context) error {
+	releases, plans := r.releases, r.Plans
+	for i, declared := range releases {
 		for _, name := range engine.Dependencies(declared.Object) {
-			if plans[i].Revision == plans[i].BaseRevision || slices.ContainsFunc(chosen, func(other input.Release) bool { return keyOf(other) == name }) {
+			if plans[i].Revision == plans[i].BaseRevision || slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {
 				continue
 			}
-			if ready, err := isReady(ctx, releases, name); err != nil || !ready {
-				return about(declared, errors.Join(err, fmt.Errorf("its dependency %s is not Ready; apply that first, or give its file too", name)))
+			if ready, err := isReady(ctx, r.planner.Engine, name); err != nil || !ready {
+				return About(declared, errors.Join(err, fmt.Errorf("its dependency %s is not Ready; apply that first, or give its file too", name)))
 			}
 		}
 	}

@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/health"
+)
+
+// OperatorsWord returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
+func OperatorsWord(resource *v1.HelmRelease) *metav1.Condition {
+	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
+	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend || resource.Status.ObservedGeneration != resource.Generation {
+		return nil
+	}
+	return ready
+}
+
+// Readiness goes by the operator where it has spoken of this generation, and otherwise by what is in the cluster.
+func (s *Status) Readiness(resource *v1.HelmRelease) (bool, string) {
+	ready := OperatorsWord(resource)
+	ill := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return !verdict.State.Ill() })
+	unready := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return verdict.State == health.Ready })
+	switch open := s.Stored.State.Operation; {
+	case resource.UID != "" && resource.Status.ObservedGeneration != resource.Generation:
+		return false, "no operator has acted on this spec yet"
+	case ready != nil && ready.Status == metav1.ConditionTrue && len(ill) > 0 && resource.Spec.Wait != v1.WaitNone:
+		// The operator is behind, or is not running.
+		return false, health.Summary(ill)
+	case ready != nil:
+		return ready.Status == metav1.ConditionTrue, ready.Message
+	case s.Latest == nil:
+		return false, "not installed"
+	case open != nil && s.Stored.Holder == "":
+		return false, fmt.Sprintf("the %s was interrupted; run it again to finish it", open.Action)
+	case s.Latest.Status != "deployed":
+		return false, fmt.Sprintf("revision %d is %s: %s", s.Latest.Revision, s.Latest.Status, s.Latest.Description)
+	case len(unready) > 0:
+		return false, health.Summary(unready)
+	}
+	return true, fmt.Sprintf("revision %d is deployed", s.Latest.Revision)
+}
