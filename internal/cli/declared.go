@@ -25,6 +25,7 @@ type declaredFlags struct {
 func (a *app) bindDeclared(command *cobra.Command) *declaredFlags {
 	d := &declaredFlags{}
 	a.bindSelection(command, &d.selection)
+	command.Flags().StringArrayVar(&d.secretInputs, "secret-input", nil, "Secret that the bundle declares, as NAME=@FILE; repeatable")
 	d.settings.bind(command.Flags(), engine.DefaultOperatorNamespace)
 	command.Flags().BoolVar(&d.noGlobals, "no-global-values", false, "Go on without the operator's global values")
 	command.MarkFlagsMutuallyExclusive("global-values", "no-global-values")

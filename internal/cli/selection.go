@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // selection is how a command is told which releases to work on.
@@ -21,6 +22,8 @@ type selection struct {
 	files, kustomize []string
 	loadRestrictor   string
 	allNamespaces    bool
+	// profiles and secretInputs are for a bundle among the files.
+	profiles, secretInputs []string
 	// stored lets a name mean a release that has no HelmRelease, for commands that go by what is stored.
 	stored bool
 	// wholeNamespace lets no name mean every release in the namespace.
@@ -29,9 +32,10 @@ type selection struct {
 
 func (a *app) bindSelection(command *cobra.Command, s *selection) {
 	flags := command.Flags()
-	flags.StringArrayVarP(&s.files, "filename", "f", nil, "File or folder with HelmReleases, or - for standard input; repeatable")
+	flags.StringArrayVarP(&s.files, "filename", "f", nil, "File or folder with HelmReleases, a bundle file, or - for standard input; repeatable")
 	flags.StringArrayVarP(&s.kustomize, "kustomize", "k", nil, "Kustomize folder with HelmReleases; repeatable")
 	flags.StringVar(&s.loadRestrictor, "load-restrictor", "LoadRestrictionsRootOnly", "LoadRestrictionsNone lets -k read files outside its folder")
+	flags.StringSliceVar(&s.profiles, "profile", nil, "Profile of the bundle; repeatable, later wins")
 	command.ValidArgsFunction = a.completeNames
 }
 
@@ -62,7 +66,8 @@ func (a *app) storedEngine() (*engine.Engine, error) {
 
 func (a *app) readFiles(s *selection) (*input.Set, error) {
 	if len(s.files)+len(s.kustomize) == 0 {
-		return &input.Set{}, nil
+		none := &input.Set{}
+		return none, a.openBundle(s, none)
 	}
 	namespace, given := a.cluster.namespace()
 	set, err := input.Load(input.Options{
@@ -75,7 +80,7 @@ func (a *app) readFiles(s *selection) (*input.Set, error) {
 	for _, found := range set.Findings {
 		a.terminal.say(report.Finding(found))
 	}
-	return set, nil
+	return set, a.openBundle(s, set)
 }
 
 // choose returns the selected releases. A declaration in a file stands in for the cluster's of the same name.
@@ -108,7 +113,7 @@ func chooseNamed(ctx context.Context, s *selection, files *input.Set, namespace 
 			chosen = append(chosen, inFiles...)
 			continue
 		}
-		if cluster == nil {
+		if cluster == nil || len(files.BundleFiles) > 0 {
 			return nil, fmt.Errorf("the given files hold no HelmRelease named %s", name)
 		}
 		release, err := cluster.Get(ctx, namespace, name)
@@ -172,14 +177,4 @@ func only(chosen []input.Release) (input.Release, error) {
 func nameOf(release *v1.HelmRelease) string { return release.Namespace + "/" + release.Name }
 
 // about says which release an error concerns, and where it is declared.
-func about(declared input.Release, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case declared.File == "":
-		return fmt.Errorf("%s: %w", nameOf(declared.Object), err)
-	case declared.Line == 0:
-		return fmt.Errorf("%s: %s: %w", declared.File, nameOf(declared.Object), err)
-	}
-	return fmt.Errorf("%s:%d: %s: %w", declared.File, declared.Line, nameOf(declared.Object), err)
-}
+func about(declared input.Release, err error) error { return rollout.About(declared, err) }
