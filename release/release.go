@@ -1,116 +1,122 @@
-// Package release plans and applies Helm releases from a Go program, with the engine that the skeg
-// operator and command line use. It needs no operator and no CRD.
-//
-// Helm's libraries write warnings to the standard logger, and one of them quotes the values that it could not
-// merge. A program that handles secret values should discard that logger's output.
 package release
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
-	"k8s.io/client-go/rest"
+	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/source"
+	"github.com/skeg-dev/skeg/internal/rollout"
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// A client that lives long sees new chart versions this soon.
-const indexAge = time.Minute
-
-// Errors that [Client.Apply] returns before it has written anything.
-var (
-	// ErrBlocked says that the plan has a finding of severity error.
-	ErrBlocked = engine.ErrBlocked
-	// ErrManaged says that an operator manages the release, and it is not suspended.
-	ErrManaged = engine.ErrManaged
-	// ErrStale says that the release changed after the plan was made.
-	ErrStale = history.ErrStale
-	// ErrLocked says that another process was working on the release when the plan was made.
-	ErrLocked = history.ErrLocked
-)
-
-// Options configure a [Client]. The zero value works.
-type Options struct {
-	// BaseDir is the folder that chart.path and fileRef are relative to. Default: the working directory.
-	BaseDir string
-	// CacheDir holds fetched charts. Default: skeg in the user's cache folder.
-	CacheDir string
-	// BackupDir is where a CRD and its objects are saved before the CRD is changed or deleted.
-	// Default: skeg/backups in the user's configuration folder.
-	BackupDir string
-}
-
-// Client plans and applies releases on one cluster. It is safe for concurrent use.
-type Client struct {
-	engine  *engine.Engine
-	baseDir string
-}
-
-// New returns a client for a cluster. It sends no request.
-func New(config *rest.Config, options Options) (*Client, error) {
-	charts, err := source.New(source.Options{CacheDir: options.CacheDir})
-	if err != nil {
-		return nil, err
-	}
-	releases, err := engine.New(config, engine.Options{Charts: charts, BackupDir: options.BackupDir})
-	if err != nil {
-		return nil, err
-	}
-	return &Client{engine: releases, baseDir: cmp.Or(options.BaseDir, ".")}, nil
-}
+var errForeignPlan = errors.New("the plan was not made by a Client")
 
 // Plan is what would happen to a release. Editing its fields does not change what [Client.Apply] does.
 type Plan struct {
 	plan.Release
-	planned *engine.Plan
-}
-
-func public(planned *engine.Plan, err error) (*Plan, error) {
-	if err != nil {
-		return nil, err
-	}
-	return &Plan{Release: planned.Release, planned: planned}, nil
+	planned *rollout.Rollout
+	// declared says that the plan is for a declaration, whose dependencies must be there.
+	declared bool
 }
 
 // Plan works out how to bring a release to its declared state: by an install, an upgrade, a repair,
 // or by finishing an operation that was interrupted. It writes nothing.
+//
+// What the cluster would refuse is no error here, but a finding that blocks the plan.
 func (c *Client) Plan(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
 	if err := input.Validate(release); err != nil {
-		return nil, err
+		return nil, invalid(release, err)
 	}
-	if release.Namespace == "" {
-		return nil, fmt.Errorf("the HelmRelease %s has no namespace; set metadata.namespace", release.Name)
+	planned, err := c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
+		return c.planner.Declared(ctx, []input.Release{declared}, rollout.Options{})
+	})
+	if err == nil {
+		planned.declared = true
 	}
-	inputs, err := c.engine.Resolve(ctx, input.Release{Object: release, Dir: c.baseDir}, indexAge)
-	if err != nil {
-		return nil, err
-	}
-	return public(c.engine.Plan(ctx, inputs, engine.PlanOptions{}))
+	return planned, err
 }
 
 // PlanRollback plans the way back to a revision, or with 0 to the latest that succeeded before the present one.
 func (c *Client) PlanRollback(ctx context.Context, release *v1.HelmRelease, revision int) (*Plan, error) {
-	return public(c.engine.PlanRollback(ctx, release, revision))
+	return c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
+		return c.planner.Rollback(ctx, declared, revision)
+	})
 }
 
 // PlanDelete plans an uninstall. It needs no chart or values.
 func (c *Client) PlanDelete(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
-	return public(c.engine.PlanUninstall(ctx, release, engine.Provided{}))
+	return c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
+		return c.planner.Delete(ctx, []input.Release{declared})
+	})
 }
 
-// Apply carries out exactly the plan, and returns when it has succeeded or failed.
+func (c *Client) planOne(ctx context.Context, release *v1.HelmRelease, planFor func(input.Release) (*rollout.Rollout, error)) (*Plan, error) {
+	if err := checkNamed(release); err != nil {
+		return nil, err
+	}
+	// The plan, and a render that a cancellation leaves behind, outlive the call.
+	planned, err := planFor(input.Release{Object: release.DeepCopy(), Dir: c.options.BaseDir})
+	if err != nil {
+		return nil, publicError(ctx, err)
+	}
+	return &Plan{Release: detached(planned.Plans[0].Release), planned: planned}, nil
+}
+
+func checkNamed(release *v1.HelmRelease) error {
+	switch {
+	case release == nil || release.Name == "":
+		return invalid(release, errors.New("there is no HelmRelease with a name"))
+	case release.Namespace == "":
+		return invalid(release, fmt.Errorf("the HelmRelease %s has no namespace; set metadata.namespace", release.Name))
+	}
+	return nil
+}
+
+// detached copies the findings, which decide whether a plan may be applied.
+func detached(planned plan.Release) plan.Release {
+	planned.Findings = slices.Clone(planned.Findings)
+	return planned
+}
+
+// Apply carries out exactly the plan, and returns when it has succeeded or failed. An upgrade that fails under
+// failurePolicy Rollback is rolled back. A new revision needs the releases in spec.dependsOn to be deployed.
+//
 // If ctx ends first it stops writing, and the release's next plan is to finish the operation.
 func (c *Client) Apply(ctx context.Context, p *Plan) error {
 	if p == nil || p.planned == nil {
-		return errors.New("the plan was not made by a Client")
+		return errForeignPlan
 	}
-	return c.engine.Apply(ctx, p.planned, engine.Progress{})
+	_, err := c.apply(ctx, p.planned, p.declared, true)
+	return err
+}
+
+func (c *Client) apply(ctx context.Context, planned *rollout.Rollout, declared, exact bool) (*rollout.Run, error) {
+	if declared {
+		if err := planned.CheckOutsiders(ctx); err != nil {
+			return nil, publicError(ctx, err)
+		}
+	}
+	run, err := planned.Apply(ctx, rollout.ApplyOptions{Observer: c.newObserver(ctx), Exact: exact})
+	return run, publicError(ctx, err)
+}
+
+// Rollback is [Client.PlanRollback] and [Client.Apply] in one.
+func (c *Client) Rollback(ctx context.Context, release *v1.HelmRelease, revision int) error {
+	planned, err := c.PlanRollback(ctx, release, revision)
+	if err != nil {
+		return err
+	}
+	return c.Apply(ctx, planned)
+}
+
+// Delete is [Client.PlanDelete] and [Client.Apply] in one. A release that is not installed is no error.
+func (c *Client) Delete(ctx context.Context, release *v1.HelmRelease) error {
+	planned, err := c.PlanDelete(ctx, release)
+	if err != nil {
+		return err
+	}
+	return c.Apply(ctx, planned)
 }

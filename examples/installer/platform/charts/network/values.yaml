@@ -1,0 +1,3 @@
+mode: "" # set by the provider's profile
+mtu: 1500
+hostPorts: false

@@ -1,0 +1,4 @@
+clusterName: ""
+masterKey: "" # base64
+tags:
+  cloud: false
