@@ -1,0 +1,83 @@
+package importer
+
+import (
+	"context"
+	"maps"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/legacy"
+)
+
+func (im *importer) legacyReleases(ctx context.Context) ([]object, error) {
+	var all []object
+	for _, api := range legacy.APIs() {
+		found, err := im.source.list(ctx, api.Kind().GroupKind(), im.Namespace, "")
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (im *importer) fromLegacy(ctx context.Context, origin object) []*draft {
+	d := im.newDraft(origin, origin.GetNamespace(), origin.GetName())
+	if err := d.translateLegacy(ctx); err != nil {
+		d.errs = append(d.errs, err)
+	}
+	return []*draft{d}
+}
+
+func (d *draft) translateLegacy(ctx context.Context) error {
+	// The Flux daemon took annotations that the API server would not, such as an unquoted true.
+	fields := maps.Clone(d.origin.Object)
+	fields["metadata"] = map[string]any{"namespace": d.origin.GetNamespace(), "name": d.origin.GetName()}
+	old, err := legacy.Decode(fields)
+	if err != nil {
+		return err
+	}
+	release, gaps, err := legacy.Translate(old, d.GitRef)
+	if err != nil {
+		return err
+	}
+	*d.spec = release.Spec
+	d.values, _, _ = unstructured.NestedMap(d.origin.Object, "spec", "values")
+	d.carryLabels()
+	d.noteAssumedNamespace()
+	for _, gap := range gaps {
+		if gap.Field == "spec.resetValues" {
+			d.hold(gap.Field, "%s", gap.Message)
+		} else {
+			d.lose(gap.Field, "%s", gap.Message)
+		}
+	}
+	annotations, _, _ := unstructured.NestedMap(d.origin.Object, "metadata", "annotations")
+	for key, value := range annotations {
+		if strings.HasSuffix(key, "/automated") && (value == "true" || value == true) {
+			d.lose("metadata.annotations", "the Flux daemon updates no image in skeg's resource; use another updater")
+		}
+	}
+	if d.spec.Chart.SecretRef == nil && d.spec.Chart.Git != "" && isSSH(d.spec.Chart.Git) {
+		d.note("spec.chart.git", "the old operator logged in with its mounted key; give identity and known_hosts in spec.chart.secretRef")
+	}
+	d.checkTiller(ctx, old)
+	return nil
+}
+
+// checkTiller holds back a release that only Tiller knows, which skeg would otherwise try to install anew.
+func (d *draft) checkTiller(ctx context.Context, old *legacy.HelmRelease) {
+	if old.Spec.HelmVersion == legacy.Helm3 {
+		return
+	}
+	if records, _ := d.standingRecords(ctx, old.TargetNamespace(), []string{old.ReleaseName()}); len(records) > 0 {
+		return
+	}
+	d.spec.Suspend = true
+	d.note("spec.helmVersion", "the release may be on Helm 2; if so, run `skeg migrate %s` first; then remove spec.suspend", old.ReleaseName())
+}
+
+func isSSH(address string) bool {
+	return strings.HasPrefix(address, "ssh://") || !strings.Contains(address, "://")
+}
