@@ -96,7 +96,10 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	if live != nil && o.isOurs(live) {
 		o.sight(live)
 	}
-	examiner := health.Examiner{Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks}
+	examiner := health.Examiner{
+		Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks,
+		Rules: o.engine.options.Limits.rules(o.release),
+	}
 	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
