@@ -186,6 +186,15 @@ func TestALargeTaskGetsTheWholeLimit(t *testing.T) {
 	assert.EqualValues(t, 64, got)
 }
 
+func TestLanesFitTheContainer(t *testing.T) {
+	t.Parallel()
+	for container, want := range map[int64][]int64{0: {128, 256, 512}, 1536: {128, 256, 512}, 768: {64, 128, 256}, 96: {48, 48, 48}} {
+		lanes := []*lane{{size: 2, memory: 128 << 20}, {size: 1, memory: 256 << 20}, {size: 1, memory: 512 << 20}}
+		last := fit(lanes, container<<20)
+		assert.Equal(t, want, []int64{lanes[0].memory >> 20, lanes[1].memory >> 20, last >> 20}, "%d MiB", container)
+	}
+}
+
 func TestOthersGoOnBesideMoreRunawaysThanSlots(t *testing.T) {
 	t.Parallel()
 	runner := newRunner(t, 64<<20)

@@ -15,6 +15,7 @@ import (
 
 const (
 	maxQuickSlots = 4
+	leastMemory   = 48 << 20
 	idleTime      = 20 * time.Second
 )
 
@@ -49,15 +50,31 @@ func NewPool(memory int64, memoryName string) (*Pool, error) {
 	newLane := func(size int, turn time.Duration, most int64) *lane {
 		return &lane{size: size, slots: semaphore.NewWeighted(int64(size)), turn: turn, memory: min(memory, most)}
 	}
+	lanes := []*lane{
+		newLane(min(runtime.GOMAXPROCS(0), maxQuickSlots), time.Second, 128<<20),
+		newLane(1, 5*time.Second, 256<<20),
+		newLane(1, 0, memory),
+	}
+	if fitted := fit(lanes, containerMemory()); fitted < memory {
+		memory, memoryName = fitted, "the container's memory limit"
+	}
 	codec, err := newCodec()
-	return &Pool{
-		memory: memory, memoryName: memoryName, idleTime: idleTime, codec: codec, program: ownProgram(),
-		lanes: []*lane{
-			newLane(min(runtime.GOMAXPROCS(0), maxQuickSlots), time.Second, 128<<20),
-			newLane(1, 5*time.Second, 256<<20),
-			newLane(1, 0, memory),
-		},
-	}, err
+	return &Pool{lanes: lanes, memory: memory, memoryName: memoryName, idleTime: idleTime, codec: codec, program: ownProgram()}, err
+}
+
+// fit shrinks the lanes until all together leave a third of the container's memory, since Kubernetes kills
+// the whole container when it runs out. It returns what the last lane keeps. A container of zero has no limit.
+func fit(lanes []*lane, container int64) int64 {
+	var total int64
+	for _, l := range lanes {
+		total += int64(l.size) * l.memory
+	}
+	if share := float64(container/3*2) / float64(total); container > 0 && share < 1 {
+		for _, l := range lanes {
+			l.memory = max(int64(float64(l.memory)*share), min(l.memory, leastMemory))
+		}
+	}
+	return lanes[len(lanes)-1].memory
 }
 
 // Memory returns what one task may take.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/skeg-dev/skeg/internal/limit"
@@ -32,6 +33,8 @@ func Serve(tasks ...Served) {
 	// Helm's libraries log to the default logger, and some of their messages quote values.
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	volunteerForOOMKill()
+	// Most of what stays alive is the tables that packages build as they start, which every collection must walk.
+	debug.SetGCPercent(200)
 	s := &server{out: os.Stdout, frames: make(chan frame)}
 	os.Stdout = os.Stderr
 	var err error

@@ -26,3 +26,5 @@ func ownProgram() func() (string, error) {
 }
 
 func volunteerForOOMKill() {}
+
+func containerMemory() int64 { return 0 }
