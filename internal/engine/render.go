@@ -121,11 +121,6 @@ func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 
 // renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
 func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup) (t target, result *renderResult, err error) {
-	newParser := func() *manifest.Parser {
-		parser := &manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
-		parser.Define(slices.Concat(manifest.Definitions(t.shared), p.result.provides.definitions))
-		return parser
-	}
 	planned := p.result.provides.definitions
 	lookup, crdFindings := lookupIn(planned), []plan.Finding(nil)
 	job.Input.Capabilities = p.capabilities(planned)
@@ -153,13 +148,14 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 			t.shared = append(t.shared, hook)
 		}
 	}
-	parser := newParser()
+	parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
+	parser.Define(slices.Concat(manifest.Definitions(t.shared), planned))
 	if t.contents, err = parser.Contents(p.owner, result.Text); err != nil {
 		return t, nil, p.renderError(err)
 	}
 	t.text, result.Output.Findings = result.Text, slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
 	if result.Alternate != nil {
-		alternate, err := newParser().Contents(p.owner, *result.Alternate)
+		alternate, err := parser.Again().Contents(p.owner, *result.Alternate)
 		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {
 			t.alternate = alternate
 		}

@@ -100,7 +100,7 @@ func renderTask() isolate.Task[renderJob, *renderResult, renderQuestion, renderA
 		if staged, ok := errors.AsType[*StageError](stageError(result.Stage, err)); ok && err != nil {
 			result = &renderResult{Stage: staged.Stage, Output: render.Output{Secrets: result.Output.Secrets}}
 		}
-		return result, err
+		return result, yamltext.MarkLimit(err)
 	}
 }
 
@@ -177,13 +177,14 @@ func (j *renderJob) assemble(result *renderResult, output *render.Output) error 
 		files, result.CRDInstallHooks = cutCRDInstallHooks(files)
 		alternate, _ = cutCRDInstallHooks(alternate)
 	}
-	text, findings, err := j.patchAndSort(files)
+	assembler := &manifest.Assembler{}
+	text, findings, err := j.patchAndSort(assembler, files)
 	if err != nil {
 		return err
 	}
 	result.Text, result.Output.Findings = text, slices.Concat(output.Findings, findings)
 	if alternate != nil {
-		if text, _, err := j.patchAndSort(alternate); err == nil {
+		if text, _, err := j.patchAndSort(assembler, alternate); err == nil {
 			result.Alternate = &text
 		}
 	}
@@ -199,12 +200,12 @@ func (j *renderJob) assemble(result *renderResult, output *render.Output) error 
 	return nil
 }
 
-func (j *renderJob) patchAndSort(files map[string]string) (manifest.Text, []plan.Finding, error) {
+func (j *renderJob) patchAndSort(assembler *manifest.Assembler, files map[string]string) (manifest.Text, []plan.Finding, error) {
 	files, unmatched, err := patch.Apply(files, j.Patches)
 	if err != nil {
 		return manifest.Text{}, nil, err
 	}
-	text, dropped, err := manifest.Assemble(files)
+	text, dropped, err := assembler.Assemble(files)
 	return text, slices.Concat(unmatched, dropped), err
 }
 

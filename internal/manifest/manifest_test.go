@@ -59,7 +59,7 @@ func TestAnObjectKeepsItsIdentityAcrossGroups(t *testing.T) {
 }
 
 func TestUnknownHookIsReported(t *testing.T) {
-	text, findings, err := manifest.Assemble(map[string]string{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {helm.sh/hook: crd-install}}}"})
+	text, findings, err := new(manifest.Assembler).Assemble(map[string]string{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {helm.sh/hook: crd-install}}}"})
 	require.NoError(t, err)
 	assert.Empty(t, text.String())
 	require.Len(t, findings, 1)

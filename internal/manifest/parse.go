@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"strings"
 	"unicode"
 
@@ -48,6 +49,15 @@ type Parser struct {
 	defined map[schema.GroupKind]Definition
 	budget  *yamltext.Budget
 	objects int
+	// read holds the objects of each document, and earlier those that another parser has read.
+	read, earlier map[sourced][]Object
+}
+
+type sourced struct{ source, text string }
+
+// Again returns a parser for a render that differs little from the one that p has read. They share the objects that are the same.
+func (p *Parser) Again() *Parser {
+	return &Parser{Namespace: p.Namespace, ClusterWide: p.ClusterWide, defined: maps.Clone(p.defined), earlier: p.read}
 }
 
 // Define makes the scope of kinds known before the cluster serves them.
@@ -63,17 +73,24 @@ func (p *Parser) Define(definitions []Definition) {
 // Parse reads the objects of a manifest in order. source names documents that do not name their own.
 func (p *Parser) Parse(source, text string) ([]Object, error) {
 	if p.budget == nil {
-		p.budget = yamltext.NewBudget(maxParsed)
+		p.budget, p.read = yamltext.NewBudget(maxParsed), map[sourced][]Object{}
 	}
 	var objects []Object
 	for document := range documents(text) {
 		if rest, ok := strings.CutPrefix(document, sourcePrefix); ok {
 			source, document, _ = strings.Cut(rest, "\n")
 		}
-		parsed, err := p.document(source, document)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
+		parsed, known := p.earlier[sourced{source, document}]
+		if !known {
+			var err error
+			if parsed, err = p.document(source, document); err != nil {
+				return nil, fmt.Errorf("%s: %w", source, err)
+			}
 		}
+		if p.objects += len(parsed); p.objects > maxObjects {
+			return nil, limit.Errorf("the release has more than %d objects, which is the limit; split it", maxObjects)
+		}
+		p.read[sourced{source, document}] = parsed
 		objects = append(objects, parsed...)
 	}
 	p.place(objects)
@@ -133,9 +150,6 @@ func (p *Parser) flatten(source string, content map[string]any) ([]Object, error
 	}
 	if err := checkHead(object); err != nil {
 		return nil, err
-	}
-	if p.objects++; p.objects > maxObjects {
-		return nil, limit.Errorf("the release has more than %d objects, which is the limit; split it", maxObjects)
 	}
 	foldStringData(object)
 	for _, repeat := range dropRepeatedItems(object) {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,12 +13,24 @@ import (
 	yaml11 "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
-// separator is where Helm splits a template, even in `---kind: Pod`.
-var separator = regexp.MustCompile(`(?m)^---[ \t]*`)
+// maxDocument is no less than a whole manifest may be once parsed, so a document beyond it is refused later.
+const maxDocument = 128 << 20
+
+// separators returns the start and end of each place where Helm splits a template, which it does even in `---kind: Pod`.
+func separators(text string) (found [][]int) {
+	start := 0
+	for line := range strings.Lines(text) {
+		if rest, ok := strings.CutPrefix(line, "---"); ok {
+			found = append(found, []int{start, start + len(line) - len(strings.TrimLeft(rest, " \t"))})
+		}
+		start += len(line)
+	}
+	return found
+}
 
 // templates holds each file's documents, by path.
 type templates map[string][]*document
@@ -57,7 +68,7 @@ func split(files map[string]string) templates {
 		}
 		body := strings.TrimLeftFunc(text, unicode.IsSpace)
 		lead, start := text[:len(text)-len(body)], 0
-		for _, at := range append(separator.FindAllStringIndex(body, -1), []int{len(body), len(body)}) {
+		for _, at := range append(separators(body), []int{len(body), len(body)}) {
 			t[name] = append(t[name], newDocument(name, lead, body[start:at[0]]))
 			lead, start = body[at[0]:at[1]], at[1]
 		}
@@ -84,8 +95,9 @@ func parse(text string) map[string]any {
 }
 
 func parseExactly(text string) map[string]any {
-	var fields map[string]any
-	if data, err := yaml.YAMLToJSON([]byte(text)); err != nil || utiljson.Unmarshal(data, &fields) != nil {
+	value, _, err := yamltext.NewBudget(maxDocument).Decode(text)
+	fields, _ := value.(map[string]any)
+	if err != nil {
 		return nil
 	}
 	return fields

@@ -9,10 +9,10 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/source/chartfs"
 )
 
 // CRDs returns the crds/ folders of the chart and of the subcharts that values enable,
@@ -37,7 +37,7 @@ func CRDs(files []*archive.BufferedFile, values map[string]any) ([]File, error) 
 
 // loadChart builds a chart of its own from files, with the subcharts that values enable.
 func loadChart(files []*archive.BufferedFile, values map[string]any) (*chart.Chart, error) {
-	loaded, err := loader.LoadFiles(files)
+	loaded, err := chartfs.Build(files)
 	if err != nil {
 		return nil, fmt.Errorf("load chart: %w", err)
 	}

@@ -1,11 +1,15 @@
 package yamltext
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	yaml11 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
 const (
@@ -15,6 +19,8 @@ const (
 	// maxMarks bounds what a parser builds of one text before anything can be counted.
 	maxMarks = 400_000
 )
+
+var parserGuard = regexp.MustCompile(`yaml: (line \d+: )?(document contains excessive aliasing|exceeded max depth)`)
 
 // Budget bounds what some texts may expand to, together. It is not safe for concurrent use.
 type Budget struct{ size, left int }
@@ -27,7 +33,7 @@ func (b *Budget) Spend(size int) error { return b.spend(size, 0, 0) }
 
 func (b *Budget) spend(cost, depth, line int) error {
 	if depth > maxDepth {
-		return exceeded(line, "the document nests too deeply: the limit is %d levels; flatten it", maxDepth)
+		return tooDeep(line)
 	}
 	if b.left -= cost; b.left < 0 {
 		return b.overspent(line)
@@ -39,8 +45,20 @@ func (b *Budget) overspent(line int) error {
 	return exceeded(line, "the YAML is too large or its aliases expand too far: the limit is %d MiB in all, once parsed; make it smaller", b.size>>20)
 }
 
-func exceeded(line int, format string, args ...any) error {
+func tooDeep(line int) *Error {
+	return exceeded(line, "the document nests too deeply: the limit is %d levels; flatten it", maxDepth)
+}
+
+func exceeded(line int, format string, args ...any) *Error {
 	return &Error{Line: line, Cause: fmt.Sprintf(format, args...), exceeded: true}
+}
+
+// MarkLimit makes an error with which a YAML parser guards itself match [limit.ErrExceeded]. It returns others as they are.
+func MarkLimit(err error) error {
+	if err != nil && !errors.Is(err, limit.ErrExceeded) && parserGuard.MatchString(err.Error()) {
+		return limit.Errorf("%w; that is the limit of the YAML parser, so write the document out more plainly", err)
+	}
+	return err
 }
 
 // Admit tells whether the first document of text is safe to hand to any parser. It spends nothing, and leaves

@@ -62,6 +62,9 @@ func TestDecodeRefusesDeepNesting(t *testing.T) {
 	}
 	assert.NoError(t, nested(200))
 	assert.ErrorIs(t, nested(201), limit.ErrExceeded)
+	assert.ErrorIs(t, nested(10_001), limit.ErrExceeded, "the parser's own guard")
+	_, err := yamltext.Parse([]byte(strings.Repeat("[", 10_001)))
+	assert.ErrorIs(t, err, limit.ErrExceeded)
 }
 
 func TestDecodeAgreesWithKubernetes(t *testing.T) {

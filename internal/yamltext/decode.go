@@ -25,7 +25,7 @@ func (b *Budget) Decode(text string) (value any, repeated []string, err error) {
 		// What does not reach the result has been parsed too.
 		b.left -= costPerNode * countMarks(text)
 		if err := yaml11.Unmarshal(data, &value); err != nil {
-			return nil, nil, err
+			return nil, nil, MarkLimit(err)
 		}
 		for _, match := range repeatedKey.FindAllStringSubmatch(strictErr.Error(), -1) {
 			repeated = append(repeated, match[1])

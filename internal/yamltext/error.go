@@ -68,6 +68,9 @@ func syntaxError(text string, err error) *Error {
 		}
 	}
 	e := splitMessage(err)
+	if parserGuard.MatchString(err.Error()) {
+		return tooDeep(e.Line)
+	}
 	locate := whereParsingStops
 	if unfinished.MatchString(e.Cause) {
 		locate = whereConstructBegins

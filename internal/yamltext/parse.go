@@ -75,7 +75,7 @@ func (b *Budget) parse(text string) ([]Document, error) {
 		}
 		var raw any
 		if err := meanings.Decode(&raw); err != nil {
-			return nil, &Error{Line: doc.Root.Line, Cause: "the document that starts here has a value that does not fit its !!tag, " +
+			return nil, &Error{Line: doc.Root.Line, exceeded: parserGuard.MatchString(err.Error()), Cause: "the document that starts here has a value that does not fit its !!tag, " +
 				"an alias of another document's anchor, or too many aliases"}
 		}
 		var err error
