@@ -112,7 +112,7 @@ func (f files) get(_ context.Context, id manifest.ID, from object) (object, erro
 	for _, o := range f {
 		placed := !o.unplaced && o.GetNamespace() == id.Namespace
 		mayBe := o.unplaced || (from.unplaced && id.Namespace == from.GetNamespace())
-		if o.GroupVersionKind().GroupKind() != id.GroupKind() || o.GetName() != id.Name || !(placed || mayBe) {
+		if o.GroupVersionKind().GroupKind() != id.GroupKind() || o.GetName() != id.Name || (!placed && !mayBe) {
 			continue
 		}
 		rank := 2 * sharedFolders(o.file, from.file)
