@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 USER_CACHE := $(if $(filter Darwin,$(shell uname -s)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 GOLANGCI_LINT := $(USER_CACHE)/skeg-dev/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint generate sandbox demo tools bin/golangci-lint
+.PHONY: build test lint generate bench sandbox demo tools bin/golangci-lint
 
 build:
 	go build -o bin/skeg ./cmd/skeg
@@ -21,6 +21,12 @@ lint: bin/golangci-lint
 
 generate:
 	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
+	go run ./deploy/cmd/generate
+
+# BENCH takes flags, such as BENCH="-flux DIR -scenarios small".
+bench: build
+	go build -o bin/bench ./bench
+	@exec bin/bench $(BENCH)
 
 sandbox:
 	go build -o bin/sandbox ./internal/sandbox/cmd/sandbox

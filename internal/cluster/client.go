@@ -28,6 +28,8 @@ import (
 const (
 	// FieldManager is the helm CLI's own, so that either tool can remove what the other applied.
 	FieldManager = "helm"
+	// NoVersion is a resource version that no object has. An apply that names it can create an object, but not change one.
+	NoVersion = "1"
 	// parallelism bounds the requests that one release has in flight.
 	parallelism = 8
 	// The server gives up on a request after a minute, so a longer silence means a dead connection.
@@ -71,6 +73,7 @@ func Connect(config *rest.Config, discoveryAge time.Duration) (Clients, error) {
 		config.Timeout = requestTimeout
 	}
 	config.WarningHandlerWithContext = warningCollector{}
+	config.Wrap(newSharing)
 	config.Wrap(Fenced)
 	writing, err := rest.HTTPClientFor(config)
 	if err != nil {
@@ -137,11 +140,16 @@ func (c *Client) In(resource Resource, namespace string) dynamic.ResourceInterfa
 
 // Get returns a live object, or nil when there is none.
 func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*unstructured.Unstructured, error) {
-	live, err := c.In(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
+	if live, known := Recall(ctx, resource, id); known {
+		return live, nil
 	}
-	return live, err
+	began := time.Now()
+	live, err := c.In(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	MemoOf(ctx).keep(resource, id, live, began)
+	return live, nil
 }
 
 // Find returns a live object in the given version if that is served, and otherwise in the preferred one.
@@ -180,13 +188,19 @@ func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructu
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", manifest.IDOf(object), err)
 	}
-	return c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{
+	began := time.Now()
+	result, err := c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{
 		DryRun: mode.option(), FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict,
 	})
+	MemoOf(ctx).wrote(resource, manifest.IDOf(object), result, began, mode)
+	return result, err
 }
 
 // Create makes an object that must not exist yet. As Helm's, its fields would pass for Helm 3's, and go at the next apply.
 func (c *Client) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+	if mode == ForReal {
+		MemoOf(ctx).drop(manifest.IDOf(object), "")
+	}
 	return c.In(resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{
 		DryRun: mode.option(), FieldManager: "skeg", FieldValidation: metav1.FieldValidationStrict,
 	})
@@ -194,7 +208,10 @@ func (c *Client) Create(ctx context.Context, resource Resource, object *unstruct
 
 // Patch sends a JSON or merge patch.
 func (c *Client) Patch(ctx context.Context, resource Resource, id manifest.ID, kind types.PatchType, patch []byte, mode Mode) (*unstructured.Unstructured, error) {
-	return c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch, metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
+	began := time.Now()
+	result, err := c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch, metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
+	MemoOf(ctx).wrote(resource, id, result, began, mode)
+	return result, err
 }
 
 // Edit changes live into edited with a merge patch.
@@ -225,6 +242,7 @@ func (c *Client) DeleteAlone(ctx context.Context, resource Resource, live *unstr
 }
 
 func (c *Client) delete(ctx context.Context, resource Resource, live *unstructured.Unstructured, dependents metav1.DeletionPropagation) error {
+	MemoOf(ctx).drop(manifest.IDOf(live), "")
 	err := c.In(resource, live.GetNamespace()).Delete(ctx, live.GetName(), metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
 		PropagationPolicy: &dependents,

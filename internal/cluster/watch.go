@@ -27,7 +27,7 @@ type Scope struct {
 type Observer struct {
 	// Started is called whenever the watch begins anew. Changes before that moment were not reported.
 	Started func()
-	// Changed is called for each change, with the object's metadata only.
+	// Changed is called for each change, with the object's metadata only. A deleted one has no resource version.
 	Changed func(*metav1.PartialObjectMetadata)
 	// Forbidden is called once when the watch is refused. It is then tried again only now and then.
 	Forbidden func(error)
@@ -96,6 +96,9 @@ func (w *scopeWatcher) follow(ctx context.Context) error {
 			return fmt.Errorf("watch %s: unexpected %T", w.scope.Resource, event.Object)
 		}
 		w.version = object.ResourceVersion
+		if event.Type == watch.Deleted {
+			object.ResourceVersion = ""
+		}
 		if event.Type != watch.Bookmark {
 			w.observer.Changed(object)
 		}

@@ -28,6 +28,7 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 	names.planned = append(names.planned, o.result.provides.definitions...)
 	checker := preflight.Checker{
 		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), Actor: "you", APIs: o.apis, Secrets: o.secrets,
+		Runner: o.engine.options.Limits.runner(o.release),
 	}
 	if o.release.Spec.KubeConfig != nil {
 		checker.Actor = "the user of spec.kubeConfig"

@@ -98,10 +98,12 @@ func (e *Engine) With(options Options) *Engine {
 // Reader returns the read-only client, which is nil for an offline engine.
 func (e *Engine) Reader() *cluster.Client { return e.clients.Reader }
 
-// Progress hears how an apply is going. Either function may be nil, and Object may be called concurrently.
+// Progress hears how an apply is going. Any function may be nil, and Object may be called concurrently.
 type Progress struct {
 	Object  func(execute.Event)
 	Waiting func(execute.Waiting)
+	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
+	Linger func(context.Context) bool
 }
 
 // Apply carries out a plan to its end. When ctx ends it stops writing, and the next plan is to finish the operation.
@@ -143,7 +145,9 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 	if progress.Object == nil {
 		progress.Object = func(execute.Event) {}
 	}
-	return execute.New(p.writer, *p.work, newHolder(), progress.Object), nil
+	work := *p.work
+	work.Linger = progress.Linger
+	return execute.New(p.writer, work, newHolder(), progress.Object), nil
 }
 
 func newHolder() string {

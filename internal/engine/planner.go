@@ -153,6 +153,7 @@ func (p *planner) perform(operation *history.Operation, contents *manifest.Conte
 		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored, Contents: contents,
 		Timeout: Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: maxHistory(p.release.Spec),
 		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
+		Rules: p.engine.options.Limits.rules(p.release),
 	}
 	return p.result.work
 }

@@ -77,6 +77,10 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 	if err != nil {
 		return fmt.Errorf("%s: %w", write.ID, err)
 	}
+	if r.writeUnchanged(ctx, resource, object, write) {
+		r.report(write)
+		return nil
+	}
 	err = retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
 		live, err := r.client.Get(ctx, resource, write.ID)
 		if err != nil {
@@ -99,10 +103,37 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 	if err != nil {
 		return fmt.Errorf("%s: %w", write.ID, err)
 	}
+	r.report(write)
+	return nil
+}
+
+// writeUnchanged saves the read before a plain write, by making the write depend on the object being as the plan saw it.
+// If that does not succeed, for whatever reason, the long way finds out why.
+func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, object manifest.Object, write history.Write) bool {
+	live, known := cluster.Recall(r.recalling(ctx), resource, write.ID)
+	if !known || write.IfMissing || write.Restore || len(write.Drop) > 0 || write.Op == plan.OpRecreate || r.checkOwner(write, live) != nil {
+		return false
+	}
+	var desired *unstructured.Unstructured
+	if live == nil {
+		desired = object.DeepCopy()
+		desired.SetResourceVersion(cluster.NoVersion)
+	} else {
+		if patch, err := r.takeOver(live); patch != nil || err != nil {
+			return false
+		}
+		desired, _ = diff.Yield(object.Unstructured, live, write.Yield)
+		desired.SetUID(live.GetUID())
+		desired.SetResourceVersion(live.GetResourceVersion())
+	}
+	_, err := r.client.Apply(ctx, resource, desired, cluster.ForReal)
+	return err == nil
+}
+
+func (r *Run) report(write history.Write) {
 	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted", plan.OpRecreate: "recreated"}[write.Op]; verb != "" {
 		r.progress(Event{Verb: verb, Object: write.ID})
 	}
-	return nil
 }
 
 // deleteForRecreate deletes the old object. The write is done when it comes round again and finds it gone.
@@ -183,15 +214,18 @@ func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object ma
 
 // takeOverClientSide turns the fields that Helm 3 or an earlier controller wrote into applied ones, so that those the chart drops go.
 func (r *Run) takeOverClientSide(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	owned := live
-	if _, ordinary := r.work.Contents.FindPlanned(manifest.IDOf(live)); ordinary {
-		owned = diff.Inherit(live)
-	}
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(owned, sets.New(cluster.FieldManager), cluster.FieldManager)
+	patch, err := r.takeOver(live)
 	if err != nil || patch == nil {
 		return live, err
 	}
 	return r.client.Patch(ctx, resource, manifest.IDOf(live), types.JSONPatchType, patch, cluster.ForReal)
+}
+
+func (r *Run) takeOver(live *unstructured.Unstructured) (patch []byte, err error) {
+	if _, ordinary := r.work.Contents.FindPlanned(manifest.IDOf(live)); ordinary {
+		live = diff.Inherit(live)
+	}
+	return csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(cluster.FieldManager), cluster.FieldManager)
 }
 
 func (r *Run) drop(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured, paths []diff.Path) error {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -20,7 +22,8 @@ func (r *Run) await(ctx context.Context) error {
 		return r.awaitGone(ctx, r.operation.Deletes)
 	}
 	// Looking at what is not ready yet is enough until that is all ready. Then everything is looked at once more.
-	all := r.work.Contents.Objects
+	r.awaitNoticed(ctx)
+	all, ctx := r.work.Contents.Objects, r.recalling(ctx)
 	var open, rest []manifest.Object
 	for _, object := range all {
 		if id := object.ID(); r.ready[id] || health.Inert(id) || id.IsCRD() {
@@ -33,6 +36,28 @@ func (r *Run) await(ctx context.Context) error {
 		return err
 	}
 	return r.awaitReady(ctx, rest)
+}
+
+// awaitNoticed gives the controllers of the workloads a moment to see what was just written. Until then there is nothing to judge.
+func (r *Run) awaitNoticed(ctx context.Context) {
+	if r.work.Linger == nil || r.lock == nil {
+		return
+	}
+	ctx = cluster.Recalling(ctx)
+	for _, write := range r.operation.Writes {
+		for write.Group == "apps" && write.Kind != "ControllerRevision" {
+			live, _, _ := r.client.Find(ctx, write.ID, "")
+			if live == nil {
+				return
+			}
+			if observed, _, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); observed >= live.GetGeneration() {
+				break
+			}
+			if !r.work.Linger(ctx) {
+				return
+			}
+		}
+	}
 }
 
 func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {

@@ -257,7 +257,7 @@ func (r *Run) conclude(ctx context.Context, status common.Status, description st
 }
 
 func (r *Run) supersede(ctx context.Context, header history.Header) error {
-	record, err := r.store.Get(ctx, header.Revision)
+	record, err := r.store.Get(cluster.Recalling(ctx), header.Revision)
 	if err != nil {
 		return err
 	}

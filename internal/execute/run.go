@@ -51,6 +51,9 @@ type Work struct {
 	Timeout      time.Duration
 	Wait         bool
 	HealthChecks []v1.HealthCheck
+	Rules        health.Rules
+	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
+	Linger func(context.Context) bool
 	// Logs asks for the last log lines of a failed container, before a hook's delete policy removes them.
 	Logs       bool
 	MaxHistory int
@@ -249,8 +252,9 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 		cause.Message = "timed out after " + r.work.Timeout.String() + " waiting for " + cause.Message
 		return nil, r.fail(ctx, cause)
 	}
+	// Close stores the progress, and so does Finish before it sleeps.
 	if r.unsaved {
-		if err := r.save(ctx); err != nil {
+		if err := r.own(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -271,6 +275,11 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 		wait, err := r.Step(ctx)
 		if wait == nil {
 			return err
+		}
+		if r.unsaved {
+			if err := r.save(ctx); err != nil {
+				return err
+			}
 		}
 		if wait.Message != told {
 			told = wait.Message
@@ -327,5 +336,16 @@ func (r *Run) unlock(ctx context.Context) error {
 }
 
 func (r *Run) examiner() health.Examiner {
-	return health.Examiner{Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout, Checks: r.work.HealthChecks, Logs: r.work.Logs, Since: r.operation.Started}
+	return health.Examiner{
+		Client: r.client, Secrets: r.work.Secrets, Patience: r.work.Timeout, Checks: r.work.HealthChecks, Rules: r.work.Rules,
+		Logs: r.work.Logs, Since: r.operation.Started,
+	}
+}
+
+// recalling lets what this pass has seen stand in for reads. Not so around hooks, whose purpose may be to change objects.
+func (r *Run) recalling(ctx context.Context) context.Context {
+	if len(r.operation.Hooks) > 0 {
+		return ctx
+	}
+	return cluster.Recalling(ctx)
 }

@@ -8,16 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
 const (
 	// Room is left for what a finished operation adds: hook results and a description.
 	recordLimit = corev1.MaxSecretSize - 8<<10
 	// No real record unpacks to more, and a forged one must not exhaust memory.
-	unpackedLimit = 128 << 20
+	unpackedLimit = 64 << 20
+	// A short text of many empty items decodes to far more than its size.
+	itemLimit = 2_000_000
 )
 
 // ErrTooLarge says that a revision does not fit in a Secret even without its chart's files.
@@ -28,9 +33,9 @@ var ErrTooLarge = errors.New("the release record would exceed the 1 MiB that a S
 func EncodeRecord(release *helm.Release) ([]byte, error) {
 	stored, chart := *release, *release.Chart
 	stored.Chart = &chart
-	level, limit := gzip.BestSpeed, recordLimit
+	level, room := gzip.BestSpeed, recordLimit
 	if !release.Info.Status.IsPending() {
-		limit = corev1.MaxSecretSize
+		room = corev1.MaxSecretSize
 	}
 	for _, shrink := range []func(){
 		func() {},
@@ -43,7 +48,7 @@ func EncodeRecord(release *helm.Release) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if base64.StdEncoding.EncodedLen(len(packed)) <= limit {
+		if base64.StdEncoding.EncodedLen(len(packed)) <= room {
 			return base64.StdEncoding.AppendEncode(nil, packed), nil
 		}
 	}
@@ -70,10 +75,23 @@ func DecodeRecord(data []byte) (*helm.Release, error) {
 	return &release, nil
 }
 
-func pack[T any](value *T, level int) ([]byte, error) {
+// A gzip writer allocates over a megabyte, which costs more than packing a small record does.
+var (
+	fastWriters = sync.Pool{New: func() any {
+		writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+		return writer
+	}}
+	readers = sync.Pool{New: func() any { return new(gzip.Reader) }}
+)
+
+func pack[T any](value *T, level int) (_ []byte, err error) {
 	var packed bytes.Buffer
-	writer, err := gzip.NewWriterLevel(&packed, level)
-	if err != nil {
+	var writer *gzip.Writer
+	if level == gzip.BestSpeed {
+		writer, _ = fastWriters.Get().(*gzip.Writer)
+		writer.Reset(&packed)
+		defer fastWriters.Put(writer)
+	} else if writer, err = gzip.NewWriterLevel(&packed, level); err != nil {
 		return nil, err
 	}
 	if err := json.NewEncoder(writer).Encode(value); err != nil {
@@ -86,17 +104,20 @@ func pack[T any](value *T, level int) ([]byte, error) {
 }
 
 // unpack also accepts plain JSON, which early Helm 3 wrote.
-func unpack(packed []byte) ([]byte, error) {
-	if bytes.HasPrefix(packed, []byte("{")) {
-		return packed, nil
+func unpack(packed []byte) (text []byte, err error) {
+	if text = packed; !bytes.HasPrefix(packed, []byte("{")) {
+		reader, _ := readers.Get().(*gzip.Reader)
+		defer readers.Put(reader)
+		if err := reader.Reset(bytes.NewReader(packed)); err != nil {
+			return nil, err
+		}
+		text, err = io.ReadAll(io.LimitReader(reader, unpackedLimit+1))
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(io.LimitReader(reader, unpackedLimit+1))
 	if len(text) > unpackedLimit {
-		return nil, fmt.Errorf("it unpacks to more than %d MiB", unpackedLimit>>20)
+		return nil, limit.Errorf("it unpacks to more than %d MiB, which is the limit", unpackedLimit>>20)
+	}
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("["))+bytes.Count(text, []byte(",")) > itemLimit {
+		return nil, limit.Errorf("it has more than %d items, which is the limit", itemLimit)
 	}
 	return text, err
 }

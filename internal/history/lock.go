@@ -85,7 +85,7 @@ func (s Store) Lock(ctx context.Context, base Snapshot, state State, holder stri
 
 // Unmoved returns [ErrStale] if the records differ from those of base.
 func (s Store) Unmoved(ctx context.Context, base Snapshot) error {
-	headers, err := s.Headers(ctx)
+	headers, err := s.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -132,6 +132,7 @@ func (l *Lock) Remove(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.store.secrets().Delete(ctx, l.secret.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &l.secret.UID}})
+	l.store.noteSecret(ctx, l.secret.Name, nil, time.Now())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the state of release %s: %w", l.store.Release, err)
 	}
@@ -168,6 +169,7 @@ func (l *Lock) write(ctx context.Context, packed []byte, hold bool) error {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, renewedAnnotation, began.UTC().Format(time.RFC3339Nano))
 	}
 	written, err := l.put(ctx, next)
+	l.store.written(ctx, next.Name, written, err, began)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (next.UID != "" && apierrors.IsNotFound(err)) {
 		return ErrLockLost
 	}

@@ -65,6 +65,14 @@ func (s Store) recordName(revision int) string {
 
 // Headers lists the revisions, oldest first.
 func (s Store) Headers(ctx context.Context) ([]Header, error) {
+	if headers, known := s.recallHeaders(ctx); known {
+		return headers, nil
+	}
+	return s.list(ctx)
+}
+
+func (s Store) list(ctx context.Context) ([]Header, error) {
+	began := time.Now()
 	list, err := s.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(s.Namespace).
 		List(ctx, metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", NameLabel: s.Release}.String()})
 	if err != nil {
@@ -76,9 +84,12 @@ func (s Store) Headers(ctx context.Context) ([]Header, error) {
 			headers = append(headers, header)
 		}
 	}
-	slices.SortFunc(headers, func(a, b Header) int { return a.Revision - b.Revision })
+	slices.SortFunc(headers, byRevision)
+	s.noteList(ctx, headers, began)
 	return headers, nil
 }
+
+func byRevision(a, b Header) int { return a.Revision - b.Revision }
 
 func headerOf(meta metav1.ObjectMeta) Header {
 	revision, _ := strconv.Atoi(meta.Labels["version"])
@@ -98,7 +109,7 @@ func headerOf(meta metav1.ObjectMeta) Header {
 
 // Get fetches one revision.
 func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
-	secret, err := s.secrets().Get(ctx, s.recordName(revision), metav1.GetOptions{})
+	secret, err := s.read(ctx, s.recordName(revision))
 	if err != nil {
 		return nil, fmt.Errorf("read revision %d of release %s: %w", revision, s.Release, err)
 	}
@@ -120,7 +131,9 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 	release.Labels[stampLabel] = stamp
 	secret, err := s.encode(release, "createdAt")
 	if err == nil {
+		began := time.Now()
 		secret, err = s.secrets().Create(ctx, secret, metav1.CreateOptions{FieldManager: cluster.FieldManager})
+		s.written(ctx, s.recordName(release.Version), secret, err, began)
 	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil, ErrStale
@@ -138,7 +151,9 @@ func (s Store) Update(ctx context.Context, record *Record, status common.Status,
 	secret, err := s.encode(record.Release, "modifiedAt")
 	if err == nil {
 		secret.UID = record.Header.UID
+		began := time.Now()
 		secret, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{FieldManager: cluster.FieldManager})
+		s.written(ctx, s.recordName(record.Version), secret, err, began)
 	}
 	if err != nil {
 		return fmt.Errorf("mark revision %d of release %s as %s: %w", record.Version, s.Release, status, err)
@@ -165,6 +180,7 @@ func (s Store) encode(release *helm.Release, timeLabel string) (*corev1.Secret, 
 // Delete removes one revision.
 func (s Store) Delete(ctx context.Context, header Header) error {
 	err := s.secrets().Delete(ctx, s.recordName(header.Revision), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &header.UID}})
+	s.noteSecret(ctx, s.recordName(header.Revision), nil, time.Now())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete revision %d of release %s: %w", header.Revision, s.Release, err)
 	}

@@ -34,7 +34,7 @@ func (s Store) Load(ctx context.Context) (Snapshot, error) {
 	// The state is read first. Every skeg writes it before any record, so a snapshot that mixes
 	// two moments has an old state, and cannot be used to take the lock.
 	var snapshot Snapshot
-	secret, err := s.secrets().Get(ctx, s.stateName(), metav1.GetOptions{})
+	secret, err := s.read(ctx, s.stateName())
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:

@@ -58,9 +58,11 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 
 // advance takes one step of a plan, or reports on a release that needs none.
 func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
-	if apis, err := planned.Cluster().Discovery.APIs(ctx); err == nil {
-		p.watches.followObjects(keyOf(p.release), apis, planned)
+	objects := make([]manifest.ID, len(planned.Objects))
+	for i, object := range planned.Objects {
+		objects[i] = object.ID()
 	}
+	p.watches.followObjects(ctx, keyOf(p.release), planned.Cluster(), objects)
 	p.memory.reading.expires = firstExpiry(planned.Stored.State.Held)
 	if planned.Busy != "" {
 		p.lookAgain(soon)
@@ -111,7 +113,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		if planned.Action != plan.ActionRollback {
 			p.clearFailure()
 		}
-		p.lookAgain(atOnce)
+		p.finished = true
 	default:
 		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
 		p.lookAgain(max(waiting.NextLook(), 2*objectPause))
@@ -128,7 +130,9 @@ func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Wait
 	if planned.Resumes {
 		started = planned.Stored.State.Operation.Started
 	}
-	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup})
+	linger, done := p.lingerer(len(planned.Objects))
+	defer done()
+	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup, Linger: linger})
 	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
 		p.metrics.ended(planned.Action, started, !failed)
 	}
@@ -189,11 +193,11 @@ func (p *pass) objectsToSurvey() func(manifest.ID) bool {
 	if p.wholeSurveyDue() {
 		return nil
 	}
-	return p.news.changed.Has
+	return p.news.concerns
 }
 
 func (p *pass) wholeSurveyDue() bool {
-	return p.news.everything || p.news.retry || p.release.Status.Retry != nil || p.syncRequested() ||
+	return p.news.recordsChanged() || p.news.retry || p.release.Status.Retry != nil || p.syncRequested() ||
 		p.release.Status.ObservedGeneration != p.release.Generation || time.Since(p.memory.surveyed) >= p.interval()
 }
 

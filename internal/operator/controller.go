@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -31,7 +32,7 @@ const (
 )
 
 // reconciler is the controller of skeg's own HelmReleases. It runs its own workers rather than the library's,
-// so that a release on a remote cluster can leave its worker and still be the only pass over its resource.
+// so that a pass that is slow, or on a remote cluster, can leave its worker and still be the only pass over its resource.
 type reconciler struct {
 	host    *Host
 	options Options
@@ -44,6 +45,10 @@ type reconciler struct {
 	tracker *tracker
 	watches *watches
 	metrics *metrics
+	// lingering counts the objects of the passes that linger.
+	lingering *semaphore.Weighted
+	// slow holds the function that cancels a release's pass, while that is in a slow render.
+	slow sync.Map
 }
 
 func newReconciler(ctx context.Context, host *Host) *reconciler {
@@ -54,6 +59,7 @@ func newReconciler(ctx context.Context, host *Host) *reconciler {
 		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
 		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
 		queue: queue, lanes: newLanes(host.Options.Workers), tracker: newTracker(queue), metrics: newMetrics(host, queue.Len),
+		lingering: semaphore.NewWeighted(lingeringObjects),
 	}
 	r.watches = newWatches(ctx, r.tracker, host)
 	host.OnWake(func(why Wake) { r.wakeAll(ctx, why) })
@@ -99,12 +105,17 @@ func (r *reconciler) work(ctx context.Context, running *sync.WaitGroup) {
 		if stopped {
 			return
 		}
-		remote := r.clusterOf(ctx, key)
-		if remote == "" {
-			r.process(ctx, key, priority)
+		if remote := r.clusterOf(ctx, key); remote != "" {
+			running.Go(func() { r.lanes.run(ctx, remote, priority, func(t turn) { r.process(ctx, key, priority, t) }) })
 			continue
 		}
-		running.Go(func() { r.lanes.run(ctx, remote, priority, func() { r.process(ctx, key, priority) }) })
+		free := make(chan struct{})
+		t := turn{leave: sync.OnceFunc(func() { close(free) })}
+		running.Go(func() {
+			defer t.leave()
+			r.process(ctx, key, priority, t)
+		})
+		<-free
 	}
 }
 
@@ -117,7 +128,7 @@ func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) strin
 }
 
 // process makes one pass over a release if it is this replica's, and queues the next.
-func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int) {
+func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int, t turn) {
 	defer r.queue.Done(key)
 	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
 	defer done()
@@ -126,12 +137,16 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 		return
 	}
 	began := time.Now()
-	next, err := r.reconcileSafely(held, key)
+	cancellable, ended := r.slowRenders(held, key, t)
+	defer ended()
+	next, err := r.reconcileSafely(cancellable, key, t)
 	r.metrics.reconciles.Observe(time.Since(began).Seconds())
 	switch {
 	case held.Err() != nil:
 		// Whoever comes next, even this replica, goes on from what is stored.
 		r.forget(key)
+	case cancellable.Err() != nil:
+		// The edit that cancelled it has queued the next.
 	case err != nil:
 		if r.queue.NumRequeues(key) == 0 {
 			r.options.Log.Error("cannot reconcile; trying again", "release", key.String(), "error", err)
@@ -155,13 +170,13 @@ func priorityAfter(wait time.Duration) int {
 	return routine
 }
 
-func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request) (next time.Duration, err error) {
+func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, t turn) (next time.Duration, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = errors.Join(fmt.Errorf("a fault in skeg: %v", fault), errors.New(string(debug.Stack())))
 		}
 	}()
-	return r.reconcile(ctx, key)
+	return r.reconcile(ctx, key, t)
 }
 
 func (r *reconciler) forget(key reconcile.Request) {
@@ -208,6 +223,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 		},
 		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[*v1.HelmRelease], _ queue) {
 			r.tracker.queueAfter(keyOf(e.Object), 0, urgent)
+			r.cancelSlowRender(keyOf(e.Object))
 			r.wakeNeighbours(ctx, e.Object)
 		},
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], _ queue) {
@@ -223,6 +239,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 				r.tracker.inputChanged(keyOf(now))
 			}
 			r.tracker.queueAfter(keyOf(now), 0, urgent)
+			r.cancelSlowRender(keyOf(now))
 		},
 	}
 }

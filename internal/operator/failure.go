@@ -58,6 +58,12 @@ func (p *pass) classify(ctx context.Context, err error) error {
 	}
 	failed := failure{reason: v1.ReasonPlanFailed, message: err.Error(), backoff: planBackoff}
 	staged, ok := errors.AsType[*engine.StageError](err)
+	if engine.ExceedsLimit(err) {
+		if ok && staged.Stage == engine.StageSource {
+			p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
+		}
+		return failure{reason: v1.ReasonLimitExceeded, message: failed.message, stalled: true}
+	}
 	if !ok {
 		return failed
 	}
@@ -145,6 +151,9 @@ func (p *pass) attempt() string {
 
 // backingOff reports whether the same inputs failed too recently to try them again.
 func (p *pass) backingOff() bool {
+	if p.memory.failure.reason == v1.ReasonLimitExceeded {
+		return p.memory.failedOn == p.attempt() && !p.syncRequested()
+	}
 	retry := p.release.Status.Retry
 	hopeful := p.syncRequested() || (p.news.retry && !p.memory.failure.wrote)
 	return retry != nil && p.memory.failedOn == p.attempt() && time.Now().Before(retry.NextAttempt.Time) && !hopeful

@@ -31,7 +31,7 @@ func newLanes(width int) *lanes {
 }
 
 // run calls pass in its cluster's lane. If ctx ends first, it does not.
-func (l *lanes) run(ctx context.Context, cluster string, priority int, pass func()) {
+func (l *lanes) run(ctx context.Context, cluster string, priority int, pass func(turn)) {
 	own := l.join(cluster)
 	defer l.leave(cluster)
 	turns := l.routineTurns
@@ -41,14 +41,18 @@ func (l *lanes) run(ctx context.Context, cluster string, priority int, pass func
 	if !acquire(ctx, own.places) {
 		return
 	}
-	defer func() { <-own.places }()
+	leaveLane := sync.OnceFunc(func() { <-own.places })
+	defer leaveLane()
 	if !acquire(ctx, turns) {
 		return
 	}
 	endTurn := sync.OnceFunc(func() { <-turns })
 	defer endTurn()
 	defer time.AfterFunc(turnLength, endTurn).Stop()
-	pass()
+	pass(turn{leave: func() {
+		endTurn()
+		leaveLane()
+	}})
 }
 
 func acquire(ctx context.Context, semaphore chan<- struct{}) bool {

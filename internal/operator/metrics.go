@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -65,6 +66,9 @@ func newMetrics(host *Host, queueDepth func() int) *metrics {
 		readings:     map[reconcile.Request]reading{},
 	}
 	host.Metrics.MustRegister(m)
+	// The controller library has them already if a guest uses its controllers.
+	_ = host.Metrics.Register(collectors.NewGoCollector())
+	_ = host.Metrics.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 

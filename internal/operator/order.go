@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -139,7 +140,7 @@ func (p *pass) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
 		return p.tracker.settledOn(key) == inputs.Digest()
 	}
 	// Another replica's memory cannot be asked, but what is stored can.
-	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{
+	planned, err := p.engine.Plan(cluster.WithMemo(ctx, nil), inputs, engine.PlanOptions{
 		Await: func(context.Context) error { return errOutdated }, Only: func(manifest.ID) bool { return false },
 	})
 	settled := err == nil && planned.Action == plan.ActionNone

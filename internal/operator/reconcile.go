@@ -12,9 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -27,11 +30,15 @@ type pass struct {
 	release *v1.HelmRelease
 	memory  *memory
 	news    news
+	turn    turn
+	memo    *cluster.Memo
 	log     *slog.Logger
 	// inputs is nil until the chart and values have been read.
 	inputs *engine.Inputs
 	// surveyed says that the news of objects has been dealt with.
 	surveyed bool
+	// finished says that an operation has just succeeded, and its result has not been looked at.
+	finished bool
 	// released says that the finalizer is gone, and the resource with it.
 	released bool
 	// next is when to look again; zero is only on news.
@@ -39,7 +46,7 @@ type pass struct {
 }
 
 // reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
-func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request) (next time.Duration, err error) {
+func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t turn) (next time.Duration, err error) {
 	release := &v1.HelmRelease{}
 	if err := r.client.Get(ctx, key.NamespacedName, release); apierrors.IsNotFound(err) {
 		r.forget(key)
@@ -51,9 +58,13 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request) (next
 	if pause > 0 {
 		return pause, nil
 	}
-	p := r.newPass(release, news)
+	p := r.newPass(release, news, t)
+	defer func() { r.tracker.passed(key, p.memo.Sightings()) }()
 
-	err = p.run(ctx)
+	err = p.run(history.WithMemo(ctx, p.memo))
+	if p.finished {
+		p.lookAgain(atOnce)
+	}
 	if isRace(err) || apierrors.IsConflict(err) {
 		// Someone else was quicker, which is no failure.
 		err = nil
@@ -69,11 +80,14 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request) (next
 	return p.next, errors.Join(err, p.writeStatus(ctx))
 }
 
-func (r *reconciler) newPass(release *v1.HelmRelease, news news) *pass {
+func (r *reconciler) newPass(release *v1.HelmRelease, news news, t turn) *pass {
 	p := &pass{
-		reconciler: r, release: release, news: news, memory: r.tracker.memoryOf(release),
+		reconciler: r, release: release, news: news, turn: t, memory: r.tracker.memoryOf(release),
 		log: r.options.Log.With("release", keyOf(release).String()),
 	}
+	p.memo = cluster.NewMemo(func(id manifest.ID, sighting cluster.Sighting) bool {
+		return r.tracker.outdated(keyOf(release), id, sighting, p.memo)
+	})
 	if p.memory.status == nil {
 		p.memory.status = release.Status.DeepCopy()
 	}
@@ -91,7 +105,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.release.Spec.Suspend {
 		return p.suspend(ctx)
 	}
-	p.watches.followInputs(keyOf(p.release), p.engine.References(p.release))
+	p.followDeclared(ctx)
 	p.lookAgain(p.interval())
 
 	err := p.converge(ctx)
@@ -100,12 +114,28 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	p.recordFailure(failed)
+	p.memo.Forget()
 	return p.maintain(ctx, failed)
+}
+
+// followDeclared starts the watches that need no plan. What is read after its watch has begun need not be read again.
+func (p *pass) followDeclared(ctx context.Context) {
+	key, home := keyOf(p.release), p.engine.Reader().Shared
+	p.watches.followInputs(key, p.engine.References(p.release))
+	if p.release.Spec.KubeConfig != nil {
+		return
+	}
+	p.watches.followRecords(key, home.Watcher, engine.Installed(p.release))
+	if !p.memory.following {
+		p.watches.followObjects(ctx, key, home, p.inventory())
+		p.memory.following = true
+	}
 }
 
 // suspend leaves the release in a state in which a person can work on it with helm.
 func (p *pass) suspend(ctx context.Context) error {
 	p.watches.forget(keyOf(p.release))
+	p.memory.following = false
 	if p.release.Status.ReleaseName != "" && meta.IsStatusConditionTrue(p.release.Status.Conditions, v1.ConditionReconciling) {
 		planned, err := p.engine.PlanAbandon(ctx, p.release, "the HelmRelease was suspended")
 		if err == nil && planned.Busy == "" && !planned.Blocked() {
@@ -141,13 +171,28 @@ func (p *pass) converge(ctx context.Context) error {
 	if p.backingOff() {
 		return p.memory.failure
 	}
-	planned, err := p.engine.Plan(ctx, inputs, engine.PlanOptions{
+	planned, err := p.engine.Plan(cluster.SharingPolicy(ctx), inputs, engine.PlanOptions{
 		Force: synced && p.forceRequested(), Await: p.awaitedDependency, Only: p.objectsToSurvey(),
 	})
 	if err != nil {
 		return p.classify(ctx, err)
 	}
-	p.watches.followRecords(keyOf(p.release), planned)
+	p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
+	p.markFindings(planned)
+	if err := p.act(ctx, planned); err != nil || !p.finished {
+		return err
+	}
+	return p.confirm(cluster.Recalling(ctx))
+}
+
+// confirm is the look that follows an operation. It asks only for what has changed since the operation saw it,
+// and leaves any further work to the next pass.
+func (p *pass) confirm(ctx context.Context) error {
+	planned, err := p.engine.Plan(ctx, p.inputs, engine.PlanOptions{Await: func(context.Context) error { return errOutdated }})
+	if err != nil || planned.Writes() || planned.Blocked() || planned.Busy != "" {
+		return nil //nolint:nilerr // The next pass meets the same error, and reports it.
+	}
+	p.finished = false
 	p.markFindings(planned)
 	return p.act(ctx, planned)
 }
@@ -163,7 +208,7 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	installed.Spec.ReleaseName, installed.Spec.TargetNamespace, installed.Spec.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
 	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToSurvey()})
 	if err == nil {
-		p.watches.followRecords(keyOf(p.release), planned)
+		p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
 	}
 	if err == nil && !planned.Blocked() {
 		err = p.advance(ctx, planned)

@@ -23,6 +23,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/plan"
+	"github.com/skeg-dev/skeg/internal/cluster"
 )
 
 // Bounds on status. The CRD and the Events API enforce all but the first.
@@ -225,7 +226,7 @@ func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
 	if len(status.History) == min(historyLimit, len(planned.Stored.Headers)) && p.memory.historyOf == last {
 		return nil
 	}
-	entries, err := p.engine.History(ctx, p.release, historyLimit, status.History)
+	entries, err := p.engine.History(cluster.Recalling(ctx), p.release, historyLimit, status.History)
 	if err != nil {
 		return err
 	}

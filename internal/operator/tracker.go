@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
@@ -44,15 +46,8 @@ type memory struct {
 	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
 	repairs *rate.Limiter
 	reading reading
-}
-
-// news is what watches have reported about a release since its last reconcile.
-type news struct {
-	changed    sets.Set[manifest.ID]
-	everything bool
-	// retry says that something happened which may have removed the cause of a failure.
-	retry               bool
-	firstEdit, lastEdit time.Time
+	// following says that the objects in status.inventory have been put under watch.
+	following bool
 }
 
 // tracker passes news from watches to reconciles.
@@ -64,10 +59,17 @@ type tracker struct {
 	memories map[reconcile.Request]*memory
 	// settled holds the digest of the inputs with which each release was last found to need no new revision.
 	settled map[reconcile.Request]string
+	// seen is what each release's last pass saw of its objects.
+	seen map[reconcile.Request]sightings
+	// passing has, for each release in a pass, the signal that a watch has reported something.
+	passing map[reconcile.Request]chan struct{}
 }
 
 func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request]) *tracker {
-	return &tracker{queue: queue, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{}}
+	return &tracker{
+		queue: queue, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
+		seen: map[reconcile.Request]sightings{}, passing: map[reconcile.Request]chan struct{}{},
+	}
 }
 
 func (t *tracker) queueAfter(key reconcile.Request, delay time.Duration, priority int) {
@@ -98,16 +100,22 @@ func (t *tracker) forget(key reconcile.Request) {
 	delete(t.memories, key)
 	delete(t.settled, key)
 	delete(t.news, key)
+	delete(t.seen, key)
+	delete(t.passing, key)
 }
 
 // tell edits a release's news.
 func (t *tracker) tell(key reconcile.Request, edit func(*news)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	edit(t.newsOf(key))
+}
+
+func (t *tracker) newsOf(key reconcile.Request) *news {
 	if t.news[key] == nil {
-		t.news[key] = &news{changed: sets.New[manifest.ID]()}
+		t.news[key] = &news{}
 	}
-	edit(t.news[key])
+	return t.news[key]
 }
 
 func (t *tracker) wake(key reconcile.Request) { t.queueAfter(key, 0, urgent) }
@@ -127,14 +135,63 @@ func (t *tracker) settledOn(key reconcile.Request) string {
 	return t.settled[key]
 }
 
-func (t *tracker) objectChanged(key reconcile.Request, id manifest.ID, priority int) {
-	t.tell(key, func(n *news) { n.changed.Insert(id) })
-	t.queueAfter(key, objectPause, priority)
+// changed hears of an object or a record at a version, which is empty if it may have changed in any way.
+// A pass that is under way may yet see the same, so it is left to decide at its end.
+func (t *tracker) changed(key reconcile.Request, id manifest.ID, version string, priority int) {
+	r := report{cluster.Sighting{Version: version, At: time.Now()}, priority}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.knownTo(t.seen[key], id) {
+		return
+	}
+	t.newsOf(key).add(id, r)
+	if heard := t.passing[key]; heard != nil {
+		signal(heard)
+	} else {
+		t.queueAfter(key, objectPause, priority)
+	}
 }
 
-func (t *tracker) everythingChanged(key reconcile.Request) {
-	t.tell(key, func(n *news) { n.everything = true })
-	t.queueAfter(key, objectPause, urgent)
+// outdated reports whether a watch has said more of an object, or of any record, than the running pass has seen.
+func (t *tracker) outdated(key reconcile.Request, id manifest.ID, sighting cluster.Sighting, memo *cluster.Memo) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.newsOf(key)
+	if isRecord(id) {
+		n.dropKnown(memo.Sightings())
+		return n.recordsChanged()
+	}
+	r, reported := n.changed[id]
+	return reported && !sighting.Covers(r.Sighting)
+}
+
+// awaitReport waits until a watch has reported on a release since its pass began, or since the last call.
+func (t *tracker) awaitReport(ctx context.Context, key reconcile.Request) bool {
+	t.mu.Lock()
+	heard := t.passing[key]
+	t.mu.Unlock()
+	select {
+	case <-heard:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// passed ends a pass, and queues another if watches have reported what it did not see.
+func (t *tracker) passed(key reconcile.Request, seen sightings) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.passing, key)
+	t.seen[key] = seen
+	n := t.newsOf(key)
+	n.dropKnown(seen)
+	for _, r := range n.changed {
+		t.queueAfter(key, objectPause, r.priority)
+	}
+	if len(n.changed)+len(n.attention) == 0 && !n.retry {
+		delete(t.news, key)
+	}
 }
 
 func (t *tracker) inputChanged(key reconcile.Request) {
@@ -149,7 +206,7 @@ func (t *tracker) inputChanged(key reconcile.Request) {
 
 // remind keeps objects in the next survey without causing one.
 func (t *tracker) remind(key reconcile.Request, ids []manifest.ID) {
-	t.tell(key, func(n *news) { n.changed.Insert(ids...) })
+	t.tell(key, func(n *news) { n.attention = sets.New(ids...) })
 }
 
 // retryAll wakes every release, because the sources or the cluster's APIs changed.
@@ -163,17 +220,15 @@ func (t *tracker) retryAll() {
 	}
 }
 
-// take hands over a release's news, or says how long to wait for more edits first.
+// take begins a pass and hands over the release's news, or says how long to wait for more edits first.
 func (t *tracker) take(key reconcile.Request) (news, time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	taken := t.news[key]
-	if taken == nil {
-		return news{}, 0
-	}
+	taken := t.newsOf(key)
 	if pause := min(time.Until(taken.lastEdit.Add(editPause)), time.Until(taken.firstEdit.Add(longestEditPause))); pause > 0 {
 		return news{}, pause
 	}
 	delete(t.news, key)
+	t.passing[key] = make(chan struct{}, 1)
 	return *taken, 0
 }

@@ -23,7 +23,7 @@ import (
 type interest struct {
 	scope cluster.Scope
 	name  types.NamespacedName
-	// object is set for an object of the release.
+	// object is set for an object of the release. For records it is [history.AllRecords].
 	object manifest.ID
 }
 
@@ -90,28 +90,34 @@ func (w *watches) followInputs(key reconcile.Request, references []values.Refere
 	w.set(subscriber{key, forInputs}, interests)
 }
 
-// followRecords watches a release's records. At first they are looked at once more, since they were read before the watch.
-func (w *watches) followRecords(key reconcile.Request, planned *engine.Plan) {
-	scope := cluster.Scope{Client: planned.Cluster().Watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: history.RecordSelector}
-	if w.set(subscriber{key, forRecords}, []interest{w.interest(scope, planned.Identity.StorageNamespace, planned.Identity.ReleaseName)}) != nil {
-		w.tracker.queueAfter(key, objectPause, routine)
-	}
+// followRecords watches a release's records.
+func (w *watches) followRecords(key reconcile.Request, watcher metadata.Interface, identity engine.Identity) {
+	scope := cluster.Scope{Client: watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: history.RecordSelector}
+	w.follow(subscriber{key, forRecords}, []interest{w.interest(scope, identity.StorageNamespace, identity.ReleaseName)})
 }
 
-// followObjects watches a release's objects. New ones are looked at once more, for the same reason.
-func (w *watches) followObjects(key reconcile.Request, apis *cluster.APIs, planned *engine.Plan) {
-	interests := make([]interest, 0, len(planned.Objects))
-	for _, object := range planned.Objects {
-		id := object.ID()
+// followObjects watches a release's objects.
+func (w *watches) followObjects(ctx context.Context, key reconcile.Request, there cluster.Shared, objects []manifest.ID) {
+	apis, err := there.Discovery.APIs(ctx)
+	if err != nil {
+		return
+	}
+	interests := make([]interest, 0, len(objects))
+	for _, id := range objects {
 		if resource, served := apis.Preferred(id.GroupKind()); served {
-			scope := cluster.Scope{Client: planned.Cluster().Watcher, Resource: resource.GroupVersionResource, Selector: manifest.ManagedSelector}
+			scope := cluster.Scope{Client: there.Watcher, Resource: resource.GroupVersionResource, Selector: manifest.ManagedSelector}
 			one := w.interest(scope, id.Namespace, id.Name)
 			one.object = id
 			interests = append(interests, one)
 		}
 	}
-	for _, added := range w.set(subscriber{key, forObjects}, interests) {
-		w.tracker.objectChanged(key, added.object, routine)
+	w.follow(subscriber{key, forObjects}, interests)
+}
+
+// follow is set that also puts in doubt what was read before its watch began.
+func (w *watches) follow(who subscriber, interests []interest) {
+	for _, added := range w.set(who, interests) {
+		w.tracker.changed(who.key, added.object, "", routine)
 	}
 }
 
@@ -188,7 +194,11 @@ func (w *watches) started(watch *scopeWatch) {
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {
 		for who, id := range subscribers {
-			w.tracker.objectChanged(who.key, id, routine)
+			if who.purpose == forInputs {
+				w.tracker.queueAfter(who.key, objectPause, routine)
+			} else {
+				w.tracker.changed(who.key, id, "", routine)
+			}
 		}
 	}
 }
@@ -203,9 +213,9 @@ func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1
 	for who, id := range watch.subscribers[name] {
 		switch who.purpose {
 		case forObjects:
-			w.tracker.objectChanged(who.key, id, urgent)
+			w.tracker.changed(who.key, id, object.ResourceVersion, urgent)
 		case forRecords:
-			w.tracker.everythingChanged(who.key)
+			w.tracker.changed(who.key, history.RecordID(object.Name), object.ResourceVersion, urgent)
 		case forInputs:
 			w.tracker.inputChanged(who.key)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/source/gitrepo"
 	"github.com/skeg-dev/skeg/internal/source/oci"
 	"github.com/skeg-dev/skeg/internal/source/remote"
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 const secretKeys = "username, password, bearerToken, ca.crt, tls.crt, tls.key, identity, known_hosts, " +
@@ -97,6 +98,9 @@ func helmFile(variable, name string) string {
 }
 
 func parseRepositories(data []byte, name string) ([]helmRepository, error) {
+	if err := yamltext.NewBudget(4 << 20).Admit(string(data)); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	var file struct {
 		Repositories []helmRepository `json:"repositories"`
 	}

@@ -12,6 +12,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/source/remote"
 )
@@ -54,7 +55,7 @@ func (a *assembly) load(ctx context.Context, dir string) (chartfs.Files, error) 
 			strings.Join(slices.Concat(a.open[i:], []string{dir}), " -> "))
 	}
 	if len(a.open) > chartfs.MaxDepth {
-		return nil, fmt.Errorf("dependencies are nested more than %d deep, which is the limit", chartfs.MaxDepth)
+		return nil, limit.Errorf("dependencies are nested more than %d deep, which is the limit", chartfs.MaxDepth)
 	}
 	a.open = append(a.open, dir)
 	defer func() { a.open = a.open[:len(a.open)-1] }()

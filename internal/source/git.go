@@ -82,14 +82,18 @@ func (j *job) unchanged(ctx context.Context, previous *answer) bool {
 	return true
 }
 
-func (j *job) readCommit(ctx context.Context, mirror gitrepo.Mirror, commit string) (chartfs.Files, error) {
-	checkout, err := mirror.Open(ctx, commit, func(ctx context.Context, u *url.URL, commit string) (gitrepo.Mirror, error) {
+func (j *job) checkOut(ctx context.Context, mirror gitrepo.Mirror, commit string) (*gitrepo.Checkout, error) {
+	return mirror.Open(ctx, commit, func(ctx context.Context, u *url.URL, commit string) (gitrepo.Mirror, error) {
 		submodule, err := j.mirror(ctx, u)
 		if err == nil {
 			_, err = j.fetchCommit(ctx, submodule, commit)
 		}
 		return submodule, err
 	})
+}
+
+func (j *job) readCommit(ctx context.Context, mirror gitrepo.Mirror, commit string) (chartfs.Files, error) {
+	checkout, err := j.checkOut(ctx, mirror, commit)
 	if err != nil {
 		return nil, err
 	}

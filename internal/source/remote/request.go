@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/skeg-dev/skeg/internal/limit"
 )
 
 // StatusError is an answer that refuses a request. It leaves out the server's own words, which
@@ -64,12 +66,12 @@ func WithoutURL(err error) error {
 }
 
 // Copy copies a download, and refuses it when its stated or its real size is over the limit.
-func Copy(w io.Writer, r io.Reader, stated, limit int64) error {
-	if stated <= limit {
-		n, err := io.Copy(w, io.LimitReader(r, limit+1))
-		if err != nil || n <= limit {
+func Copy(w io.Writer, r io.Reader, stated, most int64) error {
+	if stated <= most {
+		n, err := io.Copy(w, io.LimitReader(r, most+1))
+		if err != nil || n <= most {
 			return err
 		}
 	}
-	return fmt.Errorf("it is larger than %d MiB, which is the limit", limit>>20)
+	return limit.Errorf("it is larger than %d MiB, which is the limit", most>>20)
 }

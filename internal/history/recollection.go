@@ -1,0 +1,114 @@
+package history
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// AllRecords stands for a release's list of records among the sightings of a [cluster.Memo].
+func AllRecords() manifest.ID { return manifest.ID{} }
+
+// RecordID stands for one record there.
+func RecordID(secret string) manifest.ID { return manifest.ID{Name: secret} }
+
+// recollection is what one pass has read and written of one release's Secrets. It answers only where
+// [cluster.MayRecall] allows. Taking the lock still asks the server, so no write rests on it.
+type recollection struct {
+	mu sync.Mutex
+	// of is the release that it holds, since a pass may look in two storage namespaces.
+	namespace, release string
+	headers            []Header
+	listed             bool
+	secrets            map[string]*corev1.Secret
+}
+
+type recollectionKey struct{}
+
+// WithMemo is [cluster.WithMemo] that also covers the records and the state.
+func WithMemo(ctx context.Context, memo *cluster.Memo) context.Context {
+	return context.WithValue(cluster.WithMemo(ctx, memo), recollectionKey{}, &recollection{})
+}
+
+// remember calls use with the context's recollection, if it has one.
+func (s Store) remember(ctx context.Context, use func(*recollection)) {
+	r, _ := ctx.Value(recollectionKey{}).(*recollection)
+	if r == nil || cluster.MemoOf(ctx) == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.namespace != s.Namespace || r.release != s.Release {
+		r.namespace, r.release, r.headers, r.listed, r.secrets = s.Namespace, s.Release, nil, false, map[string]*corev1.Secret{}
+	}
+	use(r)
+}
+
+// noteList leaves out a list that could have been recalled: whoever asks so only reports, and a change that it saw must still cause a pass.
+func (s Store) noteList(ctx context.Context, headers []Header, began time.Time) {
+	if cluster.IsRecalling(ctx) {
+		return
+	}
+	s.remember(ctx, func(r *recollection) {
+		r.headers, r.listed = slices.Clone(headers), true
+		cluster.MemoOf(ctx).Saw(AllRecords(), cluster.Sighting{At: began})
+		for _, header := range headers {
+			cluster.MemoOf(ctx).Saw(RecordID(s.recordName(header.Revision)), cluster.Sighting{Version: header.ResourceVersion, At: began})
+		}
+	})
+}
+
+// noteSecret notes the state or a record as a write returned it. nil says that it is gone, or unknown.
+func (s Store) noteSecret(ctx context.Context, name string, secret *corev1.Secret, began time.Time) {
+	s.remember(ctx, func(r *recollection) {
+		if r.secrets[name] = secret; name == s.stateName() {
+			return
+		}
+		if secret == nil {
+			r.listed = false
+			return
+		}
+		header := headerOf(secret.ObjectMeta)
+		r.headers = append(slices.DeleteFunc(r.headers, func(old Header) bool { return old.Revision == header.Revision }), header)
+		slices.SortFunc(r.headers, byRevision)
+		cluster.MemoOf(ctx).Saw(RecordID(name), cluster.Sighting{Version: secret.ResourceVersion, At: began})
+	})
+}
+
+func (s Store) recallHeaders(ctx context.Context) (headers []Header, known bool) {
+	s.remember(ctx, func(r *recollection) {
+		headers, known = slices.Clone(r.headers), r.listed && cluster.MayRecall(ctx, AllRecords())
+	})
+	return headers, known
+}
+
+// read gets the state or a record.
+func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, err error) {
+	s.remember(ctx, func(r *recollection) {
+		if cluster.MayRecall(ctx, AllRecords()) {
+			secret = r.secrets[name]
+		}
+	})
+	if secret != nil {
+		return secret.DeepCopy(), nil
+	}
+	if secret, err = s.secrets().Get(ctx, name, metav1.GetOptions{}); err == nil {
+		s.remember(ctx, func(r *recollection) { r.secrets[name] = secret.DeepCopy() })
+	}
+	return secret, err
+}
+
+// written notes the outcome of a write that began at the given time.
+func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, err error, began time.Time) {
+	if err != nil {
+		secret = nil
+	}
+	s.noteSecret(ctx, name, secret.DeepCopy(), began)
+}
