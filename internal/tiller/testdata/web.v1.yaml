@@ -1,0 +1,14 @@
+# Written by the ConfigMap driver of Helm 2.17.0. Never change it.
+apiVersion: v1
+data:
+  release: H4sIAAAAAAAC/+xVTYgcRRS2p93N5LHo0lHB8eCj1cuwXbOzKIT2lMQFDSYuuyEXyaG6+s1MZbq7iqqayY5DXwRBUMGjBw/RW+4exKtehVxF8eA1J0FPIkr3TG8mzEY9eFFSp34/xXvf995XDf4tSoKPPLjR9sKn3iis41lGKSYzvCazjAzrXoKt9jefffXd5vYH39691woa69PvP7/jd16CDTEiMd72wibwyQ9377W6jfX7h7fv+MFW++va+vL9n3/1Og9Y3e1lWRQq1xk56vx4Bl4Hn2sdbvTZLtuNn4e2zrgbKJN3zo2c0zbu9eiYV/lMqPywNe3f9F9me+96T0JbcEdDZWZBDe72JjzjKK/uk+2p5CYJZ9mM51nw3ibX8joZK1UR47QPY1mkMV5SxUAOr3ANOTmecsdjQCx4TjFack4WQwu1G+coVKYmJsb5HNl1nk3IsoULyxKxBIiiCFbLJNyJUe+k2GWVnFJGG9LcECDyolCOO6kKW4URR5TlzI56I6XGdWIkF/ztVN8TPTQ8pbXM6BbJ4cjFGEavhOvRlCriI60yKWYx1j47EYIopXQnoYEyFNVeYajuBqwmUXWUcDFWg8GbMpcuxl1AbNhe9LsKrjoZTyizMc651idAd9DyIk3UMbNjGrKUpj01cULVlC/6KOv7TdXqGLKOG3ewbPoqTcksQ0IVjsuCjG2SEaMltzmXxYkTUeZ8SDGubFOv6qy/PrmTmR2o9JSZ1Tr4+4k5sm7BrbWwQsc/IKAB/xDgK6Dx7fl9sDsNxnANZFjeAAhehXP3FXL1rWv7R8wdu+DFB96DasEPKSNuiR2RmUpBWJYsfA6ebTQwNDQDQzqTgtsY+9B9Gs4e7l947co+y9OgfaFArjWD8AnYau4YSqH7Ts31C3ikJkZQXGX1Ttcs/HuKNZQilnu/+HBmuYWBf1klnc7Dq4df+I+k/N+TcrflbZz/7Y/l8S62Hmvtfdxa/rkC/0Clfzn0n7z//yvQ9c6e9y4+zrW2fwYAAP//62HdyBQIAAA=
+kind: ConfigMap
+metadata:
+  labels:
+    MODIFIED_AT: "1798213829"
+    NAME: web
+    OWNER: TILLER
+    STATUS: DEPLOYED
+    VERSION: "1"
+  name: web.v1
+  namespace: kube-system
