@@ -180,6 +180,19 @@ func TestMigrateNeedsOnlyTheDocumentedRights(t *testing.T) {
 	assert.Equal(t, []string{"deployed"}, h.statuses("web"))
 }
 
+func TestMigrateWarnsOfASelectorThatItsMarksBreak(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	old := h.oldTiller(migrate.ConfigMaps)
+	h.apply(crdYAML(h.widgetGroup(), "Widget", "{type: object, x-kubernetes-preserve-unknown-fields: true}"))
+	selector := "selector: {matchLabels: {app.kubernetes.io/managed-by: Tiller}}"
+	old.deploy("web", "1.0.0", nil, h.widgetYAML("monitor", selector), metadataYAML("policy/v1", "PodDisruptionBudget", "web", nil)+"spec: {"+selector+"}")
+
+	findings := old.migration("web").Findings
+	require.Len(t, findings, 1)
+	assert.Equal(t, "Widget/"+h.namespace+"/monitor", findings[0].Object)
+}
+
 func TestMigrateForTheOperator(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)

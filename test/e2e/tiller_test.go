@@ -13,6 +13,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/sandbox"
 	"github.com/skeg-dev/skeg/internal/tiller"
+	"github.com/skeg-dev/skeg/internal/tiller/migrate"
 	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
 )
 
@@ -84,6 +85,31 @@ func TestTillerManagesAReleaseOverMutualTLS(t *testing.T) {
 	assert.False(t, h.exists("Deployment", "web"))
 	assert.Empty(t, h.list("Secret", "OWNER=TILLER"))
 	require.ErrorIs(t, client.Delete(ctx, "web", waitTimeout), tiller.ErrNotFound)
+}
+
+func TestTillerGetsTheOptionsThatReplaceObjects(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	old, ctx := h.oldTiller(migrate.ConfigMaps), t.Context()
+	client := old.server.Client()
+	objects := func(version string) []string {
+		return []string{
+			configMapYAML("fixed", "version: v"+version) + "immutable: true", deploymentYAML("web", sandbox.Succeed, "version: v"+version),
+			configMapYAML("hook", "a: b", "helm.sh/hook: pre-rollback"),
+		}
+	}
+	old.deploy("web", "1.0.0", nil, objects("1")...)
+	pod := h.list("Pod", "")[0].GetName()
+
+	_, second := h.helm2Chart("2.0.0", objects("2")...)
+	_, err := client.Upgrade(ctx, tiller.Upgrade{Name: "web", Chart: second, Force: true})
+	require.NoError(t, err)
+	assert.Equal(t, "v2", textAt(t, h.get("ConfigMap", "fixed"), "data", "version"))
+	_, err = client.Rollback(ctx, tiller.Rollback{Name: "web", Force: true, Recreate: true, DisableHooks: true})
+	require.NoError(t, err)
+	assert.Equal(t, "v1", textAt(t, h.get("ConfigMap", "fixed"), "data", "version"))
+	assert.False(t, h.exists("ConfigMap", "hook"))
+	h.waitFor("the old pod to go", func() bool { return !h.exists("Pod", pod) })
 }
 
 func TestTillersFailuresAreToldApart(t *testing.T) {

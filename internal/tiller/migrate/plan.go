@@ -205,7 +205,6 @@ func (p *Plan) compare(ctx context.Context, latest *helm.Release) error {
 func (p *Plan) checkDestination(ctx context.Context, latest *helm.Release) error {
 	if err := chartutil.ValidateReleaseName(p.Name); err != nil {
 		p.block(finding.InvalidObject, "", "Helm does not take the name: "+err.Error(), "Install the chart under another name, with spec.adopt set to Unowned.")
-		return nil
 	}
 	trial := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "sh.helm.release.v1.trial-"}, Type: "helm.sh/release.v1"}
 	_, err := p.request.Target.Reader.Core.Secrets(p.Namespace).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
