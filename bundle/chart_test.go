@@ -49,7 +49,7 @@ func renderWithHelm(t *testing.T, loaded *chart.Chart, values map[string]any) ma
 	capabilities.KubeVersion = common.KubeVersion{Version: "v1.34.0", Major: "1", Minor: "34"}
 	top, err := util.ToRenderValuesWithSchemaValidation(loaded, values, common.ReleaseOptions{Name: "app", Namespace: "apps", Revision: 1, IsInstall: true}, capabilities, true)
 	require.NoError(t, err)
-	rendered, err := helmengine.Engine{CustomTemplateFuncs: funcs}.Render(loaded, top)
+	rendered, err := helmengine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(t.Context(), loaded, top)
 	require.NoError(t, err)
 	for _, crd := range loaded.CRDObjects() {
 		rendered[crd.Filename] = string(crd.File.Data)

@@ -27,6 +27,8 @@ func TestBadFolders(t *testing.T) {
 		"secretInputs[0].targets[1].path: the secret input key sets this value already":                  secret("name: key, targets: [{release: web, path: a}, {release: web, path: a}]"),
 		`bundle.yaml:1: kind: "Bundel" is not one of Bundle`:                                             releases(web).with(tree{"bundle.yaml": "{apiVersion: skeg.dev/v1, kind: Bundel, spec: {}}"}),
 		"other.yaml:1: a folder has one Bundle, and the first is at bundle.yaml:3":                       releases(web).with(tree{"other.yaml": "{apiVersion: skeg.dev/v1, kind: Bundle, spec: {}}"}),
+		`kind: "Platform" is not one of Bundle`:                                                          releases(web).with(tree{"bundle.yaml": "{apiVersion: skeg.dev/v1, kind: Platform, spec: {profiles: {}}}"}),
+		`apiVersion: "v1" is not one of skeg.dev/v1`:                                                     releases(web).with(tree{"bundle.yaml": "{apiVersion: v1, kind: Bundle, spec: {profiles: {}}}"}),
 		"the bundle has no HelmRelease":                                                                  releases(""),
 		"dependsOn forms a cycle":                                                                        releases(releaseYAML("name: a", "dependsOn: [{name: b}]") + releaseYAML("name: b", "dependsOn: [{name: a}]")),
 		"release b: spec.maxHistory is 1":                                                                releases(releaseYAML("name: a", "failurePolicy: Rollback") + releaseYAML("name: b", "maxHistory: 1")),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -107,10 +108,19 @@ func (s imageSurvey) imagesOf(ctx context.Context, declared input.Release) ([]st
 	return images, err
 }
 
-// imagesIn takes every field called image, so that it also finds those that custom resources hand to their operators.
+// fullReference is a text or a flag whose value has a registry's host, a path, and a digest or a tag that looks like a version.
+var fullReference = regexp.MustCompile(`^(?:--?[\w.-]+=)?([a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?/[a-z0-9._/-]+` +
+	`(?::(?:latest|[\w.-]*\d[\w.-]*)|(?::[\w.-]+)?@sha256:[0-9a-f]{64}))$`)
+
+// imagesIn takes every field called image, and every full reference: operators get their pods' images
+// from custom resources, arguments and variables.
 func imagesIn(value any) []string {
 	var images []string
 	switch value := value.(type) {
+	case string:
+		if match := fullReference.FindStringSubmatch(value); match != nil {
+			images = append(images, match[1])
+		}
 	case []any:
 		for _, item := range value {
 			images = append(images, imagesIn(item)...)

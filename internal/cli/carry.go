@@ -71,7 +71,7 @@ func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying
 			return err
 		}
 	}
-	progress := narrator{app: a, output: c.output}
+	progress := narrator{app: a, output: c.output, bundle: planned.IsBundle()}
 	run, err := planned.Apply(ctx, rollout.ApplyOptions{Observer: progress, Exact: c.expect != "", Confirm: confirm})
 	if run != nil && planned.IsBundle() {
 		progress.result("\n" + strings.TrimSuffix(report.Result(run.Result(ctx)), "\n"))
@@ -83,6 +83,7 @@ func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying
 type narrator struct {
 	*app
 	output *format
+	bundle bool
 }
 
 func (n narrator) Replanned(planned *engine.Plan) {
@@ -114,6 +115,9 @@ func (n narrator) Finished(planned *engine.Plan, err error) error {
 	switch {
 	case recorded:
 		n.sayLogs(failure.Culprits)
+	case errors.Is(err, errInterrupted) && n.bundle && planned.Action == plan.ActionRollback:
+		// Applying the bundle again would be blocked by the release that failed.
+		return fmt.Errorf("%w; finish the rollback with `skeg rollback -f BUNDLE %s`", err, planned.Name)
 	case errors.Is(err, errInterrupted):
 		return fmt.Errorf("%w; run the command again to finish the %s", err, planned.Action)
 	case err != nil:

@@ -66,7 +66,11 @@ func IsBundleFile(data []byte) bool {
 func (o object) meantAsBundle() bool {
 	_, kindNear := yamltext.Nearest(o.text("kind"), []string{bundleKind}, 2)
 	_, groupNear := yamltext.Nearest(o.text("apiVersion"), []string{v1.GroupVersion.String(), v1.GroupVersion.Group, ""}, 3)
-	return kindNear && groupNear
+	_, hasProfiles := pathOf("spec", "profiles").Lookup(o.fields())
+	_, hasSecrets := pathOf("spec", "secretInputs").Lookup(o.fields())
+	// Any two signs are enough. A HelmRelease with such a field is told that it is unknown there.
+	shaped := (hasProfiles || hasSecrets) && o.text("kind") != v1.Kind
+	return (kindNear && groupNear) || (shaped && (kindNear || (groupNear && o.text("apiVersion") != "")))
 }
 
 func (l *loader) addBundle(o object) {

@@ -40,7 +40,8 @@ func TestBundleNeedsNoNetwork(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
 	repo := h.newRepository()
-	repo.add(h.writeChart("db", "1.2.0", templates(deploymentYAML("db", sandbox.Succeed))))
+	repo.add(h.writeChart("db", "1.2.0", templates(deploymentYAML("db", sandbox.Succeed)+
+		`          args: ["--helper=example.com/helper:v2", "--taint=example.com/db:NoSchedule", "--url=https://example.com/db:1"]`)))
 	repo.add(h.writeChart("exporter", "1.0.0", templates(strings.Replace(podYAML("exporter", sandbox.Succeed, "helm.sh/hook: test"),
 		"app:1", "exporter-{{ .Values.flavour | default `plain` }}:{{ .Values.tag | default 1 }}", 1))))
 	web := templates(configMapYAML("web", "size: {{ required `choose a size` .Values.size }}, key: {{ .Values.key | quote }}"))
@@ -70,7 +71,7 @@ spec:
 		return listed
 	}
 	all := images()
-	assert.Equal(t, []string{"example.com/app:1", "example.com/exporter-large:1", "example.com/exporter-large:2"}, all.Images)
+	assert.Equal(t, []string{"example.com/app:1", "example.com/exporter-large:1", "example.com/exporter-large:2", "example.com/helper:v2"}, all.Images)
 	assert.Empty(t, all.Unrendered)
 	assert.Empty(t, images("--profile", "small").Images)
 	assert.Contains(t, strings.Join(images("--profile", "next").Unrendered, "\n"), "choose a size")
