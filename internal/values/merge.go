@@ -47,11 +47,7 @@ func (l *Layers) Merge() (*Merged, error) {
 		return nil, err
 	}
 	m.Findings = append(m.Findings, charts.misspellings(l.own)...)
-	eachLeaf(m.Values, nil, m.layers.editsInside, func(path yamltext.Path, leaf any) {
-		if m.layers.top(path).Secret && len(scalarTexts(leaf)) > 0 {
-			m.SecretPaths = append(m.SecretPaths, path.String())
-		}
-	})
+	m.SecretPaths = m.layers.secretPaths(m.Values)
 	return m, nil
 }
 

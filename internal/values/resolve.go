@@ -30,6 +30,8 @@ type Request struct {
 	Files map[string][]byte
 	// Given are further layers, lowest first.
 	Given []Given
+	// Documents were read by the caller, lowest first.
+	Documents []Document
 	// ValueLines gives the line in File of each path under spec.values.
 	ValueLines map[string]int
 	// ChartFiles is called at most once: for a chartFileRef, or by [Layers.Merge].
@@ -53,6 +55,8 @@ type Layers struct {
 	// Secrets has the text of every scalar from a Secret or an encrypted layer, overridden ones too.
 	Secrets  []string
 	Findings []plan.Finding
+	// Skipped says why each optional [Document] that could not be used was left out.
+	Skipped []error
 
 	globals, own stack
 	chartFiles   func() ([]*archive.BufferedFile, error)
@@ -77,7 +81,7 @@ func Resolve(ctx context.Context, req Request) (*Layers, error) {
 	r.out = Layers{chartFiles: r.ChartFiles, Sources: []v1.ValuesSource{{Layer: LayerChart, Source: chartSource(defaultKey)}}}
 
 	// The calls run in the order of the layers.
-	err := errors.Join(r.addGlobals(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addGiven(false), r.addValuesFrom(ctx, true), r.addGiven(true))
+	err := errors.Join(r.addGlobals(ctx), r.addRead(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addGiven(false), r.addValuesFrom(ctx, true), r.addGiven(true))
 	if err != nil {
 		return nil, err
 	}
