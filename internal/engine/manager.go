@@ -5,34 +5,30 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/legacy"
 )
 
 // checkManager keeps two declarations from working on one release. The first that an operator acted on keeps it
 // for as long as it exists and still means that release.
 func (p *planner) checkManager(ctx context.Context) error {
-	self := history.Manager{Namespace: p.release.Namespace, Name: p.release.Name}
+	self := p.self()
 	operator, recorded := p.engine.options.Operator, p.stored.State.Manager
-	if operator && recorded != nil && *recorded == self {
+	if operator && p.isManager() {
 		return nil
 	}
 	if recorded != nil {
-		manager, err := p.engine.Get(ctx, recorded.Namespace, recorded.Name)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return err
+		check := p.checkOwnManager
+		if recorded.APIVersion != "" {
+			check = p.checkLegacyManager
 		}
-		// One that may not be read is taken to be there and active.
-		active := err != nil || (manager != nil && p.isReleaseOf(manager))
-		switch suspended := manager != nil && manager.Spec.Suspend; {
-		case active && *recorded != self && (operator || !suspended):
-			p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s", p.result.Identity, recorded),
-				"Give this one another spec.releaseName. To hand the release over, delete the other with spec.deletionPolicy set to Orphan.")
-			return nil
-		case active && !suspended:
-			p.result.Managed = recorded
+		if err := check(ctx, *recorded); err != nil || p.blocked() {
+			return err
 		}
 	}
 	if operator {
@@ -41,7 +37,58 @@ func (p *planner) checkManager(ctx context.Context) error {
 	return nil
 }
 
+// self names the planned resource. One that stands for a legacy resource has that one's apiVersion.
+func (p *planner) self() history.Manager {
+	self := history.Manager{Namespace: p.release.Namespace, Name: p.release.Name}
+	if legacy.Is(p.release.APIVersion) {
+		self.APIVersion = p.release.APIVersion
+	}
+	return self
+}
+
+func (p *planner) isManager() bool {
+	return p.stored.State.Manager != nil && *p.stored.State.Manager == p.self()
+}
+
+func (p *planner) checkOwnManager(ctx context.Context, recorded history.Manager) error {
+	manager, err := p.engine.Get(ctx, recorded.Namespace, recorded.Name)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	// One that may not be read is taken to be there and active.
+	active := err != nil || (manager != nil && p.isReleaseOf(manager))
+	switch suspended := manager != nil && manager.Spec.Suspend; {
+	case active && recorded != p.self() && (p.engine.options.Operator || !suspended):
+		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s", p.result.Identity, recorded),
+			"Give this one another spec.releaseName. To hand the release over, delete the other with spec.deletionPolicy set to Orphan.")
+	case active && !suspended:
+		p.result.Managed = &recorded
+	}
+	return nil
+}
+
 func (p *planner) isReleaseOf(manager *v1.HelmRelease) bool {
 	theirs, ours := Installed(manager), p.result.Identity
 	return theirs.ReleaseName == ours.ReleaseName && theirs.StorageNamespace == ours.StorageNamespace
+}
+
+func (p *planner) checkLegacyManager(ctx context.Context, recorded history.Manager) error {
+	resource := cluster.Resource{GroupVersionResource: legacy.API(recorded.APIVersion).Resource(), Namespaced: true}
+	object, err := p.engine.home.Reader.In(resource, recorded.Namespace).Get(ctx, recorded.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil && !apierrors.IsForbidden(err):
+		return fmt.Errorf("read %s %s: %w", resource.GroupResource(), recorded, err)
+	case err == nil:
+		old, err := legacy.Decode(object.Object)
+		ours := p.result.Identity
+		if err == nil && (old.HandedOver() || old.ReleaseName() != ours.ReleaseName || old.TargetNamespace() != ours.StorageNamespace) {
+			return nil
+		}
+	}
+	p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the %s HelmRelease %s", p.result.Identity, recorded.APIVersion, recorded),
+		fmt.Sprintf("Give this one another spec.releaseName. To hand the release over, run `kubectl annotate %s %s -n %s %s=true`.",
+			resource.GroupResource(), recorded.Name, recorded.Namespace, legacy.HandOverAnnotation))
+	return nil
 }

@@ -25,6 +25,8 @@ type State struct {
 	Version int `json:"version"`
 	// Manager is the HelmRelease through which an operator manages the release.
 	Manager *Manager `json:"manager,omitempty"`
+	// Inherited is set once a revision that skeg did not make was found to be what a legacy resource declares.
+	Inherited *Inherited `json:"inherited,omitempty"`
 	// Last describes the latest revision that skeg made.
 	Last *Made           `json:"last,omitempty"`
 	Held generated.Table `json:"held,omitzero"`
@@ -58,11 +60,19 @@ type Failures struct {
 
 // Manager names a HelmRelease.
 type Manager struct {
+	// APIVersion is empty for skeg's own resource.
+	APIVersion string `json:"apiVersion,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
 
 func (m Manager) String() string { return m.Namespace + "/" + m.Name }
+
+// Inherited ties another tool's revision to the inputs that it stands for.
+type Inherited struct {
+	Record types.UID `json:"record"`
+	Inputs string    `json:"inputs"`
+}
 
 // Made says what a revision was made from.
 type Made struct {

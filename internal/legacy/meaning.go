@@ -73,6 +73,12 @@ func (r Rollback) Retries() int32 {
 	return int32(min(max(*r.MaxRetries, 0), math.MaxInt32))
 }
 
+// OutOfRetries reports whether the status tells of a rollback after which the upgrade is not tried again.
+func (r *HelmRelease) OutOfRetries() bool {
+	retries := int64(r.Spec.Rollback.Retries())
+	return r.Status.Is(ConditionRolledBack) && (retries == 0 || r.Status.RollbackCount > retries)
+}
+
 // Timeout turns one of the spec's timeouts into a duration.
 func Timeout(seconds int64) time.Duration {
 	if seconds <= 0 {
