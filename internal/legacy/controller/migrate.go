@@ -1,0 +1,53 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/tiller/migrate"
+)
+
+// migrate converts Tiller's records if the annotation asks for that. After a mere report nothing may be installed.
+func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
+	asked, annotated := p.old.Annotations[legacy.MigrateAnnotation]
+	if !annotated || p.memory.migrated == p.old.Generation {
+		return false, nil
+	}
+	if p.isTenant() {
+		if records, err := p.records(ctx); err != nil || len(records) > 0 {
+			return false, err
+		}
+		return false, fmt.Errorf("a tenant may not read Tiller's records; remove %s, and ask an administrator to run `skeg migrate`", legacy.MigrateAnnotation)
+	}
+	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
+	if err != nil {
+		return false, err
+	}
+	began, dryRun := time.Now(), asked != "true"
+	planned, err := migrate.Release(ctx, migrate.Request{
+		Source: migrate.Source{Client: p.host.Engine.Reader(), Namespace: p.options.Tiller.Namespace, Storage: p.options.TillerStorage},
+		Target: clients, Name: p.old.ReleaseName(), Namespace: p.old.TargetNamespace(), DryRun: dryRun,
+	})
+	if errors.Is(err, migrate.ErrNoRecords) || (err == nil && !planned.Pending()) {
+		p.warnOf(planned.Findings)
+		p.memory.migrated = p.old.Generation
+		return false, nil
+	}
+	p.observe(actionMigrate, began, err == nil)
+	if err != nil {
+		return false, fmt.Errorf("convert Tiller's records: %w", err)
+	}
+	p.warnOf(planned.Findings)
+	if dryRun {
+		p.announceOnce(corev1.EventTypeNormal, "MigrationPlanned", "Tiller's records can be converted; to do so, set "+legacy.MigrateAnnotation+` to "true"`)
+		return true, nil
+	}
+	p.memory.migrated = p.old.Generation
+	p.announce(corev1.EventTypeNormal, "Migrated", "converted Tiller's records, which are kept")
+	return false, nil
+}

@@ -1,0 +1,300 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/source"
+	"github.com/skeg-dev/skeg/internal/values"
+)
+
+const (
+	fieldManager             = "skeg"
+	messageLimit, eventLimit = 4096, 1000
+	// A generation whose failures keep changing their words must not fill the memory.
+	rememberedWarnings = 256
+
+	yes, no, unknown = metav1.ConditionTrue, metav1.ConditionFalse, metav1.ConditionUnknown
+)
+
+func cloned(status legacy.Status) legacy.Status {
+	status.Conditions = slices.Clone(status.Conditions)
+	return status
+}
+
+// revisionOf is what the old operator called a revision: the commit, or else the chart's version.
+func revisionOf(chart *source.Chart) string { return cmp.Or(chart.Commit, chart.Version) }
+
+func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message string) {
+	now, was := metav1.Now().Rfc3339Copy(), p.old.Status.Condition(kind)
+	condition := legacy.Condition{Type: kind, Status: status, Reason: reason, Message: cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now}
+	if was.Status == status {
+		if was.Reason == reason && was.Message == condition.Message {
+			return
+		}
+		condition.LastTransitionTime = was.LastTransitionTime
+	}
+	if at := slices.IndexFunc(p.old.Status.Conditions, func(c legacy.Condition) bool { return c.Type == kind }); at >= 0 {
+		p.old.Status.Conditions[at] = condition
+	} else {
+		p.old.Status.Conditions = append(p.old.Status.Conditions, condition)
+	}
+}
+
+func (p *pass) unset(kind string) {
+	p.old.Status.Conditions = slices.DeleteFunc(p.old.Status.Conditions, func(c legacy.Condition) bool { return c.Type == kind })
+}
+
+// enter sets a phase, with the conditions that the old operator gave it.
+func (p *pass) enter(phase legacy.Phase, message string) {
+	if p.key.api == legacy.Beta {
+		p.enterBeta(phase, message)
+		return
+	}
+	status := &p.old.Status
+	set := func(kind string, to metav1.ConditionStatus) { p.set(kind, to, string(phase), message) }
+	status.Phase = phase
+	switch phase {
+	case legacy.ChartFetchFailed:
+		set(legacy.ConditionChartFetched, no)
+	case legacy.Installing, legacy.Upgrading:
+		set(legacy.ConditionDeployed, unknown)
+		p.unset(legacy.ConditionTested)
+	case legacy.Deployed:
+		set(legacy.ConditionDeployed, yes)
+	case legacy.DeployFailed:
+		set(legacy.ConditionDeployed, no)
+	case legacy.Testing:
+		set(legacy.ConditionTested, unknown)
+	case legacy.Tested:
+		set(legacy.ConditionTested, yes)
+	case legacy.TestFailed:
+		set(legacy.ConditionTested, no)
+	case legacy.Succeeded:
+		set(legacy.ConditionReleased, yes)
+	case legacy.RollingBack:
+		set(legacy.ConditionRolledBack, unknown)
+	case legacy.RolledBack:
+		set(legacy.ConditionRolledBack, yes)
+		status.RollbackCount++
+	case legacy.RollbackFailed:
+		set(legacy.ConditionRolledBack, no)
+	}
+	if phase == legacy.ChartFetchFailed || phase == legacy.DeployFailed || phase == legacy.Failed || (phase == legacy.TestFailed && !p.old.Spec.Test.IgnoreFailures) {
+		set(legacy.ConditionReleased, no)
+	}
+}
+
+// enterBeta does the same for the older resource, which has no phases and reasons of its own.
+func (p *pass) enterBeta(phase legacy.Phase, message string) {
+	const success = "HelmSuccess"
+	switch phase {
+	case legacy.ChartFetchFailed:
+		p.set(legacy.ConditionChartFetched, no, p.bySource("GitRepoNotCloned", "RepoFetchFailed"), message)
+	case legacy.Installing, legacy.Upgrading:
+		p.set(legacy.ConditionReleased, unknown, string(phase), message)
+	case legacy.DeployFailed, legacy.Failed:
+		reason := "HelmUpgradeFailed"
+		if p.old.Status.Revision == "" {
+			reason = "HelmInstallFailed"
+		}
+		p.set(legacy.ConditionReleased, no, reason, message)
+	case legacy.Succeeded:
+		p.set(legacy.ConditionReleased, yes, success, message)
+	case legacy.RolledBack:
+		p.set(legacy.ConditionRolledBack, yes, success, message)
+	case legacy.RollbackFailed:
+		p.set(legacy.ConditionRolledBack, no, "HelmRollbackFailed", message)
+	}
+}
+
+func (p *pass) bySource(git, repository string) string {
+	if p.old.Spec.Chart.FromGit() {
+		return git
+	}
+	return repository
+}
+
+// underWay returns Installing or Upgrading if the status says that one began and has not ended.
+func (p *pass) underWay() legacy.Phase {
+	for _, kind := range []string{legacy.ConditionDeployed, legacy.ConditionReleased} {
+		if condition := p.old.Status.Condition(kind); condition.Status == unknown {
+			return legacy.Phase(condition.Reason)
+		}
+	}
+	return ""
+}
+
+func (p *pass) hasFailed() bool { return p.old.Status.Condition(legacy.ConditionReleased).Status == no }
+
+func (p *pass) markFetched(chart *source.Chart) {
+	reason := string(legacy.ChartFetched)
+	if p.key.api == legacy.Beta {
+		reason = p.bySource("GitRepoCloned", "RepoChartInCache")
+	} else if p.old.Status.Phase == "" {
+		p.old.Status.Phase = legacy.ChartFetched
+	}
+	p.set(legacy.ConditionChartFetched, yes, reason, "fetched "+chart.Name+" "+chart.Version)
+	if chart.Stale != nil {
+		p.announceOnce(corev1.EventTypeWarning, "SourceStale", "using the last known chart: "+chart.Stale.Error())
+	}
+}
+
+func (p *pass) markRelease(status common.Status) {
+	p.old.Status.ReleaseStatus = status.String()
+	if p.key.api == legacy.Beta {
+		p.old.Status.ReleaseStatus = strings.ToUpper(strings.NewReplacer("uninstall", "delet", "-", "_").Replace(status.String()))
+	}
+}
+
+// attempt notes the start of an install or upgrade.
+func (p *pass) attempt(phase legacy.Phase, in *engine.Inputs, message string) {
+	status := &p.old.Status
+	if p.key.api == legacy.V1 {
+		// Another declaration gets all of its retries.
+		if status.ObservedGeneration != p.old.Generation || status.LastAttemptedRevision != revisionOf(in.Chart) {
+			status.RollbackCount = 0
+		}
+		status.LastAttemptedRevision = revisionOf(in.Chart)
+	}
+	status.ReleaseName = p.old.ReleaseName()
+	p.enter(phase, message)
+	p.log.Info(message)
+}
+
+func (p *pass) succeed(in *engine.Inputs, revision int) {
+	status := &p.old.Status
+	status.ReleaseName, status.ObservedGeneration, status.Revision, status.RollbackCount = p.old.ReleaseName(), p.old.Generation, revisionOf(in.Chart), 0
+	if p.key.api == legacy.Beta {
+		status.ValuesChecksum = checksum(in.Layers)
+	}
+	message := fmt.Sprintf("%s %s is released as revision %d", in.Chart.Name, in.Chart.Version, revision)
+	if released := status.Condition(legacy.ConditionReleased); released.Status != yes || released.Message != message {
+		reason := "ReleaseSynced"
+		if p.key.api == legacy.Beta {
+			reason = "ChartSynced"
+		}
+		p.announce(corev1.EventTypeNormal, reason, message)
+	}
+	if status.Is(legacy.ConditionRolledBack) && status.Condition(legacy.ConditionTested).Status == no && !p.old.Spec.Test.IgnoreFailures {
+		p.unset(legacy.ConditionTested) // It is about the revision that was undone.
+	}
+	p.unset(legacy.ConditionRolledBack)
+	p.enter(legacy.Deployed, "the objects are deployed")
+	p.enter(legacy.Succeeded, message)
+	p.memory.failedOn = ""
+}
+
+// checksum leaves secret values out, since whoever reads the status could test guesses at them.
+func checksum(layers *values.Layers) string {
+	var secrets redact.Redactor
+	secrets.Add(layers.Secrets...)
+	merged, _ := layers.Flat()
+	text, _ := yaml.Marshal(merged) // They were parsed from YAML.
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(secrets.Text(string(text)))))
+}
+
+func (p *pass) fail(phase legacy.Phase, message string) {
+	known := slices.ContainsFunc(p.old.Status.Conditions, func(c legacy.Condition) bool { return c.Status == no && c.Message == cut(message, messageLimit) })
+	if !known {
+		p.announce(corev1.EventTypeWarning, "FailedReleaseSync", message)
+	}
+	p.old.Status.ObservedGeneration = p.old.Generation
+	p.enter(phase, message)
+}
+
+// giveUp reports a declaration that is not tried again, unless the status still tells of how it failed.
+func (p *pass) giveUp(message string) {
+	p.old.Status.ObservedGeneration = p.old.Generation
+	told := []legacy.Phase{"", legacy.DeployFailed, legacy.TestFailed, legacy.RolledBack, legacy.RollbackFailed}
+	if !p.hasFailed() || !slices.Contains(told, p.old.Status.Phase) {
+		p.fail(legacy.Failed, message)
+	}
+}
+
+// refreshReleaseStatus shows what helm did between two syncs. What goes wrong here is the next sync's to report.
+func (p *pass) refreshReleaseStatus(ctx context.Context) {
+	if p.old.Status.ReleaseName != p.old.ReleaseName() {
+		return
+	}
+	if p.helm == legacy.Helm3 {
+		if records, _ := p.records(ctx); len(records) > 0 {
+			p.markRelease(records[len(records)-1].Status)
+		}
+	} else if p.tillerTurns.Acquire(ctx, 1) == nil {
+		defer p.tillerTurns.Release(1)
+		if current, err := p.tiller.Get(ctx, p.old.ReleaseName()); err == nil {
+			p.markRelease(current.Status)
+		}
+	}
+}
+
+// writeStatus is the only writer of status, and writes only a change.
+func (p *pass) writeStatus(ctx context.Context) error {
+	if p.gone {
+		return nil
+	}
+	if !equality.Semantic.DeepEqual(p.old.Status, p.memory.status) {
+		status, err := json.Marshal(p.old.Status)
+		if err != nil {
+			return err
+		}
+		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, p.object.GetUID(), status)
+		_, err = p.client.Resource(p.key.api.Resource()).Namespace(p.key.Namespace).
+			Patch(ctx, p.key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("write the status: %w", err)
+		}
+		p.memory.status = cloned(p.old.Status)
+	}
+	p.memory.labels = p.metrics.showConditions(p.memory.labels, p.old)
+	return nil
+}
+
+func (p *pass) announce(kind, reason, message string) {
+	level := slog.LevelInfo
+	if kind == corev1.EventTypeWarning {
+		level = slog.LevelWarn
+	}
+	p.log.Log(context.Background(), level, message, "reason", reason)
+	// The recorder folds Events that differ only in their message, so each gets an action of its own.
+	p.events.Eventf(p.object, nil, kind, reason, fmt.Sprintf("Sync/%08x", crc32.ChecksumIEEE([]byte(message))), "%s", cut(message, eventLimit))
+}
+
+// announceOnce is for what every sync of one generation would say again.
+func (p *pass) announceOnce(kind, reason, message string) {
+	m := p.memory
+	if m.said == nil || m.saidOf != p.old.Generation || len(m.said) > rememberedWarnings {
+		m.said, m.saidOf = sets.New[string](), p.old.Generation
+	}
+	if !m.said.Has(message) {
+		m.said.Insert(message)
+		p.announce(kind, reason, message)
+	}
+}
+
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

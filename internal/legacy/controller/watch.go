@@ -1,0 +1,98 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/skeg-dev/skeg/internal/legacy"
+)
+
+// crdRecheck covers a CRD whose coming woke nobody.
+const crdRecheck = 10 * time.Second
+
+func (c *controller) newInformer(api legacy.API) (cache.SharedIndexInformer, error) {
+	resource := c.client.Resource(api.Resource()).Namespace(c.host.Options.AllowNamespace)
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return resource.List(ctx, options)
+		},
+		WatchFuncWithContext: resource.Watch,
+	}, &unstructured.Unstructured{}, 0, cache.Indexers{})
+	keyOf := func(object *unstructured.Unstructured) key { return key{api, client.ObjectKeyFromObject(object)} }
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(added any) {
+			if object, ok := added.(*unstructured.Unstructured); ok {
+				c.wake(keyOf(object))
+			}
+		},
+		UpdateFunc: func(before, after any) {
+			old, _ := before.(*unstructured.Unstructured)
+			now, _ := after.(*unstructured.Unstructured)
+			if old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) {
+				c.wake(keyOf(now))
+			}
+		},
+		DeleteFunc: func(gone any) {
+			if object, ok := gone.(*unstructured.Unstructured); ok {
+				c.noteDeletion(keyOf(object), object)
+			} else if name, err := cache.DeletionHandlingObjectToName(gone); err == nil {
+				// Its last annotations are unknown, and one of them may have said to leave the release.
+				c.host.Options.Log.Warn("the resource was deleted while the watch was down, so its release stays", "release", name.String(), "api", api)
+				c.wake(key{api, name.AsNamespacedName()})
+			}
+		},
+	})
+	return informer, errors.Join(err, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		if apierrors.IsForbidden(err) {
+			c.host.Options.Log.Warn("cannot watch; give the operator get, list and watch on "+api.Resource().GroupResource().String(), "error", err)
+		}
+	}))
+}
+
+func (c *controller) noteDeletion(k key, object *unstructured.Unstructured) {
+	c.mu.Lock()
+	c.deleted[k] = object
+	c.mu.Unlock()
+	c.wake(k)
+}
+
+// startWatches starts each watch once its CRD is there.
+func (c *controller) startWatches(ctx context.Context) {
+	for missing := legacy.APIs(); len(missing) > 0 && ctx.Err() == nil; {
+		served, err := c.host.Engine.Reader().Discovery.APIs(ctx)
+		missing = slices.DeleteFunc(missing, func(api legacy.API) bool {
+			if err != nil || !slices.Contains(served.Versions, string(api)+"/"+api.Kind().Kind) {
+				return false
+			}
+			c.running.Go(func() { c.informers[api].RunWithContext(ctx) })
+			c.running.Go(func() {
+				if cache.WaitForCacheSync(ctx.Done(), c.informers[api].HasSynced) {
+					c.host.Options.Log.Info("serving " + string(api))
+				}
+			})
+			return true
+		})
+		select {
+		case <-ctx.Done():
+		case <-c.apisChanged:
+		case <-time.After(crdRecheck):
+		}
+	}
+}
+
+// current returns the resource as the cache has it, or nil.
+func (c *controller) current(k key) *unstructured.Unstructured {
+	item, _, _ := c.informers[k.api].GetStore().GetByKey(k.NamespacedName.String())
+	object, _ := item.(*unstructured.Unstructured)
+	return object
+}

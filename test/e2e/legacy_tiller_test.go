@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/tiller"
+	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+)
+
+func (h *harness) startOperatorWithTiller(server *tillertest.Server, args ...string) *process {
+	h.t.Helper()
+	return h.startOperator(append([]string{"--legacy-apis", "--tiller-namespace", h.namespace, "--tiller-ip", server.IP, "--tiller-port", server.Port}, args...)...)
+}
+
+// tillerCodes returns the status of each of a release's revisions, newest first.
+func (h *harness) tillerCodes(server *tillertest.Server, release string) []string {
+	h.t.Helper()
+	revisions, err := server.Client().History(h.t.Context(), release, 20)
+	if !errors.Is(err, tiller.ErrNotFound) {
+		require.NoError(h.t, err)
+	}
+	return codesOf(revisions)
+}
+
+// The set-up is the one that the old operator's guide describes: a CA, a server certificate
+// for tiller-deploy.kube-system, a client certificate, and Tiller's records in Secrets.
+func TestLegacyReleaseThroughTillerOverMutualTLS(t *testing.T) {
+	t.Parallel()
+	const password = "correct-horse-battery"
+	h := newHarness(t)
+	v1, beta, repo, certificates := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository(), tillertest.NewCertificates(t)
+	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace, Secrets: true, TLS: &certificates})
+	folder, _ := h.helm2Chart("1.0.0",
+		`{{ if .Values.refuse }}{{ fail .Values.password }}{{ end }}`,
+		configMapYAML("{{ .Release.Name }}", `note: "{{ .Values.note }}", service: {{ .Release.Service }}`),
+		podYAML("{{ .Release.Name }}-test", `{{ .Values.test | default "succeed" }}`, "helm.sh/hook: test-success"))
+	repo.add(folder)
+	chart := repo.chart("app", "1.0.0")
+	h.apply(valuesSecretYAML("db", "password: "+password))
+	v1.put("web", chart, "releaseName: web", "values: {note: one}", "valueFileSecrets: [{name: db}]", "test: {enable: true}", "rollback: {enable: true}", "maxHistory: 3")
+	beta.put("b", chart, "releaseName: b")
+	start := func(hostname string) *process {
+		return h.startOperatorWithTiller(server, "--tiller-tls-enable=true", "--tiller-tls-verify=true", "--tiller-tls-hostname="+hostname,
+			"--tiller-tls-key-path="+certificates.ClientKey, "--tiller-tls-cert-path="+certificates.ClientCert, "--tiller-tls-ca-cert-path="+certificates.CA)
+	}
+	operator := start("tiller-deploy.elsewhere")
+	v1.failed("web", "--tiller-tls-hostname")
+	operator.stop().ok()
+
+	operator = start(tillertest.Hostname)
+	assert.True(t, v1.released("web", 1).Is(legacy.ConditionTested))
+	assert.Equal(t, map[string]any{"note": "one", "service": "Tiller"}, h.get("ConfigMap", "web").Object["data"])
+	assert.Equal(t, h.namespace+":helmrelease/web", v1.antecedentOf("ConfigMap", "web"))
+	assert.Empty(t, h.records("web"))
+	assert.Contains(t, h.waitForEvent("web", "FieldNotHonoured"), "--history-max")
+	assert.Equal(t, "DEPLOYED", beta.released("b", 1).ReleaseStatus)
+
+	h.patch(v1.kind, "web", "spec: {values: {note: two}}")
+	v1.released("web", 2)
+	h.patch(v1.kind, "web", "spec: {values: {note: three, test: fail}}")
+	status := v1.condition("web", legacy.ConditionRolledBack, metav1.ConditionTrue, "of revision 2")
+	assert.Contains(t, status.Condition(legacy.ConditionTested).Message, "web-test")
+	assert.Equal(t, "two", field(h.get("ConfigMap", "web"), "data", "note"))
+
+	operator.stop().ok()
+	restarted := time.Now()
+	operator = start(tillertest.Hostname)
+	operator.resync("web")
+	assert.Equal(t, []string{"DEPLOYED", "SUPERSEDED", "SUPERSEDED", "SUPERSEDED"}, h.tillerCodes(server, "web"), "what was rolled back is not tried again")
+	assert.Equal(t, []string{"DEPLOYED"}, h.tillerCodes(server, "b"), "a start makes no revision")
+	assert.Zero(t, v1.statusWrites("web", restarted)+beta.statusWrites("b", restarted))
+
+	h.patch(v1.kind, "web", "spec: {values: {refuse: true}}")
+	assert.NotContains(t, fmt.Sprint(v1.failed("web", "(hidden)"))+operator.output(), password)
+	h.remove(v1.kind, "web")
+	h.waitForEvent("web", "Uninstalled")
+	assert.Empty(t, h.tillerCodes(server, "web"))
+	assert.False(t, h.exists("ConfigMap", "web"))
+}
+
+func TestTillerHoldsUpOnlyItsOwnReleases(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	v1, repo := h.old(legacy.V1), h.newRepository()
+	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
+	folder, _ := h.helm2Chart("1.0.0", configMapYAML("{{ .Release.Name }}", `note: "{{ .Values.note }}"`),
+		"{{ if .Values.hook }}\n"+podYAML("{{ .Release.Name }}-{{ .Release.Revision }}", "{{ .Values.hook }}", "helm.sh/hook: post-install,post-upgrade")+"{{ end }}")
+	repo.add(folder)
+	put := func(name string, spec ...string) {
+		v1.put(name, append(spec, repo.chart("app", "1.0.0"), "releaseName: "+name)...)
+	}
+	server.Stop()
+	put("slow", "values: {hook: hang}")
+	put("new", "helmVersion: v3")
+	operator := h.startOperatorWithTiller(server, "--workers", "1")
+	v1.failed("slow", "cannot reach Tiller")
+	v1.released("new", 1)
+
+	server.Restart()
+	operator.push()
+	h.waitForObject("Pod", "slow-1", nil)
+	h.apply(configMapYAML("taken", "note: mine"))
+	put("taken")
+	put("fails", "values: {hook: fail}")
+	put("quick", "rollback: {enable: true}")
+	put("new")
+	v1.released("quick", 1)
+	v1.failed("taken", "ConfigMap/"+h.namespace+"/taken exists")
+	v1.failed("new", "has records of Helm 3")
+	h.waitForEvent("fails", "Uninstalled")
+	put("fails")
+	v1.released("fails", 1)
+	put("quick", "rollback: {enable: true}", "values: {note: two, hook: fail}")
+	v1.condition("quick", legacy.ConditionRolledBack, metav1.ConditionTrue, "of revision 1")
+	assert.Empty(t, field(h.get("ConfigMap", "quick"), "data", "note"))
+
+	operator.stop().ok()
+	h.releasePods(sandbox.Succeed)
+	h.startOperatorWithTiller(server)
+	v1.released("slow", 1)
+	assert.Equal(t, "mine", field(h.get("ConfigMap", "taken"), "data", "note"))
+}
+
+func TestLegacyAnnotationMigratesFromTiller(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	v1, repo := h.old(legacy.V1), h.newRepository()
+	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
+	folder, _ := h.helm2Chart("1.0.0", deploymentYAML("web", sandbox.Succeed), configMapYAML("web", `note: "{{ .Values.note }}"`))
+	repo.add(folder)
+	v1.put("web", repo.chart("app", "1.0.0"), "releaseName: web", "values: {note: one}")
+	h.startOperatorWithTiller(server)
+	v1.released("web", 1)
+	server.Stop()
+	deployment := h.get("Deployment", "web")
+
+	h.patch(v1.kind, "web", "spec: {helmVersion: v3}")
+	v1.failed("web", legacy.MigrateAnnotation+"=true")
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.MigrateAnnotation+": try}}")
+	h.waitForEvent("web", "MigrationPlanned")
+	assert.Empty(t, h.records("web"))
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}")
+	v1.released("web", 1)
+	assert.Equal(t, []string{"deployed"}, h.statuses("web"))
+	assert.True(t, h.exists("ConfigMap", "web.v1"), "Tiller's record is kept")
+
+	h.patch(v1.kind, "web", "spec: {values: {note: two}}")
+	v1.released("web", 2)
+	assert.Equal(t, "two", field(h.get("ConfigMap", "web"), "data", "note"))
+	assert.Equal(t, deployment.Object["spec"], h.get("Deployment", "web").Object["spec"])
+	assert.Equal(t, deployment.GetUID(), h.get("Deployment", "web").GetUID())
+	h.remove(v1.kind, "web")
+	h.waitUntilGone("Deployment", "web")
+}
