@@ -8,10 +8,10 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -34,7 +34,7 @@ type family struct {
 }
 
 func loadFamily(files []*archive.BufferedFile) (*family, error) {
-	top, err := loader.LoadFiles(files)
+	top, err := chartfs.Build(files)
 	if err != nil {
 		return nil, fmt.Errorf("load chart: %w", err)
 	}
@@ -124,7 +124,7 @@ func (f *family) globalOrigins(root, global yamltext.Path) []yamltext.Path {
 // coalesce returns the values that the templates see, and the charts that are enabled.
 func (f *family) coalesce(user map[string]any) (map[string]any, []member, error) {
 	// Processing dependencies changes the chart, so it gets a copy of its own.
-	top, err := loader.LoadFiles(f.files)
+	top, err := chartfs.Build(f.files)
 	if err != nil {
 		return nil, nil, fmt.Errorf("load chart: %w", err)
 	}
