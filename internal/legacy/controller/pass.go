@@ -165,7 +165,10 @@ func (p *pass) attend(ctx context.Context, step func(context.Context) error) {
 			phase = legacy.ChartFetchFailed
 		}
 		p.fail(phase, err.Error())
-		p.lookAgain(min(firstLookPause<<min(p.memory.failedLooks, 8), longestLookPause))
+		// A render is costly, and seldom ends otherwise with the same inputs, so the next waits for the interval.
+		if staged, ok := errors.AsType[*engine.StageError](err); !engine.ExceedsLimit(err) && (!ok || staged.Stage != engine.StageRender) {
+			p.lookAgain(min(firstLookPause<<min(p.memory.failedLooks, 8), longestLookPause))
+		}
 		p.memory.failedLooks++
 	default:
 		p.memory.failedLooks = 0
