@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/operator"
 	"github.com/skeg-dev/skeg/internal/tiller"
@@ -56,7 +57,7 @@ type controller struct {
 	informers map[legacy.API]cache.SharedIndexInformer
 	// apisChanged tells the watches that a missing CRD may have come.
 	apisChanged chan struct{}
-	// running counts the workers, and the passes that they left to wait for Tiller.
+	// running counts the watches, the workers and the passes.
 	running sync.WaitGroup
 	// tillerTurns bounds the passes that read from Tiller at once. One that waits for an operation holds none.
 	tillerTurns *semaphore.Weighted
@@ -116,7 +117,7 @@ func (c *controller) run(ctx context.Context) error {
 	return nil
 }
 
-// work runs one pass. Tiller answers only when it has finished, so its passes get a goroutine each and free the worker.
+// work runs one pass. A slow render, and Tiller, which answers only when it has finished, go on without the worker.
 // The queue hands a resource out again only after Done.
 func (c *controller) work(ctx context.Context, k key) {
 	ctx, release, ours := c.host.Shards.Hold(ctx, k.NamespacedName)
@@ -124,20 +125,22 @@ func (c *controller) work(ctx context.Context, k key) {
 	if ours && ctx.Err() == nil {
 		p = c.newPass(k)
 	}
-	finish := func() {
+	freed := make(chan struct{})
+	free := sync.OnceFunc(func() { close(freed) })
+	if p != nil && p.helm == legacy.Helm2 {
+		free()
+	}
+	c.running.Go(func() {
+		defer free()
 		defer c.queue.Done(k)
 		defer release()
 		if p == nil {
 			c.forget(k)
 		} else {
-			c.queue.AddAfter(k, p.run(ctx))
+			c.queue.AddAfter(k, p.run(engine.OnSlowRender(ctx, free)))
 		}
-	}
-	if p != nil && p.helm == legacy.Helm2 {
-		c.running.Go(finish)
-	} else {
-		finish()
-	}
+	})
+	<-freed
 }
 
 func (c *controller) wake(k key) {
