@@ -18,6 +18,7 @@ test: tools
 # checkout is gone, with findings whose nolint comments can no longer be read.
 lint: bin/golangci-lint
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" bin/golangci-lint run --allow-serial-runners ./...
+	go -C internal/tiller/tillertest/helm2 vet .
 
 generate:
 	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
@@ -38,6 +39,7 @@ demo: build
 
 tools:
 	go run ./internal/sandbox/cmd/tools
+	go -C internal/tiller/tillertest/helm2 tool -n helm2 >/dev/null
 
 -include deploy/artefacts.mk
 

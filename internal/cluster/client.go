@@ -140,7 +140,7 @@ func (c *Client) In(resource Resource, namespace string) dynamic.ResourceInterfa
 
 // Get returns a live object, or nil when there is none.
 func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*unstructured.Unstructured, error) {
-	if live, known := Recall(ctx, resource, id); known {
+	if live, known := MemoOf(ctx).LastSeen(resource, id); known && MayRecall(ctx, id) {
 		return live, nil
 	}
 	began := time.Now()

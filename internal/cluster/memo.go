@@ -132,12 +132,11 @@ func (m *Memo) drop(id manifest.ID, unlessAt string) {
 	}
 }
 
-// Recall returns an object from the context's memo, if that may answer.
-func Recall(ctx context.Context, resource Resource, id manifest.ID) (live *unstructured.Unstructured, known bool) {
-	if !MayRecall(ctx, id) {
+// LastSeen returns an object as the memo has it, however outdated that may be.
+func (m *Memo) LastSeen(resource Resource, id manifest.ID) (live *unstructured.Unstructured, known bool) {
+	if m == nil {
 		return nil, false
 	}
-	m := MemoOf(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found, known := m.objects[id]

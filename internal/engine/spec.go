@@ -108,5 +108,5 @@ func checkSpec(spec v1.HelmReleaseSpec) error {
 			return fmt.Errorf("spec.recreate[%d]: %w", i, err)
 		}
 	}
-	return health.ValidateChecks(spec.HealthChecks)
+	return health.ValidateKinds(spec.HealthChecks)
 }

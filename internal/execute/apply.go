@@ -110,7 +110,7 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write history.W
 // writeUnchanged saves the read before a plain write, by making the write depend on the object being as the plan saw it.
 // If that does not succeed, for whatever reason, the long way finds out why.
 func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, object manifest.Object, write history.Write) bool {
-	live, known := cluster.Recall(r.recalling(ctx), resource, write.ID)
+	live, known := cluster.MemoOf(ctx).LastSeen(resource, write.ID)
 	if !known || write.IfMissing || write.Restore || len(write.Drop) > 0 || write.Op == plan.OpRecreate || r.checkOwner(write, live) != nil {
 		return false
 	}

@@ -140,11 +140,11 @@ func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Wait
 }
 
 func (p *pass) announceBackup(event execute.Event) {
-	switch message := event.Object.String() + " " + event.Verb; {
-	case strings.HasPrefix(event.Verb, "backed up"):
-		p.announce(corev1.EventTypeNormal, "BackedUp", message)
-	case strings.HasPrefix(event.Verb, "not backed up"):
-		p.announce(corev1.EventTypeWarning, "BackupFailed", message)
+	switch {
+	case event.Backup != "":
+		p.announce(corev1.EventTypeNormal, "BackedUp", event.Object.String()+" backed up to "+event.Backup)
+	case event.Problem != "":
+		p.announce(corev1.EventTypeWarning, "BackupFailed", event.Object.String()+" not backed up: "+event.Problem)
 	}
 }
 

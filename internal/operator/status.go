@@ -19,11 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/plan"
-	"github.com/skeg-dev/skeg/internal/cluster"
 )
 
 // Bounds on status. The CRD and the Events API enforce all but the first.

@@ -2,10 +2,14 @@ package operator
 
 import (
 	"context"
+	"fmt"
+	"sync"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 )
 
@@ -27,10 +31,19 @@ type turn struct {
 // slowRenders returns a context under which a runaway render leaves its worker, and is cancelled by the next edit.
 func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t turn) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	slow := func() {
+	declared := func() string {
+		var release v1.HelmRelease
+		_ = r.client.Get(ctx, key.NamespacedName, &release, client.UnsafeDisableDeepCopy)
+		return fmt.Sprint(release.UID, release.Generation)
+	}
+	began := declared()
+	slow := sync.OnceFunc(func() {
 		r.slow.Store(key, cancel)
 		t.leave()
-	}
+		if declared() != began {
+			cancel()
+		}
+	})
 	return engine.OnSlowRender(ctx, slow), func() {
 		r.slow.Delete(key)
 		cancel()

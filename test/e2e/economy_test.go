@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	skegv1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/sandbox"
+)
+
+// startOperatorBehind runs the operator through a proxy, whose intercept sees each request first and reports whether it has answered.
+func (h *harness) startOperatorBehind(intercept func(http.ResponseWriter, *http.Request) bool, args ...string) {
+	h.t.Helper()
+	config := h.box.Config()
+	server, err := url.Parse(config.Host)
+	require.NoError(h.t, err)
+	forward := httputil.NewSingleHostReverseProxy(server)
+	forward.Transport, err = rest.TransportFor(config)
+	require.NoError(h.t, err)
+	forward.FlushInterval, forward.ErrorHandler = -1, func(http.ResponseWriter, *http.Request, error) {}
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if !intercept(w, request) {
+			forward.ServeHTTP(w, request)
+		}
+	}))
+	h.t.Cleanup(proxy.Close)
+	h.startOperator(append(args, "--kubeconfig", h.writeFile("proxied", fmt.Sprintf(
+		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", proxy.URL)))...)
+}
+
+func isRealApplyOf(request *http.Request, name string) bool {
+	return request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "/configmaps/"+name) && !request.URL.Query().Has("dryRun")
+}
+
+// The operator does not read an object again before it writes it, so the write itself must notice what came between.
+func TestWhatComesBetweenPlanAndWriteIsNotOverwritten(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	arrived, proceed := make(chan struct{}), make(chan struct{})
+	var hold sync.Map
+	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
+		for _, name := range []string{"created", "updated"} {
+			if isRealApplyOf(request, name) && hold.CompareAndDelete(name, true) {
+				arrived <- struct{}{}
+				<-proceed
+			}
+		}
+		return false
+	})
+	chart := h.servedChart(h.noteChart("1.0.0"))
+	h.applyRelease("updated", chart)
+	h.waitForReady("updated", 1)
+	for name, between := range map[string]func(){
+		"created": func() { h.apply(configMapYAML("created", "note: theirs")) },
+		"updated": func() {
+			h.editAs("someone", "ConfigMap", "updated", "{data: {note: theirs}, metadata: {annotations: {meta.helm.sh/release-name: other}}}")
+		},
+	} {
+		hold.Store(name, true)
+		h.applyRelease(name, chart, "values: {note: ours}")
+		<-arrived
+		between()
+		proceed <- struct{}{}
+		h.waitForRelease(name, func(release *skegv1.HelmRelease) bool { return release.Status.Retry != nil })
+		assert.Equal(t, "theirs", field(h.get("ConfigMap", name), "data", "note"), name)
+	}
+}
+
+func TestOperatorReadsEachObjectOnce(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := h.servedChart(h.noteChart("1.0.0"))
+	h.startOperator("--charts-sync-interval", "1h")
+	// The first release starts the watches, which puts all that it has read in doubt.
+	h.applyRelease("first", chart)
+	h.waitForReady("first", 1)
+	h.waitFor("the watches", func() bool {
+		return len(h.audit(sandbox.Query{User: h.user("operator"), Verb: "watch", Resource: "configmaps"})) > 0 &&
+			len(h.audit(sandbox.Query{User: h.user("operator"), Verb: "watch", Resource: "secrets"})) > 0
+	})
+	for revision, note := range []string{"one", "two"} {
+		began := time.Now()
+		h.applyRelease("app", chart, "values: {note: "+note+"}")
+		h.waitForReady("app", revision+1)
+		// Had the echo of its writes woken it, that pass would come before this repair.
+		h.remove("ConfigMap", "first")
+		h.waitForObject("ConfigMap", "first", nil)
+		var reads []string
+		for _, request := range h.audit(sandbox.Query{User: h.user("operator"), Verb: "get", Since: began}) {
+			if request.Name == "app" || request.Name == "skeg.state.v1.app" {
+				reads = append(reads, request.Resource)
+			}
+		}
+		assert.Equal(t, []string{"secrets", "configmaps"}, reads, "revision %d", revision+1)
+	}
+}
+
+func TestOperatorBacksOffWhenThrottled(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	var mu sync.Mutex
+	var asked []time.Time
+	h.startOperatorBehind(func(w http.ResponseWriter, request *http.Request) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if !isRealApplyOf(request, "app") {
+			return false
+		}
+		if asked = append(asked, time.Now()); len(asked) > 3 {
+			return false
+		}
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	})
+	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0")))
+	h.waitForReady("app", 1)
+	mu.Lock()
+	defer mu.Unlock()
+	require.Len(t, asked, 4)
+	for i, at := range asked[1:] {
+		assert.GreaterOrEqual(t, at.Sub(asked[i]), time.Second)
+	}
+}
