@@ -30,7 +30,7 @@ const (
 	DefaultGitPollInterval = 5 * time.Minute
 )
 
-// Limits. docs/sources.md lists them too.
+// Limits. docs/limits.md lists them too.
 const (
 	maxIndexSize     = 256 << 20
 	maxArchiveSize   = 50 << 20
