@@ -89,7 +89,7 @@ func (c *controller) newPass(k key) *pass {
 			return nil
 		}
 	}
-	p.log = c.host.Options.Log.With("release", k.NamespacedName.String(), "api", k.api)
+	p.log = c.host.Options.Log.With("release", k.String(), "api", k.api)
 	if p.old, p.invalid = legacy.Decode(p.object.Object); p.invalid == nil {
 		p.invalid = p.translate()
 	} else {

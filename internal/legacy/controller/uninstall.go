@@ -51,7 +51,7 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 	switch {
 	case p.old.HandedOver():
 		return "it was handed over", nil
-	case p.invalid != nil:
+	case p.helm == "":
 		return "the resource was not valid", nil
 	}
 	crd := manifest.CRDID(p.key.api.Resource().GroupResource().String())

@@ -92,7 +92,7 @@ func (c *controller) startWatches(ctx context.Context) {
 
 // current returns the resource as the cache has it, or nil.
 func (c *controller) current(k key) *unstructured.Unstructured {
-	item, _, _ := c.informers[k.api].GetStore().GetByKey(k.NamespacedName.String())
+	item, _, _ := c.informers[k.api].GetStore().GetByKey(k.String())
 	object, _ := item.(*unstructured.Unstructured)
 	return object
 }
