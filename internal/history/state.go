@@ -62,8 +62,8 @@ type Failures struct {
 type Manager struct {
 	// APIVersion is empty for skeg's own resource.
 	APIVersion string `json:"apiVersion,omitempty"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
 }
 
 func (m Manager) String() string { return m.Namespace + "/" + m.Name }
