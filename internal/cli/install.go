@@ -2,18 +2,14 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
-	"helm.sh/helm/v4/pkg/strvals"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/deploy"
@@ -25,11 +21,7 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-const (
-	operatorRelease = "skeg"
-	// keptValues names the layer with the values of the last install. No object can have this name.
-	keptValues = "(last install)"
-)
+const operatorRelease = "skeg"
 
 type installFlags struct {
 	image       string
@@ -57,7 +49,7 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 	a.bindBackupDir(command)
 	flags.StringVar(&f.image, "image", "", "The operator's image, as pushed by 'make image'; required at first")
 	flags.StringArrayVarP(&f.files, "values", "f", nil, "File with values for the chart; repeatable, later wins")
-	flags.StringArrayVar(&f.sets, "set", nil, "Values for the chart as in helm, such as flags.workers=4; repeatable, and wins over files")
+	flags.StringArrayVar(&f.sets, "set", nil, "Values such as flags.workers=4, or PATH=null for the chart's default; repeatable, and wins over files")
 	flags.BoolVar(&f.resetValues, "reset-values", false, "Start from the chart's defaults, not from the earlier values")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "Show the plan and write nothing")
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "How long to wait for the operator's pods")
@@ -116,7 +108,7 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how applying)
 	if err != nil {
 		return err
 	}
-	releases, err := a.withKeptValues(ctx, declared.Object, f.resetValues)
+	releases, err := a.addInstallValues(ctx, declared.Object, f)
 	if err != nil {
 		return err
 	}
@@ -144,70 +136,17 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how applying)
 	return err
 }
 
-// declaration describes the operator's own release. It adopts a CRD that --crds-only made, and changes no old CRD that exists.
+// declaration describes the operator's own release, as yet without values.
+// It adopts a CRD that --crds-only made, and changes no old CRD that exists.
 func (f installFlags) declaration(namespace string) (input.Release, error) {
-	given, err := f.inlineValues()
-	if err != nil {
-		return input.Release{}, err
-	}
-	spec := v1.HelmReleaseSpec{
-		Chart: v1.Chart{Path: operatorRelease}, CreateNamespace: true, Adopt: v1.AdoptUnowned, CRDs: v1.CRDsCreate,
-		Timeout: &metav1.Duration{Duration: f.timeout}, Values: &runtime.RawExtension{Raw: given},
-	}
-	for _, file := range f.files {
-		spec.ValuesFrom = append(spec.ValuesFrom, v1.ValuesReference{FileRef: &v1.FileReference{Path: file}})
-	}
 	chart, err := chartfs.Load(deploy.Files(), "chart", &chartfs.Budget{})
-	release := &v1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: operatorRelease}, Spec: spec}
-	return input.Release{Object: release, Chart: chart, Dir: "."}, err
-}
-
-func (f installFlags) inlineValues() ([]byte, error) {
-	values, sets := map[string]any{}, f.sets
-	if f.legacyAPIs != nil {
-		sets = append(sets, fmt.Sprint("flags.legacy-apis=", *f.legacyAPIs))
-	}
-	for _, set := range sets {
-		if err := strvals.ParseInto(set, values); err != nil {
-			return nil, fmt.Errorf("--set: %w; write PATH=VALUE, a list as PATH={a,b}, and a comma in a value as \\,", err)
-		}
-	}
-	if f.image != "" {
-		values["image"] = f.image
-	}
-	return json.Marshal(values)
-}
-
-// withKeptValues puts the values of the last install under the release's own, and returns an engine that can read them.
-// Otherwise an upgrade that forgot a flag would, for one, end tenant mode.
-func (a *app) withKeptValues(ctx context.Context, release *v1.HelmRelease, reset bool) (*engine.Engine, error) {
-	releases, err := a.storedEngine()
-	if err != nil || reset {
-		return releases, err
-	}
-	last, err := releases.LastValues(ctx, release)
-	if err != nil || len(last) == 0 {
-		return releases, err
-	}
-	text, err := json.Marshal(last)
-	if err != nil {
-		return nil, err
-	}
-	kept := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: keptValues}, Data: map[string]string{"values.yaml": string(text)}}
-	release.Spec.ValuesFrom = append([]v1.ValuesReference{{ConfigMapKeyRef: &v1.KeyReference{Name: keptValues}}}, release.Spec.ValuesFrom...)
-	return releases.With(engine.Options{BackupDir: a.backupDir, ConfigMaps: []corev1.ConfigMap{kept}}), nil
-}
-
-func mergedValues(ctx context.Context, releases *engine.Engine, declared input.Release) (map[string]any, error) {
-	inputs, err := releases.Resolve(ctx, declared, 0)
-	if err != nil {
-		return nil, err
-	}
-	merged, err := inputs.Layers.Merge()
-	if err != nil {
-		return nil, err
-	}
-	return merged.Values, nil
+	return input.Release{Chart: chart, Dir: ".", Object: &v1.HelmRelease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: operatorRelease},
+		Spec: v1.HelmReleaseSpec{
+			Chart: v1.Chart{Path: operatorRelease}, CreateNamespace: true, Adopt: v1.AdoptUnowned, CRDs: v1.CRDsCreate,
+			Timeout: &metav1.Duration{Duration: f.timeout},
+		},
+	}}, err
 }
 
 func (a *app) showPlan(ctx context.Context, releases *engine.Engine, declared input.Release, output *format) error {

@@ -58,6 +58,7 @@ func TestChartRefusesMistakes(t *testing.T) {
 	for _, row := range [][2]string{
 		{"image: ''", "make image"},
 		{"replica: 1", "replica"},
+		{"replicas: null", "replicas"},
 		{"flags: {workers: many}", "workers"},
 		{"flags: {git-timeout: 20}", "git-timeout"},
 		{"flags: {leader-elect: false}", "set flags.leader-elect to true, or replicas to 1"},

@@ -146,12 +146,13 @@ func installWithSkeg(h *harness, image string) {
 	t, system := h.t, h.in("skeg-system")
 	h.skeg("install").fails("--image", "make image")
 	h.skeg("install", "--image", image, "--set", "flags.wrkers=2").fails("wrkers")
+	h.skeg("install", "--image", image, "-f", "absent.yaml").fails("--values", "absent.yaml")
 	h.skeg("install", "--crds-only", "--image", image).fails("crds-only")
 	assert.Contains(t, h.skeg("install", "--image", image, "--dry-run").ok().stdout, "Deployment")
 	assert.Empty(t, h.writes("skeg", time.Time{}))
 
 	h.skeg("install", "--crds-only").ok()
-	values := h.writeFile("values.yaml", "{globalValues: {region: north}, flags: {workers: 3}}")
+	values := h.writeFile("values.yaml", "{globalValues: {region: north}, replicas: 1, podLabels: {a: b}, flags: {workers: 3}}")
 	assert.Contains(t, h.skeg("install", "--image", image, "-f", values).ok().stdout, "serves all namespaces")
 	assert.Contains(t, h.skeg("install", "--crds-only").ok().stdout, "up to date", "it leaves the CRD with the release")
 	h.skeg("install").ok()
@@ -173,7 +174,11 @@ func installWithSkeg(h *harness, image string) {
 	h.skeg("install", "--set", "flags.default-service-account=deployer,flags.workers=null,rbac.clusterRole=view").ok()
 	assert.Equal(t, "[shr]", h.shortNames())
 	assert.Equal(t, []string{"superseded", "deployed"}, system.statuses("skeg"))
-	h.skeg("install", "--set", "rbac.clusterRole=null").ok()
+	for range 2 {
+		h.skeg("install", "--set", "rbac.clusterRole=null,podLabels.a=null,replicas=null").ok()
+	}
+	assert.Len(t, system.records("skeg"), 3)
+	assert.Equal(t, "2", field(system.get("Deployment", "skeg"), "spec", "replicas"), "null brings back the default")
 	h.waitFor("editors to get HelmReleases", func() bool { return tenant.may("tenant", "create", "skeg.dev", "helmreleases", "") && tenant.may("tenant", "list", "skeg.dev", "helmreleases", "") })
 	operator = system.startPod("skeg")
 	assert.Contains(t, operator.spec.Containers[0].Args, "--default-service-account=deployer", "an upgrade keeps earlier values")
