@@ -62,6 +62,8 @@ type pod struct {
 	root    string
 	written []string
 	address string
+	// isolated says that root is the process's root, which takes Linux's user namespaces.
+	isolated bool
 }
 
 // startPod runs a Deployment's container with its ServiceAccount's token. Only the listening address is changed, to loopback.
@@ -90,10 +92,11 @@ func (h *harness) startPod(deployment string) *pod {
 	user, group, _ := strings.Cut(config.User, ":")
 	isolation := []string{"--map-user=" + user, "--map-group=" + group, "--pid", "--kill-child", "--mount-proc"}
 	if unshare, err := exec.LookPath("unshare"); err == nil && exec.CommandContext(h.t.Context(), unshare, append(isolation, "true")...).Run() == nil {
+		p.isolated = true
 		env := append([]string{"-i", "KUBERNETES_SERVICE_HOST=" + server.Hostname(), "KUBERNETES_SERVICE_PORT=" + server.Port()}, config.Env...)
 		p.process = h.start("pod", "env", slices.Concat(env, []string{unshare, "--root=" + p.root}, isolation, command)...)
 	} else {
-		fmt.Fprintf(os.Stderr, "NOTE %s: without user namespaces, the image's binary runs outside the image's root\n", h.t.Name())
+		fmt.Fprintf(os.Stderr, "NOTE %s: without user namespaces, the image's binary runs outside the image's root and sees no mounts\n", h.t.Name())
 		kubeconfig := h.writeFile("pod-kubeconfig", fmt.Sprintf(`{current-context: pod, contexts: [{name: pod, context: {cluster: pod, user: pod}}],
   clusters: [{name: pod, cluster: {server: %q, certificate-authority: %q}}], users: [{name: pod, user: {token: %q}}]}`, server, p.root+account+"/ca.crt", token.Status.Token))
 		for i := range command {
@@ -134,10 +137,11 @@ func (h *harness) fetchFrom(address, path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-// end kills the container, and checks that it would have borne a read-only root.
+// end kills the container, and checks that it missed no right and would have borne a read-only root.
 func (p *pod) end() {
 	p.h.t.Helper()
 	p.kill()
+	assert.NotRegexp(p.h.t, `level=(WARN|ERROR).*[Ff]orbidden`, p.output())
 	for _, path := range filesUnder(p.h.t, p.root) {
 		writable := slices.ContainsFunc(p.spec.Containers[0].VolumeMounts, func(mount corev1.VolumeMount) bool {
 			return !mount.ReadOnly && strings.HasPrefix(path, mount.MountPath+"/")

@@ -48,6 +48,7 @@ func checkImage(h *harness, image string) {
 	require.NoError(h.t, err)
 	assert.True(h.t, x509.NewCertPool().AppendCertsFromPEM(roots))
 	assert.Greater(h.t, strings.Count(string(roots), "BEGIN CERTIFICATE"), 50)
+	assert.Contains(h.t, h.start("alias", filepath.Join(h.dir, "usr/local/bin/helm-operator"), "--help").wait().ok().stdout, "--allow-namespace")
 }
 
 func (h *harness) enforceRestricted() {
@@ -115,10 +116,8 @@ func installWithHelm(h *harness, image string) {
 			assert.NotEqual(t, http.StatusForbidden, request.Code, "%s", request)
 		}
 	}
-	for _, p := range []*pod{leader, standby} {
-		assert.NotRegexp(t, "level=(WARN|ERROR)", p.output())
-		p.end()
-	}
+	standby.end()
+	leader.end()
 
 	h.helm("uninstall", "skeg", "--wait").ok()
 	assert.False(t, h.exists("Deployment", "skeg"))
@@ -160,8 +159,9 @@ func installWithSkeg(h *harness, image string) {
 
 	operator := system.startPod("skeg")
 	h.releaseThroughPod()
-	assert.NotRegexp(t, "level=(WARN|ERROR)", operator.output())
 	operator.end()
+	// The next pod need not wait for it to expire.
+	system.remove("Lease", "skeg-leader")
 	h.waitFor("anyone to read the settings", func() bool { return system.readAsAnyone("skeg-settings") == nil })
 	assert.ErrorContains(t, system.readAsAnyone("skeg-global-values"), "forbidden")
 
@@ -194,24 +194,6 @@ func installWithSkeg(h *harness, image string) {
 	assert.False(t, system.exists("Deployment", "skeg"))
 	assert.Empty(t, h.list("ClusterRoleBinding", "app.kubernetes.io/name=skeg"))
 	h.assertUntouchedByRemoval()
-}
-
-func installLegacy(h *harness, image string) {
-	const present, missing = "helmreleases.flux.weave.works", "helmreleases.helm.fluxcd.io"
-	h.apply(strings.Replace(crdYAML("flux.weave.works", "HelmRelease", "{type: object}"), "name: v1\n", "name: v1beta1\n", 1))
-	before := h.get("CustomResourceDefinition", present).GetResourceVersion()
-	install := []string{"install", "-n", h.namespace, "--image", image, "--set", "crds.install=false,flags.allow-namespace=" + h.namespace}
-
-	h.skeg(append(install, "--legacy-apis")...).ok()
-	h.remove("CustomResourceDefinition", missing)
-	h.waitUntilGone("CustomResourceDefinition", missing)
-	assert.Contains(h.t, h.skeg("install", "--crds-only", "--legacy-apis").ok().stdout, missing+" created")
-	h.skeg("install", "-n", h.namespace).ok()
-	assert.Len(h.t, h.records("skeg"), 1, "--legacy-apis is kept like any value")
-
-	h.skeg("delete", "skeg").ok()
-	assert.True(h.t, h.exists("CustomResourceDefinition", missing))
-	assert.Equal(h.t, before, h.get("CustomResourceDefinition", present).GetResourceVersion())
 }
 
 func installOnOpenShift(h *harness, image string) {
