@@ -141,7 +141,7 @@ func (h *harness) fetchFrom(address, path string) (status int, body string) {
 func (p *pod) end() {
 	p.h.t.Helper()
 	p.kill()
-	assert.NotRegexp(p.h.t, `level=(WARN|ERROR).*[Ff]orbidden`, p.output())
+	assert.NotRegexp(p.h.t, `level=(WARN|ERROR).*system:serviceaccount:`+p.h.namespace+":"+p.spec.ServiceAccountName, p.output())
 	for _, path := range filesUnder(p.h.t, p.root) {
 		writable := slices.ContainsFunc(p.spec.Containers[0].VolumeMounts, func(mount corev1.VolumeMount) bool {
 			return !mount.ReadOnly && strings.HasPrefix(path, mount.MountPath+"/")
