@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/report"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
@@ -26,11 +28,9 @@ type settingsFlags struct {
 }
 
 func (s *settingsFlags) bind(flags *pflag.FlagSet, namespaceDefault string) {
-	s.flags = flags
+	s.bindTenancy(flags, namespaceDefault)
 	s.limitFlags.bind(flags)
-	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
 	flags.StringArrayVar(&s.globals, "global-values", nil, "Base values for all releases, as secret/NAME[:KEY] or configmap/NAME[:KEY]; repeatable, later wins")
-	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this account of their own namespace, unless they name another")
 	flags.StringArrayVar(&s.allowedSources, "allow-source", nil, "Use only charts, dependencies and values whose URL starts with this; repeatable (default: any)")
 	flags.BoolVar(&s.updateDeps, "update-chart-deps", true, "Fetch the missing dependencies of charts from git or a folder")
 	flags.DurationVar(&s.gitTimeout, "git-timeout", 20*time.Second, "Time limit of one git operation")
@@ -83,4 +83,28 @@ func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine
 		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace, DefaultServiceAccount: settings.DefaultServiceAccount,
 		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir, Limits: limits,
 	}, err
+}
+
+// bindTenancy binds the only settings that matter to a command that writes from what is stored.
+func (s *settingsFlags) bindTenancy(flags *pflag.FlagSet, namespaceDefault string) {
+	s.flags = flags
+	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
+	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this account of their own namespace, unless they name another")
+}
+
+// actAsOperatorWould returns an engine that acts as a tenant's account. A tenant can write its own records,
+// and what it puts there must not be applied with the rights of an administrator who helps it.
+func (a *app) actAsOperatorWould(ctx context.Context, releases *engine.Engine, t *settingsFlags) (*engine.Engine, error) {
+	published, err := engine.ReadSettings(ctx, releases.Reader(), t.operatorNamespace)
+	a.warnOfUnreadSettings(err, t)
+	settings, err := t.over(published)
+	return releases.With(engine.Options{
+		BackupDir: a.backupDir, OperatorNamespace: t.operatorNamespace, DefaultServiceAccount: settings.DefaultServiceAccount,
+	}), err
+}
+
+func (a *app) warnOfUnreadSettings(unread error, s *settingsFlags) {
+	if unread != nil && !s.flags.Changed("default-service-account") {
+		a.terminal.say("warning: " + report.Printable(unread.Error()) + "; going on without its tenant mode and allowed sources")
+	}
 }

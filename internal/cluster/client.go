@@ -144,7 +144,8 @@ func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*u
 		return live, nil
 	}
 	began := time.Now()
-	live, err := c.In(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	// A shared answer would be older than began.
+	live, err := c.In(resource, id.Namespace).Get(context.WithValue(ctx, shareKey{}, nil), id.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}

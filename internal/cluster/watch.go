@@ -31,6 +31,8 @@ type Observer struct {
 	Changed func(*metav1.PartialObjectMetadata)
 	// Forbidden is called once when the watch is refused. It is then tried again only now and then.
 	Forbidden func(error)
+	// Lost, if set, is called once when the server cannot be reached any more.
+	Lost func()
 }
 
 // Watch reports the changes in a scope until ctx ends. Unlike an informer it lists nothing and stores nothing,
@@ -38,7 +40,7 @@ type Observer struct {
 func Watch(ctx context.Context, scope Scope, observer Observer) {
 	watcher := scopeWatcher{objects: scope.Client.Resource(scope.Resource).Namespace(scope.Namespace), scope: scope, observer: observer}
 	quickly := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 8, Cap: 15 * time.Second}
-	backoff, reported := quickly, false
+	backoff, reported, lost := quickly, false, false
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := watcher.follow(ctx)
@@ -48,7 +50,11 @@ func Watch(ctx context.Context, scope Scope, observer Observer) {
 		if apierrors.IsForbidden(err) && !reported {
 			observer.Forbidden(err)
 		}
-		reported = apierrors.IsForbidden(err)
+		unreachable := err != nil && !IsAnswer(err) && ctx.Err() == nil
+		if unreachable && !lost && observer.Lost != nil {
+			observer.Lost()
+		}
+		reported, lost = apierrors.IsForbidden(err), unreachable
 		if time.Since(began) > quickly.Cap {
 			backoff = quickly
 		}

@@ -18,6 +18,16 @@ func (e *Engine) IsTenant(namespace string) bool {
 	return e.options.DefaultServiceAccount != "" && namespace != e.options.OperatorNamespace
 }
 
+// AsCaller returns an engine outside tenant mode, and the account that the release would have had by default, or "".
+func (e *Engine) AsCaller(release *v1.HelmRelease) (caller *Engine, defaultAccount string) {
+	options := e.options
+	if e.IsTenant(release.Namespace) && release.Spec.KubeConfig == nil {
+		defaultAccount = options.DefaultServiceAccount
+	}
+	options.DefaultServiceAccount = ""
+	return e.With(options), defaultAccount
+}
+
 // account names the ServiceAccount that a release acts as on the cluster that it goes to, or returns "".
 // On a remote cluster a tenant has only the rights of its own kubeconfig, so the default does not apply there.
 func (e *Engine) account(release *v1.HelmRelease) string {

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -26,6 +27,8 @@ func (p *planner) checkManager(ctx context.Context) error {
 		check := p.checkOwnManager
 		if recorded.APIVersion != "" {
 			check = p.checkLegacyManager
+		} else if recorded.Remote {
+			check = p.checkRemoteManager
 		}
 		if err := check(ctx, *recorded); err != nil || p.blocked() {
 			return err
@@ -39,7 +42,7 @@ func (p *planner) checkManager(ctx context.Context) error {
 
 // self names the planned resource. One that stands for a legacy resource has that one's apiVersion.
 func (p *planner) self() history.Manager {
-	self := history.Manager{Namespace: p.release.Namespace, Name: p.release.Name}
+	self := history.Manager{Namespace: p.release.Namespace, Name: p.release.Name, Remote: p.release.Spec.KubeConfig != nil}
 	if legacy.Is(p.release.APIVersion) {
 		self.APIVersion = p.release.APIVersion
 	}
@@ -50,13 +53,35 @@ func (p *planner) isManager() bool {
 	return p.stored.State.Manager != nil && *p.stored.State.Manager == p.self()
 }
 
+// checkRemoteManager can look only among the HelmReleases beside its own, and only at those that it may see.
+func (p *planner) checkRemoteManager(ctx context.Context, recorded history.Manager) error {
+	if p.self().Remote {
+		visible, err := p.engine.MaySee(ctx, p.release, types.NamespacedName{Namespace: recorded.Namespace, Name: recorded.Name})
+		if err != nil {
+			return err
+		}
+		if visible {
+			return p.checkManagerIn(ctx, p.engine.home.Reader, recorded)
+		}
+	}
+	if p.release.Spec.Adopt != v1.AdoptAny {
+		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s, which reaches it through a kubeconfig", p.result.Identity, recorded),
+			"Work through that resource. If it is gone, set spec.adopt to Any once to take the release over.")
+	}
+	return nil
+}
+
 func (p *planner) checkOwnManager(ctx context.Context, recorded history.Manager) error {
-	manager, err := p.engine.Get(ctx, recorded.Namespace, recorded.Name)
+	return p.checkManagerIn(ctx, p.engine.Reader(), recorded)
+}
+
+func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, recorded history.Manager) error {
+	manager, err := getRelease(ctx, client, recorded.Namespace, recorded.Name)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
 	// One that may not be read is taken to be there and active.
-	active := err != nil || (manager != nil && p.isReleaseOf(manager))
+	active := err != nil || (manager != nil && p.isReleaseOf(manager) && (manager.Spec.KubeConfig != nil) == recorded.Remote)
 	switch suspended := manager != nil && manager.Spec.Suspend; {
 	case active && recorded != p.self() && (p.engine.options.Operator || !suspended):
 		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s", p.result.Identity, recorded),
@@ -74,7 +99,7 @@ func (p *planner) isReleaseOf(manager *v1.HelmRelease) bool {
 
 func (p *planner) checkLegacyManager(ctx context.Context, recorded history.Manager) error {
 	resource := cluster.Resource{GroupVersionResource: legacy.API(recorded.APIVersion).Resource(), Namespaced: true}
-	object, err := p.engine.home.Reader.In(resource, recorded.Namespace).Get(ctx, recorded.Name, metav1.GetOptions{})
+	object, err := p.engine.Reader().In(resource, recorded.Namespace).Get(ctx, recorded.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/preflight"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
@@ -64,6 +65,18 @@ func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
 		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: remote.SecretRef.Name})
 	}
 	return references
+}
+
+// referenceNeeds are the rights with which a tenant's account reads what its release names.
+func (e *Engine) referenceNeeds(release *v1.HelmRelease) (needs []preflight.Need) {
+	for _, reference := range e.References(release) {
+		if reference.Namespace == release.Namespace {
+			needs = append(needs, preflight.Need{Permission: preflight.Permission{
+				Verb: "get", Resource: corev1.Resource(reference.Kind + "s"), Namespace: reference.Namespace, Name: reference.Name,
+			}})
+		}
+	}
+	return needs
 }
 
 func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {

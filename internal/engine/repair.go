@@ -100,7 +100,8 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 		Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks,
 		Rules: o.engine.options.Limits.rules(o.release),
 	}
-	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
+	// What a diagnosis reads is not inspected for drift, so it must not count as seen.
+	seen := inspection{object: object, live: live, verdict: examiner.Examine(cluster.WithMemo(ctx, nil), object, live)}
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):

@@ -24,7 +24,11 @@ func HelmReleases() cluster.Resource {
 
 // Get reads a HelmRelease from the cluster. It returns nil when there is none, also because the CRD is not installed.
 func (e *Engine) Get(ctx context.Context, namespace, name string) (*v1.HelmRelease, error) {
-	object, err := e.home.Reader.In(HelmReleases(), namespace).Get(ctx, name, metav1.GetOptions{})
+	return getRelease(ctx, e.home.Reader, namespace, name)
+}
+
+func getRelease(ctx context.Context, client *cluster.Client, namespace, name string) (*v1.HelmRelease, error) {
+	object, err := client.In(HelmReleases(), namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -24,7 +24,8 @@ type revision struct {
 }
 
 func (p *planner) revision(ctx context.Context, header history.Header) (*revision, error) {
-	key := string(header.UID) + "/" + header.ResourceVersion
+	// A remote cluster may claim any UID.
+	key := ClusterOf(p.release) + "/" + string(header.UID) + "/" + header.ResourceVersion
 	if cached, ok := p.engine.revisions.Get(key); ok {
 		if found, ok := cached.(*revision); ok {
 			return found, nil

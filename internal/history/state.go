@@ -64,6 +64,8 @@ type Manager struct {
 	APIVersion string `json:"apiVersion,omitempty"`
 	Namespace  string `json:"namespace"`
 	Name       string `json:"name"`
+	// Remote says that it came through a kubeconfig, so it lies in another cluster.
+	Remote bool `json:"remote,omitempty"`
 }
 
 func (m Manager) String() string { return m.Namespace + "/" + m.Name }

@@ -55,10 +55,12 @@ func newReconciler(ctx context.Context, host *Host) *reconciler {
 	queue := priorityqueue.New("helmrelease", func(o *priorityqueue.Opts[reconcile.Request]) {
 		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](200*time.Millisecond, 30*time.Second)
 	})
+	lanes := newLanes(host.Options.Workers)
 	r := &reconciler{
 		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
 		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
-		queue: queue, lanes: newLanes(host.Options.Workers), tracker: newTracker(queue), metrics: newMetrics(host, queue.Len),
+		queue: queue, lanes: lanes, tracker: newTracker(queue, lanes.promote),
+		metrics:   newMetrics(host, func() int { return queue.Len() + lanes.backlog() }),
 		lingering: semaphore.NewWeighted(lingeringObjects),
 	}
 	r.watches = newWatches(ctx, r.tracker, host)
@@ -106,7 +108,7 @@ func (r *reconciler) work(ctx context.Context, running *sync.WaitGroup) {
 			return
 		}
 		if remote := r.clusterOf(ctx, key); remote != "" {
-			running.Go(func() { r.lanes.run(ctx, remote, priority, func(t turn) { r.process(ctx, key, priority, t) }) })
+			running.Go(func() { r.lanes.run(ctx, remote, key, priority, func(t turn) { r.process(ctx, key, priority, t) }) })
 			continue
 		}
 		free := make(chan struct{})
@@ -133,7 +135,7 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
 	defer done()
 	if !ours {
-		r.forget(key)
+		r.disown(key)
 		return
 	}
 	began := time.Now()
@@ -144,7 +146,7 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 	switch {
 	case held.Err() != nil:
 		// Whoever comes next, even this replica, goes on from what is stored.
-		r.forget(key)
+		r.disown(key)
 	case cancellable.Err() != nil:
 		// The edit that cancelled it has queued the next.
 	case err != nil:
@@ -184,6 +186,13 @@ func (r *reconciler) forget(key reconcile.Request) {
 	r.tracker.forget(key)
 	r.metrics.forget(key)
 	r.queue.Forget(key)
+}
+
+// disown forgets a release whose shard went. Should that be back already, wakeAll may have passed the release over.
+func (r *reconciler) disown(key reconcile.Request) {
+	if r.forget(key); r.shards.Owns(key.NamespacedName) {
+		r.tracker.queueAfter(key, 0, routine)
+	}
 }
 
 // wakeAll reacts to what concerns every release.

@@ -153,7 +153,8 @@ func (p *pass) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
 // awaitedDependents says why an uninstall must wait, or returns "". Only dependents that are being deleted too hold it up.
 func (p *pass) awaitedDependents(ctx context.Context) string {
 	dependents := slices.DeleteFunc(p.dependents(ctx, p.release), func(dependent v1.HelmRelease) bool {
-		return !p.maySee(ctx, &dependent, keyOf(p.release).NamespacedName)
+		allowed, err := p.engine.MaySee(ctx, &dependent, keyOf(p.release).NamespacedName)
+		return !allowed && err == nil
 	})
 	if len(dependents) == 0 || p.cycle(ctx) != "" {
 		return ""

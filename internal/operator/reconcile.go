@@ -82,7 +82,7 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t tur
 
 func (r *reconciler) newPass(release *v1.HelmRelease, news news, t turn) *pass {
 	p := &pass{
-		reconciler: r, release: release, news: news, turn: t, memory: r.tracker.memoryOf(release),
+		reconciler: r, release: release, news: news, turn: t, memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
 		log: r.options.Log.With("release", keyOf(release).String()),
 	}
 	p.memo = cluster.NewMemo(func(id manifest.ID, sighting cluster.Sighting) bool {

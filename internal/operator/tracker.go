@@ -31,7 +31,8 @@ func keyOf(release *v1.HelmRelease) reconcile.Request {
 
 // memory is what one release's reconciles pass on to each other. Losing it costs only time.
 type memory struct {
-	uid types.UID
+	uid  types.UID
+	term int
 	// status is the last one written, which the cache may not show yet.
 	status *v1.HelmReleaseStatus
 	// finalized is the resource version to which the finalizer was last known to be added.
@@ -53,6 +54,8 @@ type memory struct {
 // tracker passes news from watches to reconciles.
 type tracker struct {
 	queue priorityqueue.PriorityQueue[reconcile.Request]
+	// hurry is told of each release that is queued as urgent.
+	hurry func(reconcile.Request)
 
 	mu       sync.Mutex
 	news     map[reconcile.Request]*news
@@ -65,15 +68,18 @@ type tracker struct {
 	passing map[reconcile.Request]chan struct{}
 }
 
-func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request]) *tracker {
+func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request], hurry func(reconcile.Request)) *tracker {
 	return &tracker{
-		queue: queue, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
+		queue: queue, hurry: hurry, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
 		seen: map[reconcile.Request]sightings{}, passing: map[reconcile.Request]chan struct{}{},
 	}
 }
 
 func (t *tracker) queueAfter(key reconcile.Request, delay time.Duration, priority int) {
 	t.queue.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: &priority}, key)
+	if priority >= urgent {
+		t.hurry(key)
+	}
 }
 
 // knows reports whether a release has had a pass since this replica took it on.
@@ -84,12 +90,12 @@ func (t *tracker) knows(key reconcile.Request) bool {
 }
 
 // memoryOf returns a release's memory. Only its own reconcile may use it.
-func (t *tracker) memoryOf(release *v1.HelmRelease) *memory {
+func (t *tracker) memoryOf(release *v1.HelmRelease, term int) *memory {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	key := keyOf(release)
-	if known := t.memories[key]; known == nil || known.uid != release.UID {
-		t.memories[key] = &memory{uid: release.UID, repairs: rate.NewLimiter(rate.Every(5*time.Second), 30)}
+	if known := t.memories[key]; known == nil || known.uid != release.UID || known.term != term {
+		t.memories[key] = &memory{uid: release.UID, term: term, repairs: rate.NewLimiter(rate.Every(5*time.Second), 30)}
 	}
 	return t.memories[key]
 }

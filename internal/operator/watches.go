@@ -158,8 +158,14 @@ func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
 	if watch == nil {
 		watch = &scopeWatch{subscribers: map[types.NamespacedName]map[subscriber]manifest.ID{}}
 		watch.stop = w.start(one.scope, cluster.Observer{
-			Started: func() { w.started(watch) },
+			Started: func() { w.doubt(watch) },
 			Changed: func(object *metav1.PartialObjectMetadata) { w.changed(one.scope, watch, object) },
+			Lost: func() {
+				// At home, the status could not be written anyway.
+				if one.scope.Client != w.home {
+					w.doubt(watch)
+				}
+			},
 			Forbidden: func(err error) {
 				w.log.Warn("cannot watch; changes are noticed only at each interval",
 					"resource", one.scope.Resource.GroupResource().String(), "namespace", one.scope.Namespace, "error", err)
@@ -189,7 +195,8 @@ func (w *watches) unsubscribe(who subscriber, one interest) {
 	}
 }
 
-func (w *watches) started(watch *scopeWatch) {
+// doubt makes the subscribers of a watch that has a gap look for themselves.
+func (w *watches) doubt(watch *scopeWatch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {

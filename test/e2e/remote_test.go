@@ -84,6 +84,28 @@ func TestRemoteClusters(t *testing.T) {
 		assert.False(h.t, far.exists("Deployment", "web"))
 		assert.Empty(h.t, far.records("web"))
 	})
+	h.alongside("the remote cluster's own skeg and the hub's do not fight", func(h *harness) {
+		far := far.in(far.newNamespace())
+		far.t = h.t
+		require.NoError(h.t, installCRD(h.t.Context(), far.cluster))
+		far.startOperator()
+		remote := h.storeKubeconfig("both", far, nil)
+		far.applyRelease("theirs", chart)
+		h.applyRelease("ours", chart, remote)
+		far.waitForReady("theirs", 1)
+		h.waitForReady("ours", 1)
+
+		h.applyRelease("theirs", chart, remote, "values: {note: two}")
+		far.applyRelease("ours", chart, "values: {note: two}")
+		h.waitForCause("theirs", skegv1.ConditionReady, skegv1.ReasonReleaseConflict, far.namespace+"/theirs")
+		far.waitForCause("ours", skegv1.ConditionReady, skegv1.ReasonReleaseConflict, "through a kubeconfig")
+		h.patch(shr, "ours", "spec: {deletionPolicy: Orphan}")
+		h.remove(shr, "ours")
+		h.waitUntilGone(shr, "ours")
+		far.applyRelease("ours", chart, "values: {note: two}", "adopt: Any")
+		far.waitForReady("ours", 2)
+		assert.Equal(h.t, []string{"deployed"}, far.statuses("theirs"))
+	})
 	h.alongside("preflight, and a changed kubeconfig", func(h *harness) {
 		far := far.in(far.newNamespace())
 		far.t = h.t

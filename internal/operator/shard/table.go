@@ -30,10 +30,13 @@ type Table struct {
 
 	mu    sync.Mutex
 	terms map[int]*term
+	// begun counts the terms so far.
+	begun int
 }
 
 // term is one unbroken time of holding a shard.
 type term struct {
+	number int
 	// work ends when no new work may start, and running work must stop.
 	work     context.Context
 	stopWork context.CancelFunc
@@ -75,6 +78,17 @@ func (t *Table) Owns(name types.NamespacedName) bool {
 	defer t.mu.Unlock()
 	held := t.terms[t.indexOf(name)]
 	return held != nil && held.work.Err() == nil
+}
+
+// Term numbers the unbroken time in which a resource has been this replica's. What was learnt in an earlier one
+// may be outdated, since another replica may have had it in between.
+func (t *Table) Term(name types.NamespacedName) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if held := t.terms[t.indexOf(name)]; held != nil {
+		return held.number
+	}
+	return 0
 }
 
 // Owned returns the number of shards that this replica works on.
@@ -126,7 +140,9 @@ func (t *Table) extend(index int, until time.Time) (began bool) {
 	t.mu.Lock()
 	held := t.terms[index]
 	if began = held == nil || held.lapsed(); began {
+		t.begun++
 		held = newTerm()
+		held.number = t.begun
 		t.terms[index] = held
 		held.expiry = time.AfterFunc(time.Until(until), func() { t.stop(held) })
 	}
