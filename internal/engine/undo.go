@@ -22,11 +22,14 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 		case !ours:
 			return fmt.Errorf("revision %d is another writer's: %w", last.Revision, history.ErrStale)
 		}
-		before, _ := upgrade.Stored.Deployed()
-		if before.Revision == upgrade.Revision {
-			// The plan only finished an upgrade whose record was deployed already.
-			before.Revision = 0
-		}
+		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
+		borrowed := slices.Concat(p.stored.State.Borrowed, upgrade.work.State.Borrowed)
+		p.stored.State.Borrowed, p.state.Borrowed = borrowed, borrowed
+
+		// A plan that only finished an upgrade may have found its record deployed already.
+		earlier := history.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),
+			func(header history.Header) bool { return header.Revision >= upgrade.Revision })}
+		before, _ := earlier.Deployed()
 		header, err := p.rollbackTarget(before.Revision)
 		if err != nil {
 			return err

@@ -82,12 +82,18 @@ func (r *Rollout) Apply(ctx context.Context, options ApplyOptions) (*Run, error)
 }
 
 func (r *Run) errors() error {
-	errs := make([]error, len(r.courses))
+	var errs []error
+	var cancelled error
 	for i := range r.courses {
-		errs[i] = r.errorOf(i)
+		err := r.errorOf(i)
+		if _, own := errors.AsType[*Error](err); own {
+			errs = append(errs, err)
+		} else if err != nil {
+			// Releases that a cancellation kept from starting all have its cause, whose type == may not take.
+			cancelled = err
+		}
 	}
-	// Releases that a cancellation kept from starting all have its cause.
-	return errors.Join(slices.Compact(errs)...)
+	return errors.Join(append(errs, cancelled)...)
 }
 
 // advance brings one release to its plan.

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/rest"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
@@ -287,6 +288,50 @@ func TestLibraryRollsABundleBack(t *testing.T) {
 	require.ErrorContains(t, err, "the rollback did not succeed either")
 	assert.NotErrorIs(t, err, release.ErrRolledBack)
 	assert.Equal(t, []string{"db rolled-back 6.0.0 deployed", "app failed 6.0.0 failed"}, outcomesOf(result))
+}
+
+func TestABundlesRollbackLeavesWhatItAdopted(t *testing.T) {
+	t.Parallel()
+	h, ctx := newHarness(t), t.Context()
+	client := h.libraryClient(h.box.Config(), release.Options{})
+	_, err := planAndApplyBundle(ctx, client, h.librarySet(h.libraryRelease("db", "1.0.0", configMapYAML("db", ""))))
+	require.NoError(t, err)
+
+	h.apply(configMapYAML("handmade", "note: precious"))
+	db := h.libraryRelease("db", "2.0.0", configMapYAML("db", ""), configMapYAML("handmade", ""), configMapYAML("added", ""))
+	db.Spec.Adopt = skegv1.AdoptUnowned
+	result, err := planAndApplyBundle(ctx, client, h.librarySet(db, h.libraryRelease("app", "1.0.0", podYAML("check", sandbox.Fail, "helm.sh/hook: post-install"))))
+	require.ErrorIs(t, err, release.ErrFailed)
+	assert.Equal(t, []string{"db rolled-back 1.0.0 deployed", "app failed 1.0.0 failed"}, outcomesOf(result))
+	assert.False(t, h.exists("ConfigMap", "added"))
+	assert.Equal(t, "precious", field(h.get("ConfigMap", "handmade"), "data", "note"))
+}
+
+func TestLibraryReportsAnyCauseOfACancellationOnce(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	client := h.libraryClient(h.box.Config(), release.Options{OnEvent: func(event release.Event) {
+		if _, finished := event.(release.Finished); finished {
+			// A slice, so comparing two with == panics.
+			cancel(utilerrors.NewAggregate([]error{errors.New("shutting down")}))
+		}
+	}})
+	chart, err := bundle.LoadChart(os.DirFS(h.writeChart("app", "1.0.0", templates(configMapYAML("of-{{ .Release.Name }}", "")))), ".")
+	require.NoError(t, err)
+	after := func(name string, dependencies ...skegv1.Dependency) bundle.Release {
+		return bundle.Release{Chart: chart, HelmRelease: &skegv1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: skegv1.HelmReleaseSpec{DependsOn: dependencies}}}
+	}
+	base := skegv1.Dependency{Name: "base"}
+	made, err := bundle.New(bundle.Definition{Releases: []bundle.Release{after("base"), after("left", base), after("right", base)}})
+	require.NoError(t, err)
+	set, err := made.Select(bundle.Selection{Namespace: h.namespace})
+	require.NoError(t, err)
+
+	result, err := planAndApplyBundle(ctx, client, set)
+	require.EqualError(t, err, "shutting down\ncontext canceled")
+	assert.Equal(t, []string{"base installed 1.0.0 deployed", "left skipped", "right skipped"}, outcomesOf(result))
 }
 
 func TestLibraryServesManyGoroutines(t *testing.T) {
