@@ -109,6 +109,9 @@ func chooseNamed(ctx context.Context, s *selection, files *input.Set, namespace 
 	var chosen []input.Release
 	for _, name := range names {
 		inFiles := slices.DeleteFunc(slices.Clone(files.Releases), func(declared input.Release) bool { return declared.Object.Name != name })
+		for i := range inFiles {
+			inFiles[i].Beside = files.Releases
+		}
 		if len(inFiles) > 0 {
 			chosen = append(chosen, inFiles...)
 			continue

@@ -83,6 +83,8 @@ type Release struct {
 	Chart chartfs.Files
 	// Bundled is set for a release from a bundle.
 	Bundled *Bundled
+	// Beside is all that its files declare, where a name picked it from them. It says where a dependency is stored.
+	Beside []Release
 	// ValueLines gives the line in File of each path under spec.values that File sets.
 	ValueLines map[string]int
 	// Findings are the YAML surprises in the declaration.

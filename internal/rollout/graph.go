@@ -102,7 +102,7 @@ func (r *Rollout) CheckOutsiders(ctx context.Context) error {
 			if plans[i].Revision == plans[i].BaseRevision || slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {
 				continue
 			}
-			if ready, err := isReady(ctx, r.planner.Engine, name); err != nil || !ready {
+			if ready, err := isReady(ctx, r.planner.Engine, name, declared.Beside); err != nil || !ready {
 				return About(declared, errors.Join(err, fmt.Errorf("its dependency %s is not Ready; apply that first, or give its file too", name)))
 			}
 		}
@@ -110,13 +110,16 @@ func (r *Rollout) CheckOutsiders(ctx context.Context) error {
 	return nil
 }
 
-func isReady(ctx context.Context, releases *engine.Engine, name types.NamespacedName) (bool, error) {
+func isReady(ctx context.Context, releases *engine.Engine, name types.NamespacedName, inFiles []input.Release) (bool, error) {
 	resource, err := releases.Get(ctx, name.Namespace, name.Name)
 	if err != nil {
 		return false, err
 	}
 	if resource != nil && !resource.Spec.Suspend {
 		return resource.Status.ObservedGeneration == resource.Generation && meta.IsStatusConditionTrue(resource.Status.Conditions, v1.ConditionReady), nil
+	}
+	if i := slices.IndexFunc(inFiles, func(other input.Release) bool { return Key(other) == name }); resource == nil && i >= 0 {
+		resource = inFiles[i].Object
 	}
 	if resource == nil {
 		resource = &v1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}

@@ -167,3 +167,15 @@ func TestBundleUpgrade(t *testing.T) {
 	apply("1.0.0", "--allow-downgrade").ok()
 	assert.Equal(t, "v1.0.0", field(h.get("ConfigMap", "db"), "data", "version"))
 }
+
+func TestOneReleaseOfABundleFindsItsDependency(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	h.pack("platform.json",
+		bundledYAML("db", localChart(h.writeChart("db", "1.0.0", templates(configMapYAML("db", "")))), "releaseName: postgres"),
+		bundledYAML("app", localChart(h.writeChart("app", "1.0.0", templates(configMapYAML("app", "")))), "dependsOn: [{name: db}]"))
+	h.skeg("apply", "-f", "platform.json", "app").fails("/db is not Ready")
+	h.skeg("apply", "-f", "platform.json", "db").ok()
+	h.skeg("apply", "-f", "platform.json", "app").ok()
+	assert.Equal(t, []string{"deployed"}, h.statuses("app"))
+}
