@@ -104,10 +104,12 @@ func (c *checker) profile(name string) {
 
 func (c *checker) secretInputs() {
 	type destination struct {
+		secret  string
 		release int
-		path    string
+		path    yamltext.Path
 	}
-	named, taken := map[string]bool{}, map[destination]string{}
+	var taken []destination
+	named := map[string]bool{}
 	for i, secret := range c.SecretInputs {
 		path := yamltext.Path{}.Key("secretInputs").Index(i)
 		switch {
@@ -123,7 +125,10 @@ func (c *checker) secretInputs() {
 			path := path.Key("targets").Index(j)
 			release, unknown := c.find(target.Release)
 			parsed, err := yamltext.ParsePath(target.Path)
-			to := destination{release, parsed.String()}
+			// A value inside another would replace it, or be replaced.
+			clash := slices.IndexFunc(taken, func(other destination) bool {
+				return other.release == release && (other.path.HasPrefix(parsed) || parsed.HasPrefix(other.path))
+			})
 			switch {
 			case unknown != nil:
 				c.reject(path.Key("release"), "%w", unknown)
@@ -131,10 +136,10 @@ func (c *checker) secretInputs() {
 				c.reject(path.Key("path"), "%w", err)
 			case len(parsed) == 0:
 				c.reject(path.Key("path"), "name a value, such as auth.password")
-			case taken[to] != "":
-				c.reject(path.Key("path"), "the secret input %s sets this value already", taken[to])
+			case clash >= 0:
+				c.reject(path.Key("path"), "the secret input %s sets %s already", taken[clash].secret, taken[clash].path)
 			default:
-				taken[to] = secret.Name
+				taken = append(taken, destination{secret.Name, release, parsed})
 			}
 		}
 	}

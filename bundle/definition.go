@@ -46,7 +46,8 @@ type Override struct {
 	// Tags switch subcharts on and off, by the tags of their entries in Chart.yaml.
 	Tags map[string]bool `json:"tags,omitempty"`
 	// Omit leaves the release out. One that is installed already stays as it is.
-	Omit bool `json:"omit,omitempty"`
+	// False brings back a release that an earlier profile left out.
+	Omit *bool `json:"omit,omitempty"`
 }
 
 // SecretInput declares a secret that must be given whenever the bundle is applied. A bundle never holds its value.
@@ -84,7 +85,11 @@ func (d Definition) clone() (Definition, error) {
 			if err != nil {
 				return Definition{}, fmt.Errorf("profile %s: the values of %s: %w", name, release, err)
 			}
-			overrides[release] = Override{Values: values, Tags: maps.Clone(override.Tags), Omit: override.Omit}
+			override.Values, override.Tags = values, maps.Clone(override.Tags)
+			if override.Omit != nil {
+				override.Omit = new(*override.Omit)
+			}
+			overrides[release] = override
 		}
 		out.Profiles[name] = Profile{Description: profile.Description, Releases: overrides}
 	}

@@ -26,7 +26,7 @@ var ErrUnknownProfile = errors.New("unknown profile")
 // It is valid base64, since charts often decode a key.
 const defaultPlaceholder = "PLACEHOLDER0PLACEHOLDER0"
 
-// Selection says how to use a bundle this time. Its JSON form leaves the secrets out.
+// Selection says how to use a bundle this time. Its JSON form and its printed form leave the secrets out.
 type Selection struct {
 	// Profiles are stacked in this order, so a later one wins.
 	Profiles []string `json:"profiles,omitempty"`
@@ -37,6 +37,17 @@ type Selection struct {
 	Values map[string]any `json:"values,omitempty"`
 	// Secrets has the value of each secret input, by name. Planning needs them; deleting and reading status do not.
 	Secrets map[string][]byte `json:"-"`
+}
+
+// Format prints the selection as fmt would, but of each secret only the name.
+func (s Selection) Format(to fmt.State, verb rune) {
+	type fields Selection
+	shown := fields(s)
+	shown.Secrets = make(map[string][]byte, len(s.Secrets))
+	for name := range s.Secrets {
+		shown.Secrets[name] = nil
+	}
+	_, _ = fmt.Fprintf(to, fmt.FormatString(to, verb), shown)
 }
 
 // Set is a bundle's releases as one [Selection] has them, for a [github.com/skeg-dev/skeg/release.Client].
@@ -111,8 +122,12 @@ func (s *selector) addProfiles(names []string) error {
 				return err
 			}
 			override := profile.Releases[reference]
-			if object := s.releases[i].Object; override.Omit {
+			switch object := s.releases[i].Object; {
+			case override.Omit == nil:
+			case *override.Omit:
 				s.omitted[keyOf(object)] = object
+			default:
+				delete(s.omitted, keyOf(object))
 			}
 			s.addLayer(i, input.Layer{Source: "profile " + name, Values: override.withTags()})
 		}

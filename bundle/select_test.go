@@ -169,3 +169,32 @@ func TestSecretsStayOutOfTheStandardLogger(t *testing.T) {
 	assert.Contains(t, logged.String(), "Ignoring non-table value")
 	assert.NotContains(t, logged.String(), "swordfish")
 }
+
+func TestALaterProfileBringsAReleaseBack(t *testing.T) {
+	t.Parallel()
+	data, err := load(t, folderOf(releaseYAML("name: web", "")+releaseYAML("name: db", ""),
+		"profiles: {out: {releases: {db: {omit: true}}}, in: {releases: {db: {omit: false}}}, big: {releases: {db: {values: {size: 9}}}}}")).MarshalJSON()
+	require.NoError(t, err)
+	parsed, err := bundle.Parse(data)
+	require.NoError(t, err)
+	for profiles, want := range map[[2]string]int{{"out", "in"}: 2, {"in", "out"}: 1, {"out", "big"}: 1} {
+		set, err := parsed.Select(bundle.Selection{Profiles: profiles[:]})
+		require.NoError(t, err)
+		assert.Len(t, set.HelmReleases(), want, "profiles %v", profiles)
+	}
+}
+
+func TestPrintingShowsNoSecret(t *testing.T) {
+	t.Parallel()
+	secret := []byte("swordfish")
+	selection := bundle.Selection{Namespace: "apps", Secrets: map[string][]byte{"key": secret}}
+	set, err := load(t, folderOf(releaseYAML("name: web", ""), "secretInputs: [{name: key, targets: [{release: web, path: key}]}]")).Select(selection)
+	require.NoError(t, err)
+	for _, format := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
+		assert.Contains(t, fmt.Sprintf(format, selection), "apps")
+		for _, value := range []any{selection, &selection, set, *set} {
+			assert.NotRegexp(t, "swordfish|115 119|0x73, 0x77", fmt.Sprintf(format, value), format)
+		}
+	}
+	assert.Equal(t, secret, selection.Secrets["key"])
+}

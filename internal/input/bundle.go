@@ -47,13 +47,23 @@ type Bundled struct {
 }
 
 // Selected is a bundle's releases under some profiles. It is also the public bundle.Set, so it shows no field.
-type Selected struct{ releases []Release }
+type Selected struct {
+	// releases is a function because fmt prints the fields of anything else, secret inputs included.
+	releases func() []Release
+}
 
 // Select wraps a bundle's releases.
-func Select(releases []Release) *Selected { return &Selected{releases: releases} }
+func Select(releases []Release) *Selected {
+	return &Selected{releases: func() []Release { return slices.Clone(releases) }}
+}
 
 // Releases returns the releases, which callers must not change.
-func (s *Selected) Releases() []Release { return slices.Clone(s.releases) }
+func (s *Selected) Releases() []Release {
+	if s.releases == nil {
+		return nil
+	}
+	return s.releases()
+}
 
 var bundleMark = regexp.MustCompile(`"format"\s*:\s*"` + BundleFormat + `"`)
 
