@@ -144,11 +144,16 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 	var selected selection
 	a.bindSelection(command, &selected)
 	a.bindBackupDir(command)
+	var tenancy settingsFlags
+	tenancy.bindTenancy(command.Flags(), engine.DefaultOperatorNamespace)
 	output, yes := bindFormat(command), bindYes(command)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		releases, chosen, err := a.chooseStored(ctx, &selected, names)
 		if err != nil {
+			return err
+		}
+		if releases, err = a.actAsOperatorWould(ctx, releases, &tenancy); err != nil {
 			return err
 		}
 		planned, err := a.planner(releases).Delete(ctx, chosen)

@@ -35,7 +35,8 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 	}
 	flags, output := a.bindDeclared(command), bindFormat(command)
 	bindAllNamespaces(command, &flags.selection)
-	account := command.Flags().String("service-account", "", "Account in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else NAME-deployer)")
+	account := command.Flags().String("service-account", "",
+		"Account in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else the operator's default account, else NAME-deployer)")
 	requiredOnly := command.Flags().Bool("required-only", false, "Leave out the reads that only improve diagnosis")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		if problems := validation.IsDNS1123Subdomain(*account); command.Flags().Changed("service-account") && len(problems) > 0 {
@@ -62,8 +63,11 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 
 func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared input.Release, account string, requiredOnly bool) ([]rbacPart, error) {
 	release, name := declared.Object, nameOf(declared.Object)
-	account = cmp.Or(account, release.Spec.ServiceAccountName, release.Name+"-deployer")
-	inputs, err := releases.Resolve(ctx, declared, 0)
+	// The account may have no rights yet, so the caller reads the values.
+	caller, defaultAccount := releases.AsCaller(release)
+	acting := cmp.Or(release.Spec.ServiceAccountName, defaultAccount)
+	account = cmp.Or(account, acting, release.Name+"-deployer")
+	inputs, err := caller.Resolve(ctx, declared, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +78,11 @@ func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared inpu
 	for _, found := range rbac.Findings {
 		a.terminal.say(name + ": " + report.Finding(found))
 	}
-	if account != release.Spec.ServiceAccountName {
+	if account != acting {
 		a.terminal.say(name + ": to act with these rights, set spec.serviceAccountName to " + account)
+	}
+	if release.Spec.KubeConfig != nil {
+		a.terminal.say(name + ": apply this on the cluster of spec.kubeConfig, not on this one")
 	}
 	if requiredOnly {
 		rbac.Optional = nil

@@ -30,6 +30,8 @@ A release that an operator manages is suspended first, so that the operator does
 	var selected selection
 	a.bindSelection(command, &selected)
 	a.bindBackupDir(command)
+	var tenancy settingsFlags
+	tenancy.bindTenancy(command.Flags(), engine.DefaultOperatorNamespace)
 	output, yes := bindFormat(command), bindYes(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
@@ -39,6 +41,9 @@ A release that an operator manages is suspended first, so that the operator does
 		}
 		releases, chosen, err := a.chooseStored(ctx, &selected, names)
 		if err != nil {
+			return err
+		}
+		if releases, err = a.actAsOperatorWould(ctx, releases, &tenancy); err != nil {
 			return err
 		}
 		if _, err := only(chosen); err != nil {
