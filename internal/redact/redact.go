@@ -2,11 +2,9 @@
 package redact
 
 import (
-	"cmp"
 	"encoding/base64"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,9 +28,10 @@ var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
 
 // Redactor knows a growing set of secret values. The zero value knows none. It is safe for concurrent use.
 type Redactor struct {
-	mu     sync.Mutex
-	known  map[string]struct{}
-	sorted []string
+	mu    sync.Mutex
+	known map[string]struct{}
+	// indexed is nil until it is needed.
+	indexed *index
 }
 
 // Add makes secrets known, along with the forms in which templates and errors write them.
@@ -47,7 +46,7 @@ func (r *Redactor) Add(secrets ...string) {
 			r.known[form] = struct{}{}
 		}
 	}
-	r.sorted = nil
+	r.indexed = nil
 }
 
 func forms(secret string) []string {
@@ -71,37 +70,33 @@ func forms(secret string) []string {
 	return all
 }
 
-// longestFirst orders the forms so that no part of a long secret survives the hiding of a shorter one.
-func (r *Redactor) longestFirst() []string {
+func (r *Redactor) index() *index {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.sorted == nil {
-		for form := range r.known {
-			r.sorted = append(r.sorted, form)
-		}
-		slices.SortFunc(r.sorted, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	if r.indexed == nil {
+		r.indexed = newIndex(r.known)
 	}
-	return r.sorted
+	return r.indexed
 }
 
 // Text replaces each known secret in text with a placeholder.
 func (r *Redactor) Text(text string) string {
 	// NUL stands in until the end, so that a secret such as "hidden" cannot match the placeholder.
-	return strings.ReplaceAll(hide(text, r.longestFirst(), encodingDepth), "\x00", plan.Hidden)
+	return strings.ReplaceAll(hide(text, r.index(), encodingDepth), "\x00", plan.Hidden)
 }
 
 // Holds reports whether text has a known secret in it.
 func (r *Redactor) Holds(text string) bool {
-	return hide(text, r.longestFirst(), encodingDepth) != text
+	return hide(text, r.index(), encodingDepth) != text
 }
 
 // IsPart reports whether text is a telling part of a known secret.
 func (r *Redactor) IsPart(text string) bool {
-	return len(text) >= distinctive && slices.ContainsFunc(r.longestFirst(), func(secret string) bool { return strings.Contains(secret, text) })
+	return len(text) >= distinctive && strings.Contains(r.index().joined, text)
 }
 
-func hide(text string, secrets []string, depth int) string {
-	if len(secrets) == 0 {
+func hide(text string, secrets *index, depth int) string {
+	if len(secrets.longestFirst) == 0 {
 		return text
 	}
 	if depth > 0 {
@@ -113,7 +108,7 @@ func hide(text string, secrets []string, depth int) string {
 			return run
 		})
 	}
-	for _, secret := range secrets {
+	for _, secret := range secrets.candidates(text) {
 		switch {
 		case len(secret) >= distinctive:
 			text = strings.ReplaceAll(text, secret, "\x00")
