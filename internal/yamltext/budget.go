@@ -15,7 +15,9 @@ import (
 const (
 	// costPerNode is what a key, value, list or map counts besides its text.
 	costPerNode = 64
-	maxDepth    = 200
+	// costPerMap is what even the smallest map takes on top of that.
+	costPerMap = 256
+	maxDepth   = 200
 	// maxMarks bounds what a parser builds of one text before anything can be counted.
 	maxMarks = 400_000
 )
@@ -25,7 +27,8 @@ var parserGuard = regexp.MustCompile(`yaml: (line \d+: )?(document contains exce
 // Budget bounds what some texts may expand to, together. It is not safe for concurrent use.
 type Budget struct{ size, left int }
 
-// NewBudget returns a budget of size bytes. Every key, value, list and map counts 64 and the length of its text.
+// NewBudget returns a budget of size bytes. Every key, value, list and map counts 64 and the length
+// of its text, and a map 256 more.
 func NewBudget(size int) *Budget { return &Budget{size: size, left: size} }
 
 // Spend counts text that is kept without being parsed.

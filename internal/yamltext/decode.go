@@ -72,6 +72,7 @@ func (b *Budget) asObject(raw any, depth int) (any, error) {
 
 func (b *Budget) mapAsObject(raw map[any]any, depth int) (map[string]any, error) {
 	out := make(map[string]any, len(raw))
+	b.left -= costPerMap
 	for k, v := range raw {
 		var key string
 		switch k := k.(type) {
@@ -103,6 +104,7 @@ func (b *Budget) weigh(value any, depth int) error {
 	}
 	switch v := value.(type) {
 	case map[string]any:
+		b.left -= costPerMap
 		for key, item := range v {
 			b.left -= costPerNode + len(key)
 			if err := b.weigh(item, depth+1); err != nil {

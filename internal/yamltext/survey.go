@@ -49,6 +49,7 @@ func (s survey) charge(n *yaml.Node, path Path, depth int) error {
 // mapping records in written the line of each key that it sets.
 func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]int) error {
 	own := map[string]int{}
+	s.budget.left -= costPerMap
 	for i := 0; i < len(n.Content); i += 2 {
 		keyNode, value := n.Content[i], n.Content[i+1]
 		if keyNode.Tag == "!!merge" {

@@ -20,8 +20,8 @@ import (
 const (
 	valuesFile = "values.yaml"
 	// The cache is small, because it counts against the memory of every render.
-	cachedValues    = 16
-	maxCachedValues = 512 << 10
+	cachedValues    = 12
+	maxCachedValues = 1 << 20
 )
 
 var (
