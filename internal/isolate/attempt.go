@@ -15,8 +15,9 @@ var errMustYield = errors.New("the task must make way for others")
 type attempt struct {
 	*job
 	// lane is the one whose slot it holds.
-	lane  int
-	child *child
+	lane      int
+	leaveGate func()
+	child     *child
 	// elapsed is all its time, and worked that without the waits for answers.
 	elapsed, worked time.Duration
 	asked           int
@@ -26,8 +27,14 @@ type attempt struct {
 }
 
 func (a *attempt) run(ctx context.Context) error {
+	defer func() {
+		a.Pool.lanes[a.lane].slots.Release(1)
+		a.leaveGate()
+	}()
+	// Reading the input may be slow too, if the chart must be fetched again.
+	slowInput := time.AfterFunc(gateTime, a.leaveGate)
 	in, err := a.input()
-	if err != nil {
+	if slowInput.Stop(); err != nil {
 		return err
 	}
 	request, err := a.Pool.codec.encode(head{Kind: kindTask, Task: a.task, Memory: a.Pool.lanes[a.lane].memory}, in)
@@ -79,6 +86,7 @@ func (a *attempt) await(ctx context.Context) (frame, error) {
 			case a.asked > maxQuestions:
 				return f, a.tooCurious()
 			}
+			a.leaveGate()
 			answering := make(chan outcome[any], 1)
 			a.answering = answering
 			answerer.Go(func() { answering <- a.guardedAnswer(ctx, f.body) })
@@ -128,6 +136,9 @@ func (a *attempt) tell(h head, body any) error {
 func (a *attempt) account(ctx context.Context, passed time.Duration, waited bool) error {
 	if a.elapsed += passed; !waited {
 		a.worked += passed
+	}
+	if a.elapsed >= gateTime {
+		a.leaveGate()
 	}
 	here := a.Pool.lanes[a.lane]
 	switch {

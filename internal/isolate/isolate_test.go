@@ -44,7 +44,7 @@ func obey() Task[order, any, int, string] {
 			}
 		case "spin":
 			_, _ = ask(os.Getpid())
-			for { //nolint:staticcheck // That is the point.
+			for { //nolint:revive,staticcheck // That is the point.
 			}
 		case "hold":
 			held := make([][]byte, o.Value.(int64))
@@ -56,7 +56,7 @@ func obey() Task[order, any, int, string] {
 			return len(held), err
 		case "grow":
 			for held := []string{}; ; {
-				held = append(held, strings.Repeat("x", 1<<20)) //nolint:staticcheck // It must stay alive.
+				held = append(held, strings.Repeat("x", 1<<20))
 			}
 		case "leap":
 			return len(strings.Repeat("x", 1<<45)), nil
@@ -172,7 +172,7 @@ func TestALongErrorIsCut(t *testing.T) {
 
 func TestWaitingForAnAnswerDoesNotCount(t *testing.T) {
 	t.Parallel()
-	a := &attempt{job: &job{Runner: newRunner(t, 64<<20)}, lane: 2}
+	a := &attempt{job: &job{Runner: newRunner(t, 64<<20)}, lane: 2, leaveGate: func() {}}
 	assert.NoError(t, a.account(t.Context(), 2*a.Timeout, true))
 	assert.ErrorIs(t, a.account(t.Context(), a.Timeout, false), limit.ErrExceeded)
 }
@@ -216,6 +216,7 @@ func TestOthersGoOnBesideMoreRunawaysThanSlots(t *testing.T) {
 	pidOf(t, runner)
 	cancel()
 	ended.Wait()
+	assert.True(t, runner.Pool.gate.TryAcquire(int64(max(runner.Pool.lanes[0].size/2, 1))))
 	for _, l := range runner.Pool.lanes {
 		assert.True(t, l.slots.TryAcquire(int64(l.size)), "every slot is free again")
 	}

@@ -15,6 +15,7 @@ import (
 
 const (
 	maxQuickSlots = 4
+	gateTime      = 250 * time.Millisecond
 	leastMemory   = 48 << 20
 	idleTime      = 20 * time.Second
 )
@@ -24,7 +25,10 @@ const (
 // Every task starts in the first of three lanes, and moves to the next when it has used up its lane's time or memory.
 // The later lanes take one task each, so that any number of runaways costs bounded memory and leaves the first lane open.
 type Pool struct {
-	lanes      []*lane
+	lanes []*lane
+	// gate admits fewer tasks than the first lane, so that a stream of quick ones shares few children.
+	// A task leaves it when it asks a question or has run for gateTime.
+	gate       *semaphore.Weighted
 	memory     int64
 	memoryName string
 	idleTime   time.Duration
@@ -59,7 +63,10 @@ func NewPool(memory int64, memoryName string) (*Pool, error) {
 		memory, memoryName = fitted, "the container's memory limit"
 	}
 	codec, err := newCodec()
-	return &Pool{lanes: lanes, memory: memory, memoryName: memoryName, idleTime: idleTime, codec: codec, program: ownProgram()}, err
+	return &Pool{
+		lanes: lanes, gate: semaphore.NewWeighted(int64(max(lanes[0].size/2, 1))),
+		memory: memory, memoryName: memoryName, idleTime: idleTime, codec: codec, program: ownProgram(),
+	}, err
 }
 
 // fit shrinks the lanes until all together leave a third of the container's memory, since Kubernetes kills
@@ -80,20 +87,31 @@ func fit(lanes []*lane, container int64) int64 {
 // Memory returns what one task may take.
 func (p *Pool) Memory() int64 { return p.memory }
 
-func (l *lane) enter(ctx context.Context) error {
-	l.waiting.Add(1)
-	defer l.waiting.Add(-1)
-	return l.slots.Acquire(ctx, 1)
+// enter waits for a slot in a lane.
+func (p *Pool) enter(ctx context.Context, at int) (leaveGate func(), err error) {
+	leaveGate = func() {}
+	if at == 0 {
+		if err := p.gate.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		leaveGate = sync.OnceFunc(func() { p.gate.Release(1) })
+	}
+	p.lanes[at].waiting.Add(1)
+	defer p.lanes[at].waiting.Add(-1)
+	if err = p.lanes[at].slots.Acquire(ctx, 1); err != nil {
+		leaveGate()
+	}
+	return leaveGate, err
 }
 
 func (p *Pool) run(ctx context.Context, j *job) error {
 	for at, died := 0, false; ; {
-		if err := p.lanes[at].enter(ctx); err != nil {
+		leaveGate, err := p.enter(ctx, at)
+		if err != nil {
 			return err
 		}
-		a := &attempt{job: j, lane: at}
-		err := a.run(ctx)
-		p.lanes[a.lane].slots.Release(1)
+		a := &attempt{job: j, lane: at, leaveGate: leaveGate}
+		err = a.run(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
