@@ -27,9 +27,9 @@ func (p *Pass) hashFuncs() template.FuncMap {
 			// The hash of a bare value is only another way to write that value.
 			if strings.ContainsAny(input, ":\n") {
 				p.hashes = append(p.hashes, hashing{
-					file: p.file(), input: input, prefix: sum[:min(len(sum), digestPrefix)],
-					afterCall:     len(p.calls) > 0 && p.calls[len(p.calls)-1].file == p.file(),
-					afterOrdering: len(p.orderings) > 0 && p.orderings[len(p.orderings)-1].file == p.file(),
+					file: p.File(), input: input, prefix: sum[:min(len(sum), digestPrefix)],
+					afterCall:     len(p.calls) > 0 && p.calls[len(p.calls)-1].file == p.File(),
+					afterOrdering: len(p.orderings) > 0 && p.orderings[len(p.orderings)-1].file == p.File(),
 				})
 			}
 			return sum

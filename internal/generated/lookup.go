@@ -17,7 +17,7 @@ type read struct {
 
 // NoteLookup tells the pass what a template read from the cluster. The content is not changed.
 func (p *Pass) NoteLookup(kind, namespace, name string, content map[string]any) {
-	p.reads = append(p.reads, read{file: p.file(), object: Destination{Kind: kind, Namespace: namespace, Name: name}, content: content})
+	p.reads = append(p.reads, read{file: p.File(), object: Destination{Kind: kind, Namespace: namespace, Name: name}, content: content})
 }
 
 // SecretData lists the data of a Secret or of a list of them, both in base64 and decoded.

@@ -37,7 +37,7 @@ func (p *Pass) orderedKeys(dict map[string]any) []string {
 	if len(sorted) < 2 {
 		return sorted
 	}
-	p.orderings = append(p.orderings, ordering{site: site, file: p.file(), sorted: sorted})
+	p.orderings = append(p.orderings, ordering{site: site, file: p.File(), sorted: sorted})
 	held := without(p.orders[site], without(p.orders[site], sorted))
 	return append(held, without(sorted, held)...)
 }

@@ -102,8 +102,8 @@ func (p *Pass) leave() string {
 	return ""
 }
 
-// file returns the template file that is being rendered.
-func (p *Pass) file() string { return p.stack[min(1, len(p.stack)-1)].name }
+// File returns the template file that is being rendered.
+func (p *Pass) File() string { return p.stack[min(1, len(p.stack)-1)].name }
 
 // sites counts a call of function and names it from each frame.
 func (p *Pass) sites(function string) []string {
@@ -121,7 +121,7 @@ func (p *Pass) sites(function string) []string {
 }
 
 func (p *Pass) call(function string, req request) (value, error) {
-	c := &call{sites: p.sites(function), file: p.file(), frame: p.stack[len(p.stack)-1], request: req}
+	c := &call{sites: p.sites(function), file: p.File(), frame: p.stack[len(p.stack)-1], request: req}
 	var err error
 	c.value, err = p.supply(c)
 	p.calls = append(p.calls, c)

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -25,6 +26,9 @@ type templates struct {
 	// unused is a merge of the values that no template has had the chance to change.
 	unused     common.Values
 	usedLookup bool
+	// ran says that a pass has succeeded, after which there may be a shortcut.
+	ran      bool
+	shortcut *shortcut
 }
 
 func loadTemplates(in Input, cluster *lookups) (*templates, error) {
@@ -39,7 +43,7 @@ func loadTemplates(in Input, cluster *lookups) (*templates, error) {
 	if t.unused, err = t.mergeValues(); err != nil {
 		return nil, err
 	}
-	if t.calls = callsOf(loaded); t.calls != (calls{}) {
+	if t.calls = callsOf(loaded); t.calls.generator || t.calls.mapOrder {
 		t.instrumented = instrumentChart(loaded, loaded.Name())
 	}
 	return t, nil
@@ -98,12 +102,21 @@ func (t *templates) execute(ctx context.Context, pass *generated.Pass) (files ma
 		}
 		return copyObject(object), lookupErr
 	}
-	source := t.chart
-	if t.instrumented != nil {
-		source = t.instrumented
+	source := cmp.Or(t.instrumented, t.chart)
+	var callers map[string]bool
+	if t.shortcut != nil {
+		source = t.shortcut.chart
+	} else if !t.ran && t.instrumented != nil && !t.calls.stateChanger {
+		callers = noteCallers(funcs, pass)
 	}
 	if files, err = (engine.Engine{CustomTemplateFuncs: funcs}).RenderWithContext(ctx, source, top); err != nil {
 		return nil, &templateError{message: "render templates: " + truePositions(err.Error(), source), cause: lookupErr}
+	}
+	if t.shortcut != nil {
+		return t.shortcut.complete(files), nil
+	}
+	if t.ran = true; callers != nil && pass.CalledGenerator() {
+		t.shortcut = newShortcut(source, files, callers)
 	}
 	return files, nil
 }

@@ -23,10 +23,10 @@ type action struct {
 }
 
 // calls says which sorts of unsteady function some template text names.
-type calls struct{ generator, mapOrder bool }
+type calls struct{ generator, mapOrder, stateChanger bool }
 
 func (c calls) or(other calls) calls {
-	return calls{generator: c.generator || other.generator, mapOrder: c.mapOrder || other.mapOrder}
+	return calls{generator: c.generator || other.generator, mapOrder: c.mapOrder || other.mapOrder, stateChanger: c.stateChanger || other.stateChanger}
 }
 
 // scanActions lists the actions of a template. It fails on one that is not closed.
@@ -85,7 +85,7 @@ func (a *action) note(word string) {
 	if a.keyword == "" {
 		a.keyword = word
 	}
-	a.calls = a.or(calls{generator: generated.IsGenerator(word), mapOrder: generated.WalksMap(word)})
+	a.calls = a.or(calls{generator: generated.IsGenerator(word), mapOrder: generated.WalksMap(word), stateChanger: changesState(word)})
 	a.reaches = a.reaches || generated.IsTracked(word) || word == "include" || word == "template" || word == "tpl"
 }
 
@@ -106,15 +106,23 @@ func callsOf(c *chart.Chart) calls {
 
 // instrumentChart returns a copy of the chart whose files and named templates announce themselves.
 func instrumentChart(c *chart.Chart, dir string) *chart.Chart {
+	return mapTemplates(c, dir, func(name string, file *common.File) *common.File {
+		return &common.File{Name: file.Name, Data: []byte(instrument(name, string(file.Data)))}
+	})
+}
+
+// mapTemplates returns a copy of the chart with each template replaced, or left out for nil.
+func mapTemplates(c *chart.Chart, dir string, replace func(name string, file *common.File) *common.File) *chart.Chart {
 	copied := *c
 	copied.Templates = nil
 	for _, file := range c.Templates {
-		text := instrument(path.Join(dir, file.Name), string(file.Data))
-		copied.Templates = append(copied.Templates, &common.File{Name: file.Name, Data: []byte(text)})
+		if replaced := replace(path.Join(dir, file.Name), file); replaced != nil {
+			copied.Templates = append(copied.Templates, replaced)
+		}
 	}
 	copied.SetDependencies()
 	for _, sub := range c.Dependencies() {
-		copied.AddDependency(instrumentChart(sub, path.Join(dir, "charts", sub.Name())))
+		copied.AddDependency(mapTemplates(sub, path.Join(dir, "charts", sub.Name()), replace))
 	}
 	return &copied
 }
