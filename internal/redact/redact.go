@@ -3,6 +3,7 @@ package redact
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -42,7 +43,12 @@ func (r *Redactor) Add(secrets ...string) {
 		r.known = map[string]struct{}{}
 	}
 	for _, secret := range secrets {
-		for _, form := range forms(secret) {
+		all := forms(secret)
+		// A chart may decode a secret that it was handed in base64.
+		if decoded, err := base64.StdEncoding.DecodeString(secret); err == nil && len(decoded) >= distinctive && printable(decoded) {
+			all = append(all, forms(string(decoded))...)
+		}
+		for _, form := range all {
 			r.known[form] = struct{}{}
 		}
 	}
@@ -55,8 +61,9 @@ func forms(secret string) []string {
 		return nil
 	}
 	quoted := strconv.Quote(trimmed)
+	inJSON, _ := json.Marshal(trimmed)
 	all := []string{
-		trimmed, quoted[1 : len(quoted)-1], url.QueryEscape(trimmed),
+		trimmed, quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(trimmed),
 		base64.StdEncoding.EncodeToString([]byte(secret)),
 	}
 	if len(trimmed) >= distinctive {

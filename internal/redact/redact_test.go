@@ -23,6 +23,8 @@ func TestText(t *testing.T) {
 		{"in a file that is in base64", "hunter2x", encoded("user:hunter2x@db"), "(hidden)"},
 		{"encoded twice", "hunter2x", encoded("auth: " + encoded("me:hunter2x")), "(hidden)"},
 		{"as Go quotes it", "a\"b\\c\td", fmt.Sprintf("%q", "a\"b\\c\td"), `"(hidden)"`},
+		{"after a template decoded it", encoded("hunter2x"), "key: hunter2x", "key: (hidden)"},
+		{"as JSON quotes it", "a<b&cdef", `{"key":"a\u003cb\u0026cdef"}`, `{"key":"(hidden)"}`},
 		{"in a URL", "p@ss/word", "db://u:p%40ss%2Fword@h", "db://u:(hidden)@h"},
 		{"after a template changed its case", "Hunter2x", "HUNTER2X", "(hidden)"},
 		{"one indented line of many", key, "    MIIEowIBAAKCAQEAu1SU1LfV", "    (hidden)"},

@@ -96,6 +96,18 @@ type Budget struct {
 	streamed int64
 }
 
+// Admit holds files that were read elsewhere to every limit, as if they came from an archive.
+func Admit(files Files) (Files, error) {
+	if slices.ContainsFunc(files, func(file *archive.BufferedFile) bool { return len(file.Name) > maxName }) {
+		return nil, errLongName()
+	}
+	budget := &Budget{}
+	if err := budget.Spend(files); err != nil {
+		return nil, err
+	}
+	return budget.expand(files, 0)
+}
+
 // Spend counts files that were read elsewhere.
 func (b *Budget) Spend(files Files) error {
 	for _, file := range files {
