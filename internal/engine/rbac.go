@@ -31,6 +31,7 @@ type life struct {
 // RBAC works out the least rights that an account in the HelmRelease's namespace needs for the release.
 // It reads as the caller, whatever account the spec names.
 func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, error) {
+	e, defaultAccount := e.AsCaller(in.Release)
 	release := in.Release.DeepCopy()
 	release.Spec.ServiceAccountName = ""
 	p, err := e.newPlanner(ctx, release, Declared(release))
@@ -38,6 +39,9 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 		return nil, err
 	}
 	l := &life{planner: p, required: preflight.Rights{}, diagnosis: preflight.Rights{}}
+	if defaultAccount != "" {
+		l.required.Add(e.referenceNeeds(release)...)
+	}
 	var notes []plan.Finding
 	if p.unreadable != nil {
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
