@@ -179,7 +179,9 @@ func installWithSkeg(h *harness, image string) {
 	}
 	assert.Len(t, system.records("skeg"), 3)
 	assert.Equal(t, "2", field(system.get("Deployment", "skeg"), "spec", "replicas"), "null brings back the default")
-	h.waitFor("editors to get HelmReleases", func() bool { return tenant.may("tenant", "create", "skeg.dev", "helmreleases", "") && tenant.may("tenant", "list", "skeg.dev", "helmreleases", "") })
+	h.waitFor("editors to get HelmReleases", func() bool {
+		return tenant.may("tenant", "create", "skeg.dev", "helmreleases", "") && tenant.may("tenant", "list", "skeg.dev", "helmreleases", "")
+	})
 	operator = system.startPod("skeg")
 	assert.Contains(t, operator.spec.Containers[0].Args, "--default-service-account=deployer", "an upgrade keeps earlier values")
 	assert.NotContains(t, fmt.Sprint(operator.spec.Containers[0].Args), "--workers")
