@@ -93,7 +93,8 @@ func (a *action) note(word string) {
 func callsOf(c *chart.Chart) calls {
 	var found calls
 	for _, file := range c.Templates {
-		actions, _ := scanActions(string(file.Data))
+		actions, closed := scanActions(string(file.Data))
+		found.stateChanger = found.stateChanger || !closed
 		for _, a := range actions {
 			found = found.or(a.calls)
 		}

@@ -19,7 +19,7 @@ import (
 // and in many charts only a test pod's name is random. A file cannot differ if it called none of the pass's functions,
 // and no template can change what another sees.
 type shortcut struct {
-	// chart has only the files that may differ, and those that define templates.
+	// chart has only the files that may differ, and those that may define templates.
 	chart *chart.Chart
 	first map[string]string
 }
@@ -59,13 +59,13 @@ func newShortcut(instrumented *chart.Chart, first map[string]string, callers map
 	sure := true
 	short := mapTemplates(instrumented, instrumented.Name(), func(name string, file *common.File) *common.File {
 		text := string(file.Data)
-		actions, closed := scanActions(text)
 		// Such a file does not announce itself, so its calls would count as another's.
-		sure = sure && closed && !strings.HasSuffix(text, "{")
-		defines := slices.ContainsFunc(actions, func(a action) bool { return a.keyword == "define" || a.keyword == "block" })
-		if !callers[name] && !defines && !strings.HasPrefix(path.Base(name), "_") {
+		sure = sure && !strings.HasSuffix(text, "{")
+		mayDefine := strings.Contains(text, "define") || strings.Contains(text, "block")
+		if !callers[name] && !mayDefine && !strings.HasPrefix(path.Base(name), "_") {
 			return nil
 		}
+		actions, _ := scanActions(text)
 		sure = sure && !slices.ContainsFunc(actions, func(a action) bool { return a.reaches && mayUseAFile(text[a.start:a.end]) })
 		return file
 	})
