@@ -91,14 +91,16 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	wording := wordingOf(planned.Action)
 	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
 	if !planned.Resumes {
-		// The status names the release before anything is written, so that a deletion knows what to uninstall.
 		if planned.Action != plan.ActionRollback {
 			p.release.Status.Retry = waived(p.release.Status.Retry)
 		}
 		p.markProgress(wording.during, wording.doing+" "+subject)
 		p.markOverwritten(planned)
-		if err := p.writeStatus(ctx); err != nil {
-			return err
+		// The status names the release before anything is written, so that a deletion knows what to uninstall.
+		if !p.isBriefUpgrade(planned) {
+			if err := p.writeStatus(ctx); err != nil {
+				return err
+			}
 		}
 		p.announce(corev1.EventTypeNormal, wording.during, strings.TrimSuffix(wording.doing+" "+subject+": "+planned.Reason, ": "))
 		p.logPlan(planned)
@@ -122,6 +124,15 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		}
 	}
 	return nil
+}
+
+// isBriefUpgrade reports whether the status can wait for the end of this step, which is moments away.
+// Until then its observedGeneration shows that it is outdated.
+func (p *pass) isBriefUpgrade(planned *engine.Plan) bool {
+	const fewChanges = 20
+	stored := p.memory.status
+	return planned.Action == plan.ActionUpgrade && len(planned.Hooks) == 0 && len(planned.Changes) <= fewChanges &&
+		stored.ObservedGeneration != p.release.Generation && stored.ReleaseName != "" && stored.LastHandledSync == p.release.Status.LastHandledSync
 }
 
 // execute takes a step of an operation, and times the operation if that ends it.

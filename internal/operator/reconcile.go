@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -136,7 +135,7 @@ func (p *pass) followDeclared(ctx context.Context) {
 func (p *pass) suspend(ctx context.Context) error {
 	p.watches.forget(keyOf(p.release))
 	p.memory.following = false
-	if p.release.Status.ReleaseName != "" && meta.IsStatusConditionTrue(p.release.Status.Conditions, v1.ConditionReconciling) {
+	if p.release.Status.ReleaseName != "" && stateOf(p.release) != v1.ReasonSuspended {
 		planned, err := p.engine.PlanAbandon(ctx, p.release, "the HelmRelease was suspended")
 		if err == nil && planned.Busy == "" && !planned.Blocked() {
 			_, err = p.engine.Step(ctx, planned, engine.Progress{})

@@ -68,6 +68,22 @@ func TestTenants(t *testing.T) {
 		tenant.skeg("plan", "-f", file, "--operator-namespace", h.id).fails("Forbidden", "ServiceAccount "+tenant.namespace+"/deployer")
 		tenant.skeg("plan", "-f", file, "--operator-namespace", h.id, "--default-service-account", "").ok()
 	})
+	platform.alongside("an administrator's commands act as the account too", func(h *harness) {
+		tenant := h.newTenant()
+		elsewhere := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-a-record, namespace: " + neighbour.namespace + "}"
+		tenant.helm("install", "app", h.noteChart("1.1.0", elsewhere)).ok()
+		tenant.skeg("delete", "app", "--operator-namespace", h.id).fails("ServiceAccount " + tenant.namespace + "/deployer")
+		tenant.helm("upgrade", "app", h.noteChart("1.2.0")).ok()
+		tenant.skeg("rollback", "app", "1", "--operator-namespace", h.id).fails("ServiceAccount " + tenant.namespace + "/deployer")
+		assert.False(h.t, neighbour.exists("ConfigMap", "from-a-record"))
+	})
+	platform.alongside("skeg rbac prints all that a tenant's account needs", func(h *harness) {
+		tenant := h.in(h.newNamespace())
+		tenant.apply(configMapYAML("settings", "values.yaml: 'note: mine'"))
+		tenant.applyRelease("app", chart, "valuesFrom: [{configMapKeyRef: {name: settings}}]")
+		tenant.apply(tenant.skeg("rbac", "app", "--operator-namespace", h.id).ok().stdout)
+		tenant.waitForReady("app", 1)
+	})
 	platform.alongside("objects, records and lookups stay within its rights", func(h *harness) {
 		tenant := h.newTenant()
 		elsewhere := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: planted, namespace: " + neighbour.namespace + "}"
