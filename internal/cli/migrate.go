@@ -48,14 +48,15 @@ With -n, only releases of that namespace are converted.`,
 			return errors.New("name the releases to convert or give --all, but not both")
 		}
 		plans, err := a.planMigrations(command.Context(), m, names)
-		if err != nil {
+		if len(plans) == 0 {
 			return err
 		}
-		return a.migrate(command.Context(), m, plans)
+		return errors.Join(err, a.migrate(command.Context(), m, plans))
 	}
 	return []*cobra.Command{command}
 }
 
+// planMigrations returns, under --all, the plans that could be made beside the errors of the others.
 func (a *app) planMigrations(ctx context.Context, m migration, names []string) ([]migrate.Plan, error) {
 	config, err := a.cluster.config()
 	if err != nil {
@@ -76,20 +77,23 @@ func (a *app) planMigrations(ctx context.Context, m migration, names []string) (
 		request.Namespace = namespace
 	}
 	var plans []migrate.Plan
+	var errs []error
 	for _, request.Name = range slices.Compact(slices.Sorted(slices.Values(names))) {
 		planned, err := migrate.NewPlan(ctx, request)
 		switch {
 		case m.all && errors.Is(err, migrate.ErrOtherNamespace):
+		case m.all && err != nil && ctx.Err() == nil:
+			errs = append(errs, err)
 		case err != nil:
 			return nil, err
 		default:
 			plans = append(plans, planned)
 		}
 	}
-	if len(plans) == 0 {
+	if len(plans)+len(errs) == 0 {
 		return nil, fmt.Errorf("namespace %s has no records of Tiller's to convert; check --tiller-namespace, --storage and -n", m.source.Namespace)
 	}
-	return plans, nil
+	return plans, errors.Join(errs...)
 }
 
 // migrate goes on past a release that is blocked or fails, since none depends on another.

@@ -16,6 +16,9 @@ import (
 	"github.com/skeg-dev/skeg/internal/rival"
 )
 
+// argoRetries is how often Argo CD tries an automated sync again by default.
+const argoRetries = 5
+
 func argoApplication() schema.GroupKind { return rival.Mark{Group: rival.ArgoGroup}.Kind() }
 
 // argoSources returns an Application's sources. The list, if there is one, wins over the single field.
@@ -103,6 +106,7 @@ func (d *draft) translateArgo(ctx context.Context, index int, charts []int) {
 	d.argoChart(ctx, source)
 	d.argoValues(spec, source)
 	d.argoPolicies(spec)
+	d.learnFromApplication(ctx)
 	// Argo CD leaves no Helm record, so the first revision is an install that takes the objects.
 	d.spec.Adopt = v1.AdoptAny
 	if skip := source.at("helm.skipCrds"); skip.isTrue() {
@@ -151,7 +155,9 @@ func (d *draft) argoPolicies(spec node) {
 			d.spec.Drift.Mode = v1.DriftRepair
 		}
 	}
-	if limit := policy.at("retry.limit"); limit.isSet() && limit.number() >= 0 {
+	if limit := policy.at("retry.limit"); !limit.isSet() {
+		d.spec.MaxRetries = new(int32(argoRetries))
+	} else if limit.number() >= 0 {
 		d.spec.MaxRetries = new(limit.number())
 	}
 	for _, option := range policy.at("syncOptions").items() {

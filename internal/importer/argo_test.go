@@ -23,7 +23,7 @@ func TestArgoSourcesAndPolicies(t *testing.T) {
 	policy := func(more string) string { return argoYAML(argoLocal + "source: {" + argoSource + "}, " + more) }
 	check(t, Options{}, []row{
 		{why: "the Application names the release", given: argoWith(argoSource), want: map[string]string{
-			"metadata": "{name: web, namespace: shop, labels: {team: a}}", "spec.releaseName": "web", "spec.adopt": "Any", "spec.drift.mode": "Report",
+			"metadata": "{name: web, namespace: shop, labels: {team: a}}", "spec.releaseName": "web", "spec.adopt": "Any", "spec.drift.mode": "Report", "spec.maxRetries": "5",
 		}},
 		{why: "a registry has no scheme", given: argoWith("repoURL: example.com, chart: a/site, targetRevision: '*'"), want: map[string]string{
 			"spec.chart": "{repository: 'oci://example.com/a', name: site}",

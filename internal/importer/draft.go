@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -41,6 +42,8 @@ type draft struct {
 	// values are the inline ones, secrets included. guard says which of them may be printed.
 	values map[string]any
 	guard  guard
+	// inSecrets is what the release's own Secrets hold.
+	inSecrets redact.Redactor
 	// entries holds the data of the Secrets to make, by use.
 	entries map[string]map[string][]byte
 }
@@ -162,6 +165,8 @@ func (d *draft) noteSurprises(surprises []yamltext.Surprise, file string) {
 
 // placeValues divides the values between spec.values and a Secret. The two share no leaf, so their order makes no difference.
 func (d *draft) placeValues() error {
+	// Only values are judged by it: a chance match would cost a patch its place.
+	d.guard.known = &d.inSecrets
 	open, secret, paths := d.guard.split(d.values, nil)
 	if len(secret) > 0 {
 		document, err := encodeYAML(secret)

@@ -45,6 +45,7 @@ func (im *importer) fromFlux(ctx context.Context, origin object) []*draft {
 	d.fluxPostRenderers(spec)
 	d.fluxMetadata(spec.at("commonMetadata"))
 	d.fluxPolicies(spec)
+	d.learnFromRecord(ctx, storage)
 	if chart.stampedBy != "" {
 		d.keepVersionLabels(ctx, chart.stampedBy, storage)
 	}

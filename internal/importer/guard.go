@@ -16,9 +16,15 @@ var (
 	// A variable, template or vault path stands for a secret, and has to stay where its tool finds it.
 	placeholder = regexp.MustCompile(`\$\{[A-Za-z_][\w.]*\}|\$\([A-Za-z_]\w*\)|^\$[A-Z_][A-Z0-9_]*$|\$__\w+\{[^}]*\}|\{\{[^"]*?\}\}|<path:[^>]*>`)
 	secretName  = regexp.MustCompile(`(password|passwd|passphrase|secret|token|credential|htpasswd|connectionstring|dockerconfigjson|authorization|keytab|` +
-		`(api|access|secret|private|licen[cs]e|encryption|signing|master|account|auth|client|tls|ssh|app|shared|routing|service|cookie|fernet|session)_?key|` +
+		`(api|access|secret|private|licen[cs]e|encryption|signing|master|account|auth|client|tls|ssh|app|shared|routing|service|cookie|fernet|session|` +
+		`jwt|hmac|aes|admin|root|deploy|gossip|unseal|integration|write|ingestion|subscription)_?key|secret_id|` +
 		`(^|_)(pass|pwd|pw|psk|dsn|salt|cookie|creds|pat|auth))s?(_(base|value|data|hash|json|string|pem|b|enc|encoded))*$`)
-	secretGroup = regexp.MustCompile(`^(.*_)?(secrets?|passwords|credentials|tokens|string_data|secure_json_data|secret_(env|data|files|vars))$`)
+	// A name such as PASSWORD_ADMIN is a password's, unless it ends as a setting's does.
+	passwordOf  = regexp.MustCompile(`(^|_)(password|passwd|passphrase)_`)
+	settingName = regexp.MustCompile(`_(key|file|length|policy|enabled|url|method|algorithm|encryption|field)$`)
+	// Under these keys, charts take the name of a Secret or of its entries.
+	secretReference = regexp.MustCompile(`existing.*secret|pull_secrets?$|_ref$|^secret_keys$`)
+	secretGroup     = regexp.MustCompile(`^(.*_)?(secrets?|passwords|credentials|tokens|string_data|secure_json_data|secret_(env|data|files|vars))$`)
 	// Under a key such as secrets, these say which Secret is meant.
 	pointerName = regexp.MustCompile(`(^|_)(name|namespace|type|kind|path|ref|provider|mode|version|identifier)$`)
 	secretText  = regexp.MustCompile(`PRIVATE KEY|AGE-SECRET-KEY-|://[^/\s@]*:[^\s@]+@|https?://[^/\s@:]+@|\w:[^\s@]+@tcp\(|\$2[aby]\$\d\d\$|\$apr1\$|\$argon2|` +
@@ -136,17 +142,15 @@ func nameAt(path yamltext.Path, fromEnd int) string {
 	return ""
 }
 
-// refersToSecret recognises the keys under which charts take the name of a Secret or of its entries.
-func refersToSecret(name string) bool {
-	return strings.Contains(name, "existing") || strings.Contains(name, "pull_secret") || strings.HasSuffix(name, "_ref") || name == "secret_keys"
-}
-
 func isSecretKey(path yamltext.Path) bool {
 	name, parent := nameAt(path, 0), nameAt(path, 1)
 	if name == "value" {
 		name = parent
 	}
-	return secretName.MatchString(name) && !refersToSecret(name) && !refersToSecret(parent)
+	secret := secretName.MatchString(name) || (passwordOf.MatchString(name) && !settingName.MatchString(name) && !pointerName.MatchString(name))
+	// Some charts make their pull Secret from a login.
+	inReference := secretReference.MatchString(parent) && !strings.Contains(parent, "pull_secret")
+	return secret && !secretReference.MatchString(name) && !inReference
 }
 
 func isInSecretGroup(path yamltext.Path) bool {
@@ -155,7 +159,7 @@ func isInSecretGroup(path yamltext.Path) bool {
 	}
 	for i := range path {
 		name := nameAt(path, i)
-		if refersToSecret(name) {
+		if secretReference.MatchString(name) {
 			return false
 		}
 		if secretGroup.MatchString(name) {

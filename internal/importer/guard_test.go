@@ -18,12 +18,15 @@ func TestWhatLooksSecret(t *testing.T) {
 		"env: [{name: API_TOKEN, value: a}]": true, "args: [--password=a]": true, "args: [--api-key, a]": true,
 		"url: 'postgres://me:a@db'": true, "config: \"a\\npassword = a\"": true, "ca: -----BEGIN RSA PRIVATE KEY-----": true,
 		"extra: [{kind: Secret, data: {a: b}}]": true, "blob: aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE": true, "key: 0123456789abcdef0123456789abcdef": true,
-		`config: '{{ "a" }} token: b'`: true,
+		`config: '{{ "a" }} token: b'`: true, "imagePullSecret: {password: a}": true, "imagePullSecrets: [{password: a}]": true, "pullSecretPassword: a": true,
+		"existingDatabase: {password: a}": true, "existingPassword: a": true, "PASSWORD_ADMIN: a": true, "secretId: a": true, "jwtKey: a": true,
 
 		"existingSecret: a": false, "secretName: a": false, "passwordKey: a": false, "password: ''": false, "automountToken: true": false,
 		"password: ${VARIABLE}": false, "password: '{{ .Values.a }}'": false, "imagePullSecrets: [{name: a}]": false, "topologyKey: a": false,
 		"env: [{name: TOKEN, valueFrom: {secretKeyRef: {name: a, key: b}}}]": false, "url: 'https://example.com:8443/a'": false,
-		"tag: 0123456789abcdef0123456789abcdef01234567": false, "bypass: a": false, "git: 'ssh://git@example.com/a'": false,
+		"tag: 0123456789abcdef0123456789abcdef01234567": false, "bypass: a": false,
+		"imagePullSecret: a": false, "existingSecret: {password: a}": false, "existingSecretKey: a": false, "passwordSecretName: a": false, "passwordMinLength: 8": false,
+		"git: 'ssh://git@example.com/a'": false,
 	} {
 		documents, err := yamltext.Parse([]byte(text))
 		require.NoError(t, err)

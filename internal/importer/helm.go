@@ -17,7 +17,6 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/rival"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
@@ -83,35 +82,37 @@ func (im *importer) fromHelm(_ context.Context, origin object) []*draft {
 		d.errs = append(d.errs, err)
 		return []*draft{d}
 	}
-	for _, stored := range contents.Objects {
-		for _, mark := range rival.Marks(stored.Unstructured) {
-			if mark.Group == rival.FluxGroup && origin.GetLabels()["skeg.dev/revision"] == "" && len(im.Names) == 0 {
-				d.result.Skipped = fmt.Sprintf("%s made it; use `skeg import flux`, or name the release", mark)
-			}
-		}
+	if len(im.Names) == 0 {
+		d.result.Skipped = notHelms(origin, contents)
 	}
 	d.setNames(record.Name, record.Namespace, origin.GetNamespace())
-	// As with helm, nothing is undone that a person changes, and crds/ is never upgraded.
-	d.spec.CRDs, d.spec.Drift = v1.CRDsCreate, &v1.Drift{Mode: v1.DriftReport}
+	// As with helm, nothing is undone that a person changes, crds/ is never upgraded, and a failure is not tried again.
+	d.spec.CRDs, d.spec.Drift, d.spec.FailurePolicy = v1.CRDsCreate, &v1.Drift{Mode: v1.DriftReport}, v1.FailureStop
 	d.locateChart(record.Chart.Name(), record.Chart.Metadata.Version)
 	if record.Info.Status != common.StatusDeployed {
 		d.note("", "no revision is deployed, so the values are those of revision %d, which is %s", record.Version, record.Info.Status)
 	}
-	d.values, d.guard = record.Config, guard{all: !im.InlineValues, known: secretsIn(contents)}
+	d.values, d.guard.all = record.Config, !im.InlineValues
+	d.learnSecrets(contents.All()...)
 	for _, path := range largeNumbers(record.Config, nil, record.Manifest) {
 		d.note("", "%s is a large number; if --set gave it and the plan shows it with an exponent, put it in quotes", path)
 	}
 	return []*draft{d}
 }
 
-func secretsIn(contents *manifest.Contents) *redact.Redactor {
-	// Shorter data, such as a port or a user name, would hide half of the values.
-	const shortest = 6
-	known := &redact.Redactor{}
-	for _, stored := range contents.All() {
-		known.Add(slices.DeleteFunc(stored.SecretValues(), func(value string) bool { return len(value) < shortest })...)
+// notHelms says why a release is left out unless it is named, or returns "".
+func notHelms(record object, contents *manifest.Contents) string {
+	if record.GetLabels()["skeg.dev/revision"] != "" {
+		return "skeg has deployed it, and the import could replace its HelmRelease; name the release to import it all the same"
 	}
-	return known
+	for _, stored := range contents.Objects {
+		for _, mark := range rival.Marks(stored.Unstructured) {
+			if mark.Group == rival.FluxGroup {
+				return fmt.Sprintf("%s made it; use `skeg import flux`, or name the release", mark)
+			}
+		}
+	}
+	return ""
 }
 
 // largeNumbers finds the whole numbers that the manifest does not have with an exponent. A record does not say which were integers.

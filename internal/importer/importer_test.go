@@ -110,7 +110,7 @@ func TestLegacy(t *testing.T) {
 	check(t, Options{GitRef: "main"}, []row{
 		{
 			why: "the old name and storage stay", given: old("", chart+", helmVersion: v3, targetNamespace: shop, values: {password: "+secret+", a: 1}"),
-			want:   map[string]string{"spec.releaseName": "apps-shop-web", "spec.storageNamespace": "", "spec.suspend": "", "spec.values": "{a: 1}"},
+			want:   map[string]string{"spec.releaseName": "apps-shop-web", "spec.storageNamespace": "", "spec.suspend": "", "spec.values": "{a: 1}", "spec.failurePolicy": "Stop"},
 			stored: map[string]string{"web-imported-values/values.yaml": secret},
 		},
 		{why: "what may be on Tiller waits", given: old("", chart), want: map[string]string{"spec.suspend": "true"}, note: "skeg migrate apps-web"},
@@ -143,7 +143,7 @@ func TestHelm(t *testing.T) {
 			why:   "the deployed revision counts, not a failed one after it",
 			given: record(t, 3, common.StatusFailed, map[string]any{"n": 3}, "") + record(t, 2, common.StatusDeployed, map[string]any{"n": 2}, ""),
 			want: map[string]string{
-				"spec.values": "{'n': 2}", "metadata.namespace": "records", "spec.targetNamespace": "shop", "spec.storageNamespace": "records",
+				"spec.values": "{'n': 2}", "metadata.namespace": "records", "spec.targetNamespace": "shop", "spec.storageNamespace": "records", "spec.failurePolicy": "Stop",
 				"spec.chart": "{repository: 'oci://example.com/charts', name: site, version: 1.2.3}",
 			},
 		},
@@ -157,6 +157,10 @@ func TestHelm(t *testing.T) {
 			given: record(t, 1, common.StatusDeployed, nil, document("v1", "Service", "name: a, labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: x}", "")),
 			fails: "skeg import flux",
 		},
+		{
+			why:   "skeg's release may have a resource already",
+			given: strings.Replace(record(t, 1, common.StatusDeployed, nil, ""), "owner: helm", "owner: helm, skeg.dev/revision: a", 1), fails: "skeg has deployed it",
+		},
 		{why: "a damaged record", given: document("v1", "Secret", "name: x, labels: {owner: helm, name: web}", "stringData: {release: "+secret+"}"), fails: "is damaged"},
 	})
 	check(t, Options{}, []row{{
@@ -164,6 +168,48 @@ func TestHelm(t *testing.T) {
 		want: map[string]string{"spec.chart": "{path: ./site-1.2.3.tgz}", "spec.suspend": "true"}, lost: []string{"Helm does not record"},
 	}})
 	assert.Empty(t, importText(t, record(t, 1, common.StatusFailed, nil, "")+record(t, 2, common.StatusUninstalled, nil, ""), Options{}))
+}
+
+// importOne asks for one tool, since helm's importer would take a record too.
+func importOne(t *testing.T, tool Tool, given string) Result {
+	t.Helper()
+	set, err := input.Load(input.Options{Files: []string{"-"}, Stdin: strings.NewReader(given), Raw: true})
+	require.NoError(t, err)
+	results, err := Import(t.Context(), Files(set.Objects, "default"), Options{Tools: []Tool{tool}})
+	require.NoError(t, err)
+	require.Len(t, results, 1)
+	return results[0]
+}
+
+func oldInRecords(apiVersion, spec string) string {
+	return document(apiVersion, "HelmRelease", "name: web, namespace: records",
+		"spec: {releaseName: web, chart: {repository: 'https://charts.example.com', name: web, version: 1.0.0}, "+spec+"}")
+}
+
+func TestAValueInTheReleasesSecretIsNotPrinted(t *testing.T) {
+	const values = "{word: " + secret + ", a: 1}"
+	live := document("v1", "Secret", "name: a, namespace: shop", "stringData: {url: 'db/"+secret+"'}")
+	stored := record(t, 1, common.StatusDeployed, nil, live)
+	for tool, given := range map[Tool]string{
+		Flux:   stored + fluxWith("storageNamespace: records, values: "+values),
+		Legacy: stored + oldInRecords("helm.fluxcd.io/v1", "values: "+values),
+		ArgoCD: live + document("argoproj.io/v1alpha1", "Application", "name: web, namespace: argocd",
+			"spec: {"+argoLocal+argoSyncs+"source: {"+argoSource+", helm: {valuesObject: "+values+"}}}, status: {resources: [{kind: Secret, namespace: shop, name: a}]}"),
+	} {
+		t.Run(string(tool), func(t *testing.T) {
+			row{want: map[string]string{"spec.values": "{a: 1}"}, stored: map[string]string{"web-imported-values/values.yaml": secret}}.check(t, importOne(t, tool, given))
+		})
+	}
+}
+
+func TestValuesThatOnlyTheReleaseHasAreNotDropped(t *testing.T) {
+	const beta = "flux.weave.works/v1beta1"
+	with, without := record(t, 1, common.StatusDeployed, map[string]any{"replicas": 3}, ""), record(t, 1, common.StatusDeployed, nil, "")
+	row{want: map[string]string{"spec.suspend": "true"}, lost: []string{"spec.resetValues"}}.check(t, importOne(t, Legacy, with+oldInRecords(beta, "")))
+	row{note: "declares no values"}.check(t, importOne(t, Legacy, oldInRecords(beta, "")))
+	for _, given := range []string{without + oldInRecords(beta, ""), with + oldInRecords(beta, "resetValues: true"), with + oldInRecords(beta, "values: {a: 1}")} {
+		row{want: map[string]string{"spec.suspend": ""}}.check(t, importOne(t, Legacy, given))
+	}
 }
 
 func checkout(t *testing.T, files map[string]string) string {

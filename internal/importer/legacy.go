@@ -3,8 +3,10 @@ package importer
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
+	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/legacy"
@@ -43,6 +45,7 @@ func (d *draft) translateLegacy(ctx context.Context) error {
 		return err
 	}
 	*d.spec = release.Spec
+	d.spec.FailurePolicy = old.During(legacy.StageUpgrade, release.Spec).FailurePolicy
 	d.values, _, _ = unstructured.NestedMap(d.origin.Object, "spec", "values")
 	d.carryLabels()
 	d.noteAssumedNamespace()
@@ -62,20 +65,27 @@ func (d *draft) translateLegacy(ctx context.Context) error {
 	if d.spec.Chart.SecretRef == nil && d.spec.Chart.Git != "" && isSSH(d.spec.Chart.Git) {
 		d.note("spec.chart.git", "the old operator logged in with its mounted key; give identity and known_hosts in spec.chart.secretRef")
 	}
-	d.checkTiller(ctx, old)
+	record := d.learnFromRecord(ctx, old.TargetNamespace())
+	d.checkKeptValues(old, record)
+	if record == nil && old.Spec.HelmVersion != legacy.Helm3 {
+		// skeg would try to install a release anew that only Tiller knows.
+		d.spec.Suspend = true
+		d.note("spec.helmVersion", "the release may be on Helm 2; if so, run `skeg migrate %s` first; then remove spec.suspend", old.ReleaseName())
+	}
 	return nil
 }
 
-// checkTiller holds back a release that only Tiller knows, which skeg would otherwise try to install anew.
-func (d *draft) checkTiller(ctx context.Context, old *legacy.HelmRelease) {
-	if old.Spec.HelmVersion == legacy.Helm3 {
-		return
+// checkKeptValues covers v1beta1, which keeps the release's values for as long as it declares none. record may be nil.
+func (d *draft) checkKeptValues(old *legacy.HelmRelease, record *helm.Release) {
+	const message = "a resource that declares no values keeps the release's, and skeg.dev/v1 does not; declare all that `helm get values` shows"
+	required := slices.ContainsFunc(old.Layers(), func(layer legacy.Layer) bool { return !layer.Optional })
+	switch {
+	case old.ResetsValues() || old.ReusesValues() || len(d.values) > 0 || required:
+	case record == nil:
+		d.note("spec.resetValues", message)
+	case len(record.Config) > 0:
+		d.hold("spec.resetValues", message)
 	}
-	if records, _ := d.standingRecords(ctx, old.TargetNamespace(), []string{old.ReleaseName()}); len(records) > 0 {
-		return
-	}
-	d.spec.Suspend = true
-	d.note("spec.helmVersion", "the release may be on Helm 2; if so, run `skeg migrate %s` first; then remove spec.suspend", old.ReleaseName())
 }
 
 func isSSH(address string) bool {

@@ -81,6 +81,10 @@ func legacyClaims(mark Mark, release *unstructured.Unstructured) []Claim {
 	if release.GetAnnotations()[legacy.HandOverAnnotation] == "true" {
 		return nil
 	}
+	// A resource that got another release name or target has left this release behind.
+	if old, err := legacy.Decode(release.Object); err == nil && mark.Release != "" && mark.Release != old.TargetNamespace()+"/"+old.ReleaseName() {
+		return nil
+	}
 	return []Claim{{
 		Active: true, Message: mark.String() + " still manages the release; hand it over",
 		Remedy: fmt.Sprintf("Stop the Flux Helm Operator, unless skeg has taken its place. Then run `kubectl annotate helmreleases.%s %s -n %s %s=true`. "+

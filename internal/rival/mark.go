@@ -31,7 +31,7 @@ type Mark struct {
 	Group string
 	// Namespace is empty for an Application in Argo CD's own namespace, which its marks leave out.
 	Namespace, Name string
-	// Release is the Helm release that the object belongs to, as namespace/name. Only Flux's marks have it.
+	// Release is the Helm release that the object belongs to, as namespace/name. It is empty for Argo CD and Helm 2.
 	Release string
 }
 
@@ -61,13 +61,13 @@ func (m Mark) IsLegacy() bool { return m.Group != FluxGroup && m.Group != ArgoGr
 func Marks(object *unstructured.Unstructured) []Mark {
 	var marks []Mark
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	release := strings.TrimPrefix(annotations["meta.helm.sh/release-namespace"]+"/"+annotations["meta.helm.sh/release-name"], "/")
 	if name, namespace := labels[FluxNameLabel], labels[FluxNamespaceLabel]; name != "" && namespace != "" {
-		release := annotations["meta.helm.sh/release-namespace"] + "/" + annotations["meta.helm.sh/release-name"]
 		marks = append(marks, Mark{Group: FluxGroup, Namespace: namespace, Name: name, Release: release})
 	}
 	for _, api := range legacy.APIs() {
 		if namespace, name, ok := strings.Cut(annotations[api.AntecedentKey()], ":helmrelease/"); ok {
-			marks = append(marks, Mark{Group: api.Kind().Group, Namespace: namespace, Name: name})
+			marks = append(marks, Mark{Group: api.Kind().Group, Namespace: namespace, Name: name, Release: release})
 		}
 	}
 	if instance := argoInstance(object, labels, annotations); instance != "" {

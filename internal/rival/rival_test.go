@@ -59,3 +59,16 @@ func TestWhenAnApplicationIsActive(t *testing.T) {
 		assert.Equal(t, want, len(claims) == 1 && claims[0].Active, text)
 	}
 }
+
+func TestAnOldResourceClaimsOnlyTheReleaseThatItMeans(t *testing.T) {
+	old := parse(t, "{apiVersion: helm.fluxcd.io/v1, kind: HelmRelease, metadata: {namespace: ns, name: web}, spec: {releaseName: second}}")
+	for owner, want := range map[string]int{
+		"meta.helm.sh/release-namespace: ns, meta.helm.sh/release-name: second": 1,
+		"meta.helm.sh/release-namespace: ns, meta.helm.sh/release-name: first":  0,
+		"": 1,
+	} {
+		marks := Marks(parse(t, "metadata: {annotations: {helm.fluxcd.io/antecedent: 'ns:helmrelease/web', "+owner+"}}"))
+		require.Len(t, marks, 1)
+		assert.Len(t, legacyClaims(marks[0], old), want, owner)
+	}
+}

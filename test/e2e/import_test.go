@@ -259,7 +259,8 @@ func TestImportFromHelm(t *testing.T) {
 		assert.Equal(t, before, h.shopState())
 
 		h.patchAs("test", types.MergePatchType, "Secret", "web-imported-values", "stringData: {values.yaml: 'edited: since'}")
-		h.skeg("import", "helm", "--create-secrets").fails("it exists with other content, and is left as it is")
+		h.skeg("import", "helm").fails("skeg has deployed it")
+		h.skeg("import", "helm", "web", "--create-secrets").fails("it exists with other content, and is left as it is")
 		assert.Equal(t, "edited: since", h.secretValue("web-imported-values", "values.yaml"))
 		assert.False(t, slices.ContainsFunc(h.audit(sandbox.Query{User: h.user("skeg")}), func(request sandbox.Request) bool {
 			return strings.Contains(request.Group, "fluxcd.io") || request.Group == "argoproj.io"

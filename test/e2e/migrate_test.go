@@ -148,6 +148,9 @@ func TestMigrateRefusesWhatWouldLoseSomething(t *testing.T) {
 	inSecrets.Secrets = true
 	tillertest.Store(t, inSecrets, tillertest.History(t, old.options, "twice")...)
 	old.migrate("twice").fails("in both ConfigMaps and Secrets", "--storage")
+	old.deploy("willing", "1.0.0", nil, configMapYAML("willing", "a: b"))
+	old.migrate("--all").fails("in both ConfigMaps and Secrets")
+	assert.Equal(t, []string{"deployed"}, h.statuses("willing"), "one that cannot be planned holds up no other")
 	assert.Contains(t, old.migrate("twice", "--storage", "secrets").ok().stdout, "convert from secrets")
 }
 
