@@ -125,5 +125,6 @@ func arguments(argv []string) []string {
 	case slices.Contains(argv, "--version") || slices.Contains(argv, "--version=true"):
 		return []string{"--version"}
 	}
-	return append([]string{"operator", "--legacy-apis"}, slices.DeleteFunc(slices.Clone(argv[1:]), func(arg string) bool { return arg == "--version=false" })...)
+	// The old default comes first, so that a given --workers wins.
+	return append([]string{"operator", "--legacy-apis", "--workers=2"}, slices.DeleteFunc(slices.Clone(argv[1:]), func(arg string) bool { return arg == "--version=false" })...)
 }

@@ -19,13 +19,27 @@ import (
 // sightings collects other controllers' marks from the objects that a plan reads anyway.
 type sightings struct {
 	mu    sync.Mutex
-	marks []rival.Mark
+	marks []sighting
 }
 
-// sight notes the marks on an object, which may be nil. It may be called concurrently.
-func (p *planner) sight(object *unstructured.Unstructured) {
-	if object == nil {
-		return
+type sighting struct {
+	rival.Mark
+
+	// within is set for a tenant, who can write any mark and must learn nothing of other namespaces by it.
+	// Only a resource that deploys to this namespace then counts.
+	within string
+}
+
+// sight notes the marks on a live object, which may be nil. It may be called concurrently.
+func (p *planner) sight(live *unstructured.Unstructured) {
+	if live != nil {
+		p.noteMarks(live, cmp.Or(live.GetNamespace(), p.release.Namespace))
+	}
+}
+
+func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
+	if !p.engine.IsTenant(p.release.Namespace) {
+		within = ""
 	}
 	seen := &p.result.rivals
 	for _, mark := range rival.Marks(object) {
@@ -34,8 +48,8 @@ func (p *planner) sight(object *unstructured.Unstructured) {
 			continue
 		}
 		seen.mu.Lock()
-		if !slices.Contains(seen.marks, mark) {
-			seen.marks = append(seen.marks, mark)
+		if found := (sighting{mark, within}); !slices.Contains(seen.marks, found) {
+			seen.marks = append(seen.marks, found)
 		}
 		seen.mu.Unlock()
 	}
@@ -46,11 +60,12 @@ func (p *planner) sight(object *unstructured.Unstructured) {
 func (p *planner) checkRivals(ctx context.Context) error {
 	if p.last != nil {
 		for _, object := range p.last.contents.Objects {
-			p.sight(object.Unstructured)
+			// A record can name any namespace.
+			p.noteMarks(object.Unstructured, p.release.Namespace)
 		}
 	}
 	marks := p.result.rivals.marks
-	slices.SortFunc(marks, func(a, b rival.Mark) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
 	for _, mark := range marks {
 		if err := p.checkRival(ctx, mark); err != nil {
 			return fmt.Errorf("read %s: %w", mark, err)
@@ -60,16 +75,15 @@ func (p *planner) checkRivals(ctx context.Context) error {
 }
 
 // checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
-func (p *planner) checkRival(ctx context.Context, mark rival.Mark) error {
-	var scope rival.Scope
-	if p.engine.IsTenant(p.release.Namespace) {
-		// A tenant can write any mark, and must learn nothing of other namespaces by it.
-		scope.Namespace = p.result.TargetNamespace
-	}
+func (p *planner) checkRival(ctx context.Context, seen sighting) error {
+	mark, scope := seen.Mark, rival.Scope{Namespace: seen.within}
 	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)
 	if err == nil && p.release.Spec.KubeConfig != nil {
 		var servedAtHome bool
-		scope.FromAfar = true
+		if scope.FromAfar = true; scope.Namespace != "" {
+			// A tenant's kubeconfig may lead to a server that says anything.
+			scope.Namespace = p.release.Namespace
+		}
 		servedAtHome, err = p.askAbout(ctx, p.engine.home.Reader, mark, scope)
 		served = served || servedAtHome
 	}

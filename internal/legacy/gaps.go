@@ -46,6 +46,8 @@ func (r *HelmRelease) Unhonoured(helm string) []Gap {
 			"an optional file is skipped unless the chart is in git, as by the old operator; remove optional to have it read")
 	}
 	if helm == Helm2 {
+		_, migrates := r.Annotations[MigrateAnnotation]
+		gaps.add(migrates, "metadata.annotations", MigrateAnnotation+" has no effect while Tiller serves the resource; use helm.fluxcd.io/v1 with spec.helmVersion v3")
 		gaps.add(spec.MaxHistory != nil, "spec.maxHistory", "it has no effect on Helm 2; set Tiller's --history-max")
 		gaps.add(spec.SkipCRDs, "spec.skipCRDs", "it has no effect on Helm 2, which has no crds/ folder")
 		gaps.add(spec.DisableOpenAPIValidation, "spec.disableOpenAPIValidation", "it has no effect on Helm 2")

@@ -140,7 +140,9 @@ func (r *HelmRelease) translateLayer(index int, layer Layer) (from v1.ValuesRefe
 		from.ConfigMapKeyRef = key
 	}
 	if layer.Namespace != r.Namespace {
-		return from, r.copyAdvice(layer.Namespace, layer.Name)
+		// The own namespace may have another object of the same name.
+		key.Name = standIn.Name
+		return from, r.copyAdvice(layer.Namespace, layer.Name) + ", as " + key.Name
 	}
 	from.Optional = layer.Optional
 	return from, ""

@@ -62,7 +62,7 @@ values: {a: 1}
 valuesFrom:
   - secretKeyRef: {name: first}
   - {configMapKeyRef: {name: common, key: k}, optional: true}
-  - secretKeyRef: {name: db}
+  - secretKeyRef: {name: web-values-2}
   - configMapKeyRef: {name: web-values-3}
   - configMapKeyRef: {name: web-values-4}`,
 			gaps: []string{"spec.valuesFrom[1].secretKeyRef", "spec.valuesFrom[2].externalSourceRef", "spec.valuesFrom[3].chartFileRef"},
@@ -84,6 +84,15 @@ valuesFrom:
 			assert.Equal(t, c.gaps, fields)
 		})
 	}
+}
+
+func TestTheMigrateAnnotationDoesNothingOnTiller(t *testing.T) {
+	old, err := decode(t, V1, packaged)
+	require.NoError(t, err)
+	old.Annotations = map[string]string{MigrateAnnotation: "true"}
+	assert.Empty(t, old.Unhonoured(Helm3))
+	require.Len(t, old.Unhonoured(Helm2), 1)
+	assert.Contains(t, old.Unhonoured(Helm2)[0].Message, "spec.helmVersion v3")
 }
 
 func TestBadSpecsNameTheirField(t *testing.T) {

@@ -41,7 +41,8 @@ func TestScope(t *testing.T) {
 	}
 	for text, want := range map[string][3]bool{
 		"metadata: {namespace: shop}": {true, false, true},
-		"{metadata: {namespace: shop}, spec: {targetNamespace: other, kubeConfig: {}}}": {true, true, false},
+		"{metadata: {namespace: shop}, spec: {targetNamespace: other, kubeConfig: {}}}": {true, true, true},
+		"{metadata: {namespace: flux}, spec: {targetNamespace: other, kubeConfig: {}}}": {true, true, false},
 	} {
 		release := parse(t, text)
 		assert.Equal(t, want, [3]bool{here.hasRelease(release), afar.hasRelease(release), tenant.hasRelease(release)}, text)

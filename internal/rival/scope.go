@@ -14,7 +14,7 @@ import (
 type Scope struct {
 	// FromAfar says that the marked objects are in another cluster than the resources.
 	FromAfar bool
-	// Namespace, if set, leaves out the resources that deploy nothing to it.
+	// Namespace, if set, leaves out the resources that neither lie in it nor deploy to it.
 	Namespace string
 }
 
@@ -34,13 +34,13 @@ func (s Scope) hasRelease(release *unstructured.Unstructured) bool {
 	kubeConfig, _, _ := unstructured.NestedFieldNoCopy(release.Object, "spec", "kubeConfig")
 	target := cmp.Or(specText(release, "targetNamespace"), release.GetNamespace())
 	// A kubeconfig may also lead back to the resource's own cluster.
-	return (!s.FromAfar || kubeConfig != nil) && (s.Namespace == "" || s.Namespace == target)
+	return (!s.FromAfar || kubeConfig != nil) && slices.Contains([]string{"", target, release.GetNamespace()}, s.Namespace)
 }
 
 func (s Scope) hasApplication(application *unstructured.Unstructured) bool {
 	if s.FromAfar && IsArgoHome(specText(application, "destination", "server"), specText(application, "destination", "name")) {
 		return false
 	}
-	return s.Namespace == "" || s.Namespace == specText(application, "destination", "namespace") ||
+	return slices.Contains([]string{"", specText(application, "destination", "namespace"), application.GetNamespace()}, s.Namespace) ||
 		slices.ContainsFunc(manifest.Items(application.Object, "status", "resources"), func(resource map[string]any) bool { return resource["namespace"] == s.Namespace })
 }

@@ -188,6 +188,28 @@ spec:
 	assert.Equal(t, "1", field(h.get("Deployment", "shop"), "spec.replicas"))
 }
 
+func TestATenantLearnsOnlyOfItsOwnRivals(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	other, name := h.in(h.newNamespace()), h.uniqueName()
+	h.defineForeign("argoproj.io", "v1alpha1", "Application", "applications")
+	other.apply(metadataYAML("argoproj.io/v1alpha1", "Application", name, nil) + "spec: {syncPolicy: {automated: {}}, destination: {name: in-cluster, namespace: " + other.namespace + "}}")
+	const rbac = "apiVersion: rbac.authorization.k8s.io/v1\nmetadata: {name: tenant}\n"
+	own := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: marked, namespace: " + h.namespace + ", labels: {argocd.argoproj.io/instance: " + name + "}}\n"
+	h.apply(joinYAML(own, rbac+"kind: Role\nrules: [{apiGroups: [''], resources: [secrets, configmaps], verbs: ['*']}]",
+		rbac+"kind: RoleBinding\nroleRef: {kind: Role, name: tenant}\nsubjects: [{kind: ServiceAccount, name: default, namespace: "+h.namespace+"}]"))
+	file := h.writeRelease("web", localChart(h.writeChart("app", "1.0.0", templates(own))),
+		"adopt: Any", "targetNamespace: "+other.namespace, "storageNamespace: "+h.namespace)
+	planned := func() string {
+		return h.skeg("plan", "-f", file, "--operator-namespace", name, "--default-service-account", "default").output()
+	}
+	h.waitFor("the tenant's rights", func() bool { return strings.Contains(planned(), "adopt") })
+	assert.NotContains(t, planned(), "still syncs")
+
+	other.patch(argoKind, name, "spec: {destination: {namespace: "+h.namespace+"}}")
+	h.waitFor("the Application that deploys to the tenant to be named", func() bool { return strings.Contains(planned(), "still syncs") })
+}
+
 func TestImportFromTheFluxHelmOperator(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)

@@ -149,4 +149,9 @@ func TestLegacyTenantsHaveOnlyTheirOwnRights(t *testing.T) {
 	v1.failed("login", "access was refused")
 	v1.failed("tiller", "a tenant may not use Tiller")
 	v1.failed("migrates", "a tenant may not read Tiller's records")
+
+	// An uninstall that can never succeed does not hold up the next resource of that name.
+	h.remove(v1.kind, "target")
+	v1.put("target", chart, "releaseName: target")
+	v1.released("target", 1)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/sandbox"
@@ -160,4 +161,44 @@ func TestLegacyAnnotationMigratesFromTiller(t *testing.T) {
 	assert.Equal(t, deployment.GetUID(), h.get("Deployment", "web").GetUID())
 	h.remove(v1.kind, "web")
 	h.waitUntilGone("Deployment", "web")
+}
+
+func TestLegacyResourcesKeepOffWhatIsNotTheirs(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	v1, beta, repo := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository()
+	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
+	folder, files := h.helm2Chart("1.0.0", configMapYAML("{{ .Release.Name }}", `note: "{{ .Values.note }}"`),
+		"{{ if .Values.hook }}\n"+podYAML("{{ .Release.Name }}", "fail", "helm.sh/hook: post-install")+"{{ end }}")
+	repo.add(folder)
+	chart := repo.chart("app", "1.0.0")
+	beta.put("both", chart, "releaseName: both", "values: {note: beta}")
+	v1.put("both", chart, "releaseName: both", "values: {note: v1}")
+
+	// The install of "earlier" was cut off, and the resource now names a release whose first revision failed but runs.
+	_, err := server.Client().Install(t.Context(), tiller.Install{Name: "running", Namespace: h.namespace, Chart: files, Values: map[string]any{"hook": true}, Timeout: time.Minute})
+	require.Error(t, err)
+	running := h.get("ConfigMap", "running").GetUID()
+	v1.put("renamed", chart, "releaseName: running")
+	cutOff := `{"status": {"releaseName": "earlier", "conditions": [{"type": "Deployed", "status": "Unknown", "reason": "Installing"}]}}`
+	_, err = h.resource(v1.kind).Patch(t.Context(), "renamed", types.MergePatchType, []byte(cutOff), metav1.PatchOptions{}, "status")
+	require.NoError(t, err)
+
+	// Helm 3 has this release, and Tiller's records of its name cannot be converted.
+	h.helm("install", "moved", folder).ok()
+	for _, kind := range []string{"ConfigMap", "Secret"} {
+		h.apply("apiVersion: v1\nkind: " + kind + "\nmetadata: {name: moved.v1, labels: {OWNER: TILLER, NAME: moved, VERSION: '1'}}")
+	}
+	v1.put("moved", chart, "releaseName: moved", "helmVersion: v3")
+	h.patch(v1.kind, "moved", "metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}")
+
+	operator := h.startOperatorWithTiller(server)
+	v1.released("moved", 1)
+	v1.failed("renamed", "")
+	assert.Equal(t, running, h.get("ConfigMap", "running").GetUID())
+	v1.released("both", 1)
+	beta.failed("both", "belongs to the helm.fluxcd.io/v1 HelmRelease")
+	operator.resync("both")
+	assert.Equal(t, []string{"DEPLOYED"}, h.tillerCodes(server, "both"))
+	assert.Equal(t, "v1", field(h.get("ConfigMap", "both"), "data", "note"))
 }

@@ -8,6 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/tiller/migrate"
 )
@@ -26,6 +29,9 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 	}
 	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
 	if err != nil {
+		return false, err
+	}
+	if helms, err := p.isHelms(ctx, clients.Reader); helms || err != nil {
 		return false, err
 	}
 	began, dryRun := time.Now(), asked != "true"
@@ -50,4 +56,20 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 	p.memory.migrated = p.old.Generation
 	p.announce(corev1.EventTypeNormal, "Migrated", "converted Tiller's records, which are kept")
 	return false, nil
+}
+
+// isHelms reports whether the latest revision came from no conversion of skeg's, so that none can be left to finish.
+// Many resources still have the annotation from long ago, and must not depend on Tiller's namespace for it.
+func (p *pass) isHelms(ctx context.Context, reader *cluster.Client) (bool, error) {
+	store := history.Store{Client: reader, Namespace: p.old.TargetNamespace(), Release: p.old.ReleaseName()}
+	headers, err := store.Headers(ctx)
+	if err != nil || len(headers) == 0 {
+		return false, err
+	}
+	latest, err := store.Get(ctx, headers[len(headers)-1].Revision)
+	if err != nil || latest.Labels[engine.TillerRevisionLabel] != "" {
+		return false, err
+	}
+	p.memory.migrated = p.old.Generation
+	return true, nil
 }

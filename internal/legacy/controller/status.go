@@ -136,6 +136,9 @@ func (p *pass) bySource(git, repository string) string {
 
 // underWay returns Installing or Upgrading if the status says that one began and has not ended.
 func (p *pass) underWay() legacy.Phase {
+	if p.old.Status.ReleaseName != p.old.ReleaseName() {
+		return "" // The status is about another release.
+	}
 	for _, kind := range []string{legacy.ConditionDeployed, legacy.ConditionReleased} {
 		if condition := p.old.Status.Condition(kind); condition.Status == unknown {
 			return legacy.Phase(condition.Reason)

@@ -104,6 +104,9 @@ func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
 	} else if len(records) > 0 {
 		return nil, notOurs{errors.New("the release has records of Helm 3, so Tiller is kept from it; use helm.fluxcd.io/v1 with spec.helmVersion v3")}
 	}
+	if err := t.yieldToNewerAPI(ctx); err != nil {
+		return nil, err
+	}
 	current, err := t.tiller.Get(ctx, t.old.ReleaseName())
 	if errors.Is(err, tiller.ErrNotFound) {
 		return nil, nil
@@ -123,6 +126,21 @@ func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
 		return nil, notOurs{fmt.Errorf("the release appears to be managed by %s. %s", named, engine.AntecedentRemedy(t.old))}
 	}
 	return current, err
+}
+
+// yieldToNewerAPI keeps a resource of each API from upgrading one release in turn, as neither reads the other's annotation.
+func (t *tillerPass) yieldToNewerAPI(ctx context.Context) error {
+	if t.key.api != legacy.Beta {
+		return nil
+	}
+	newer, err := t.all(ctx, legacy.V1)
+	for _, object := range newer {
+		if other := t.sameRelease(object); other != nil && !other.HandedOver() && !t.host.Engine.IsTenant(other.Namespace) {
+			return notOurs{fmt.Errorf("the release belongs to the %s HelmRelease %s/%s; delete this resource, which leaves the release, or set another spec.releaseName",
+				legacy.V1, other.Namespace, other.Name)}
+		}
+	}
+	return err
 }
 
 // objectsOf parses a revision's manifest, and learns the data of its Secrets.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -20,6 +21,9 @@ import (
 )
 
 const nothingToUninstall = "there is no release of the deleted resource's own to uninstall"
+
+// uninstallsBeforeSuccessor is how many failed looks a deleted resource gets while a new one of its name waits.
+const uninstallsBeforeSuccessor = 3
 
 // uninstall takes one step towards removing a deleted resource's release.
 func (p *pass) uninstall(ctx context.Context) error {
@@ -34,6 +38,10 @@ func (p *pass) uninstall(ctx context.Context) error {
 		done = err == nil
 	default:
 		done, err = p.uninstallEngine(ctx)
+	}
+	if err != nil && ctx.Err() == nil && p.memory.failedLooks >= uninstallsBeforeSuccessor && p.current(p.key) != nil {
+		p.announce(corev1.EventTypeWarning, "Orphaned", "gave up uninstalling "+p.old.ReleaseName()+", because a new resource of this name waits: "+err.Error())
+		done, err = true, nil
 	}
 	if done {
 		p.mu.Lock()
@@ -72,7 +80,7 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 	releases, err := p.host.Engine.List(ctx, p.host.Options.AllowNamespace)
 	for _, release := range releases {
 		if identity := engine.Declared(release); identity.ReleaseName == p.old.ReleaseName() && identity.TargetNamespace == p.old.TargetNamespace() {
-			return fmt.Sprintf("the skeg.dev/v1 HelmRelease %s/%s declares it too", release.Namespace, release.Name), nil
+			return p.describeOther(v1.GroupVersion.String(), release.Namespace, release.Name) + " declares it too", nil
 		}
 	}
 	return "", err
@@ -85,11 +93,27 @@ func (p *pass) legacySuccessor() string {
 		if object == nil || (k.api == p.key.api && k != p.key) {
 			continue
 		}
-		if other, err := legacy.Decode(object.Object); err == nil && other.ReleaseName() == p.old.ReleaseName() && other.TargetNamespace() == p.old.TargetNamespace() {
-			return fmt.Sprintf("the %s HelmRelease %s", k.api, k.NamespacedName)
+		if p.sameRelease(object) != nil {
+			return p.describeOther(string(k.api), k.Namespace, k.Name)
 		}
 	}
 	return ""
+}
+
+// sameRelease decodes another resource, and returns nil unless it means this one's release.
+func (p *pass) sameRelease(object *unstructured.Unstructured) *legacy.HelmRelease {
+	if other, err := legacy.Decode(object.Object); err == nil && other.ReleaseName() == p.old.ReleaseName() && other.TargetNamespace() == p.old.TargetNamespace() {
+		return other
+	}
+	return nil
+}
+
+// describeOther tells a tenant no name from another namespace.
+func (p *pass) describeOther(apiVersion, namespace, name string) string {
+	if namespace != p.key.Namespace && p.isTenant() {
+		return "another HelmRelease"
+	}
+	return fmt.Sprintf("the %s HelmRelease %s/%s", apiVersion, namespace, name)
 }
 
 func (p *pass) uninstallEngine(ctx context.Context) (done bool, err error) {

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -95,4 +96,27 @@ func (c *controller) current(k key) *unstructured.Unstructured {
 	item, _, _ := c.informers[k.api].GetStore().GetByKey(k.String())
 	object, _ := item.(*unstructured.Unstructured)
 	return object
+}
+
+// all returns an API's resources, from the server while the cache is not filled. One that is not served or not readable has none.
+func (c *controller) all(ctx context.Context, api legacy.API) (objects []*unstructured.Unstructured, err error) {
+	if informer := c.informers[api]; informer.HasSynced() {
+		for _, item := range informer.GetStore().List() {
+			if object, ok := item.(*unstructured.Unstructured); ok {
+				objects = append(objects, object)
+			}
+		}
+		return objects, nil
+	}
+	list, err := c.client.Resource(api.Resource()).Namespace(c.host.Options.AllowNamespace).List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("list %s: %w", api.Resource().GroupResource(), err)
+	}
+	for i := range list.Items {
+		objects = append(objects, &list.Items[i])
+	}
+	return objects, nil
 }
