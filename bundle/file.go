@@ -177,7 +177,8 @@ func (s storedChart) chart() (*Chart, error) {
 		}
 		files[i] = &archive.BufferedFile{Name: file.Name, Data: file.Data}
 	}
-	if err := new(chartfs.Budget).Spend(files); err != nil {
+	files, err := chartfs.Admit(files)
+	if err != nil {
 		return nil, err
 	}
 	chart, err := newChart(files)

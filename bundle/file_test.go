@@ -3,11 +3,13 @@ package bundle_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -75,6 +77,13 @@ func TestNewerAndWrongFilesAreRefused(t *testing.T) {
 	first := func(parent map[string]any, list string) map[string]any {
 		return parent[list].([]any)[0].(map[string]any)
 	}
+	withFile := func(name, text string) []byte {
+		return resealed(t, func(c map[string]any) {
+			chart := first(c, "charts")
+			chart["files"] = append(chart["files"].([]any), map[string]any{"name": name, "data": base64.StdEncoding.EncodeToString([]byte(text))})
+		})
+	}
+	aliases := "description: &a " + strings.Repeat("x", 100_000) + "\nkeywords: [" + strings.Repeat("*a,", 200) + "]"
 	for _, row := range []struct {
 		data []byte
 		is   error
@@ -85,6 +94,9 @@ func TestNewerAndWrongFilesAreRefused(t *testing.T) {
 		{resealed(t, func(c map[string]any) { first(first(c, "charts"), "files")["name"] = "../Chart.yaml" }), bundle.ErrDamaged, "outside the chart"},
 		{resealed(t, func(c map[string]any) { chart := first(c, "charts"); chart["files"] = chart["files"].([]any)[:2] }), bundle.ErrDamaged, "chart web 1.0.0: its files do not match"},
 		{resealed(t, func(c map[string]any) { c["charts"] = nil }), bundle.ErrDamaged, "it lacks the chart of web"},
+		{withFile("requirements.yaml", aliases), bundle.ErrDamaged, "its aliases"},
+		{withFile(strings.Repeat("charts/a/", 20)+"Chart.yaml", ""), bundle.ErrDamaged, "nested more than 16 deep"},
+		{withFile(strings.Repeat("x", 5000), ""), bundle.ErrDamaged, "longer than 4096"},
 		{[]byte(`{"kind": "ConfigMap"}`), bundle.ErrDamaged, "it lacks the format"},
 	} {
 		_, err := bundle.Parse(row.data)

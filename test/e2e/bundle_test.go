@@ -179,3 +179,23 @@ func TestOneReleaseOfABundleFindsItsDependency(t *testing.T) {
 	h.skeg("apply", "-f", "platform.json", "app").ok()
 	assert.Equal(t, []string{"deployed"}, h.statuses("app"))
 }
+
+func TestASecretInputStaysHiddenOnceAChartDecodesIt(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := h.writeChart("app", "1.0.0", templates(
+		configMapYAML("app", "key: {{ .Values.key | b64dec | quote }}"),
+		"{{ if contains `bad` (b64dec .Values.key) }}{{ fail (printf `refused %s` (b64dec .Values.key)) }}{{ end }}"))
+	h.pack("platform.json", bundledYAML("app", localChart(chart)),
+		"{apiVersion: skeg.dev/v1, kind: Bundle, spec: {secretInputs: [{name: key, base64: true, targets: [{release: app, path: key}]}]}}")
+	apply := func(secret string) result {
+		h.writeFile("key", secret)
+		done := h.skeg("apply", "-f", "platform.json", "--secret-input", "key=@key")
+		assert.NotContains(t, done.output(), "sesame")
+		return done
+	}
+	apply("first-sesame").ok()
+	assert.Contains(t, apply("second-sesame").ok().stdout, plan.Hidden)
+	assert.Equal(t, "second-sesame", field(h.get("ConfigMap", "app"), "data", "key"))
+	apply("bad-sesame").fails("refused " + plan.Hidden)
+}
