@@ -217,7 +217,7 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	if err != nil && ctx.Err() == nil {
 		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
 			p.announce(corev1.EventTypeWarning, wordingOf(planned.Action).failed, err.Error())
-		} else if err.Error() != failed.message && !isRace(err) {
+		} else if err.Error() != failed.message && !isRace(err) && !apierrors.IsForbidden(err) {
 			p.log.Warn("cannot look after the installed revision", "error", err)
 		}
 		p.lookAgain(planBackoff.limit)
