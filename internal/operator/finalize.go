@@ -52,7 +52,7 @@ func (p *pass) finalize(ctx context.Context) error {
 		}
 		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
 		p.lookAgain(2 * soon)
-		failed.message = cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
+		failed.message = Cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
 		return nil

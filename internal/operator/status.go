@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -34,19 +32,12 @@ const (
 	historyLimit = 10
 )
 
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-3], "") + "..."
-}
-
 func (p *pass) set(kind string, holds bool, reason, message string) {
 	status := metav1.ConditionFalse
 	if holds {
 		status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: cut(message, messageLimit)})
+	meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Cut(message, messageLimit)})
 }
 
 func (p *pass) unset(kinds ...string) {
@@ -70,7 +61,7 @@ func (p *pass) markProgress(reason, message string) {
 }
 
 func (p *pass) markFailed(failed failure) {
-	message := cut(failed.message, messageLimit-100)
+	message := Cut(failed.message, messageLimit-100)
 	if failed.patient {
 		p.markProgress(failed.reason, message)
 		return
@@ -145,7 +136,7 @@ func (p *pass) markFindings(planned *engine.Plan) {
 	for _, found := range findings[:min(findingLimit, len(findings))] {
 		entry := v1.Finding{
 			Code: found.Code, Severity: string(found.Severity), Object: found.Object,
-			Message: cut(found.Message, eventLimit), Remedy: found.Remedy,
+			Message: Cut(found.Message, eventLimit), Remedy: found.Remedy,
 		}
 		if found.Code == finding.ReleaseBusy && found.Severity == plan.SeverityWarning {
 			continue
@@ -231,21 +222,14 @@ func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
 		return err
 	}
 	for i := range entries {
-		entries[i].Description = cut(entries[i].Description, eventLimit)
+		entries[i].Description = Cut(entries[i].Description, eventLimit)
 	}
 	status.History, p.memory.historyOf = entries, last
 	return nil
 }
 
-// announce tells the release's story, in the log and as an Event.
 func (p *pass) announce(kind, reason, message string) {
-	level := slog.LevelInfo
-	if kind == corev1.EventTypeWarning {
-		level = slog.LevelWarn
-	}
-	p.log.Log(context.Background(), level, message, "reason", reason)
-	// The recorder folds Events that differ only in their message, so each gets an action of its own.
-	p.events.Eventf(p.release, nil, kind, reason, fmt.Sprintf("Reconcile/%08x", crc32.ChecksumIEEE([]byte(message))), "%s", cut(message, eventLimit))
+	Announce(p.log, p.events, p.release, kind, reason, message)
 }
 
 // writeStatus is the only writer of status, and writes only a change.

@@ -193,6 +193,7 @@ func installWithSkeg(h *harness, image string) {
 	assert.Contains(t, h.skeg("install", "--reset-values", "--image", image, "--dry-run").ok().stdout, "default-service-account")
 
 	system.skeg("delete", "skeg").ok()
+	system.remove("ConfigMap", "skeg-settings")
 	assert.False(t, system.exists("Deployment", "skeg"))
 	assert.Empty(t, h.list("ClusterRoleBinding", "app.kubernetes.io/name=skeg"))
 	h.assertUntouchedByRemoval()

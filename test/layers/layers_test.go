@@ -19,6 +19,7 @@ func layers() []string {
 	return []string{
 		"api plan deploy internal/crd internal/chartschema internal/limit",
 		"internal/finding internal/redact internal/yamltext internal/isolate internal/legacy internal/report",
+		"internal/source/chartfs",
 		"internal/generated internal/source internal/values internal/patch internal/manifest deploy/cmd",
 		"internal/input internal/render internal/cluster internal/tiller",
 		"internal/diff internal/health internal/backup internal/preflight internal/rival",

@@ -6,8 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -22,14 +20,15 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/operator"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 )
 
 const (
-	fieldManager             = "skeg"
-	messageLimit, eventLimit = 4096, 1000
+	fieldManager = "skeg"
+	messageLimit = 4096
 	// A generation whose failures keep changing their words must not fill the memory.
 	rememberedWarnings = 256
 
@@ -46,7 +45,7 @@ func revisionOf(chart *source.Chart) string { return cmp.Or(chart.Commit, chart.
 
 func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message string) {
 	now, was := metav1.Now().Rfc3339Copy(), p.old.Status.Condition(kind)
-	condition := legacy.Condition{Type: kind, Status: status, Reason: reason, Message: cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now}
+	condition := legacy.Condition{Type: kind, Status: status, Reason: reason, Message: operator.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now}
 	if was.Status == status {
 		if was.Reason == reason && was.Message == condition.Message {
 			return
@@ -217,7 +216,9 @@ func checksum(layers *values.Layers) string {
 }
 
 func (p *pass) fail(phase legacy.Phase, message string) {
-	known := slices.ContainsFunc(p.old.Status.Conditions, func(c legacy.Condition) bool { return c.Status == no && c.Message == cut(message, messageLimit) })
+	known := slices.ContainsFunc(p.old.Status.Conditions, func(c legacy.Condition) bool {
+		return c.Status == no && c.Message == operator.Cut(message, messageLimit)
+	})
 	if !known {
 		p.announce(corev1.EventTypeWarning, "FailedReleaseSync", message)
 	}
@@ -274,13 +275,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 }
 
 func (p *pass) announce(kind, reason, message string) {
-	level := slog.LevelInfo
-	if kind == corev1.EventTypeWarning {
-		level = slog.LevelWarn
-	}
-	p.log.Log(context.Background(), level, message, "reason", reason)
-	// The recorder folds Events that differ only in their message, so each gets an action of its own.
-	p.events.Eventf(p.object, nil, kind, reason, fmt.Sprintf("Sync/%08x", crc32.ChecksumIEEE([]byte(message))), "%s", cut(message, eventLimit))
+	operator.Announce(p.log, p.events, p.object, kind, reason, message)
 }
 
 // announceOnce is for what every sync of one generation would say again.
@@ -293,11 +288,4 @@ func (p *pass) announceOnce(kind, reason, message string) {
 		m.said.Insert(message)
 		p.announce(kind, reason, message)
 	}
-}
-
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
 }
