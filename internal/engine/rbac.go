@@ -39,9 +39,6 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 		return nil, err
 	}
 	l := &life{planner: p, required: preflight.Rights{}, diagnosis: preflight.Rights{}}
-	if defaultAccount != "" {
-		l.required.Add(e.referenceNeeds(release)...)
-	}
 	var notes []plan.Finding
 	if p.unreadable != nil {
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
@@ -55,6 +52,9 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 	if p.unreadable != nil {
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
 			"a lookup of the chart's may not be made and was taken to find nothing, so the real objects may differ"))
+	}
+	if defaultAccount != "" {
+		l.required.Add(e.referenceNeeds(release)...)
 	}
 	if err := l.addStored(ctx); err != nil {
 		return nil, err
