@@ -79,7 +79,9 @@ func TestWhatComesBetweenPlanAndWriteIsNotOverwritten(t *testing.T) {
 
 func TestOperatorReadsEachObjectOnce(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t)
+	// In the shared sandbox, other tests' CRDs would wake the release.
+	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
+	require.NoError(t, installCRD(t.Context(), h.cluster))
 	chart := h.servedChart(h.noteChart("1.0.0"))
 	h.startOperator("--charts-sync-interval", "1h")
 	// The first release starts the watches, which puts all that it has read in doubt.
