@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -71,7 +75,7 @@ func (g DataGuard) inNamespace(ctx context.Context, namespace string) (int, erro
 		if resource.Kind == "Event" || resource.Kind == "Endpoints" || resource.Group == "metrics.k8s.io" {
 			return 0, nil
 		}
-		return g.count(ctx, resource, namespace, func(object *metav1.PartialObjectMetadata) bool {
+		return g.countIfServed(ctx, resource, namespace, func(object *metav1.PartialObjectMetadata) bool {
 			// What has its owner here is counted with that owner, and the cluster puts the other two in every namespace.
 			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
 				kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
@@ -86,6 +90,24 @@ func (g DataGuard) inNamespace(ctx context.Context, namespace string) (int, erro
 		total += count
 	}
 	return total, err
+}
+
+// countIfServed bears a CRD that goes, or changes its versions, after discovery has listed it. Discovery follows a moment later.
+func (g DataGuard) countIfServed(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (count int, err error) {
+	kind := resource.GroupKind().WithVersion(resource.Version)
+	err = retry.OnError(wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 7}, apierrors.IsNotFound, func() (err error) {
+		if resource, err = g.Client.Discovery.AnyVersion(ctx, kind); err != nil {
+			return err
+		}
+		if count, err = g.count(ctx, resource, namespace, derived); apierrors.IsNotFound(err) {
+			g.Client.Discovery.Invalidate()
+		}
+		return err
+	})
+	if cluster.IsNotServed(err) {
+		return 0, nil
+	}
+	return count, err
 }
 
 func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (int, error) {

@@ -130,7 +130,8 @@ func TestBackupBeforeASchemaChange(t *testing.T) {
 
 func TestBackupBehindADeadConversionWebhook(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t)
+	// A kind that cannot be listed would trouble every test that looks through a namespace.
+	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
 	skeg := h.tool("skeg")
 	// The objects are stored as v1, and the webhook's Service does not exist.
 	twoVersions := func(field string) string {

@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -42,6 +46,34 @@ func TestNamespaceWithAnObjectOwnedFromOutsideIsKept(t *testing.T) {
 	inner.apply(metadataYAML("v1", "ConfigMap", "theirs", nil) +
 		"  ownerReferences: [{apiVersion: v1, kind: Namespace, name: " + h.namespace + ", uid: " + h.uid("Namespace", h.namespace) + "}]")
 	assert.Contains(t, h.tool("skeg").deploy(h.rolloutOf("2.0.0", settingsYAML())).ok().stdout, "1 other object would go with it")
+}
+
+func TestKindThatGoesDuringAPlanKeepsNoNamespace(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	inner := h.uniqueName()
+	h.apply(h.widgetCRDYAML("size"))
+	h.waitFor("widgets to be served", func() bool {
+		_, err := h.resourceFor(h.widgetCRD(), "", h.namespace)
+		return err == nil
+	})
+	var listing, gone atomic.Bool
+	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
+		if strings.HasSuffix(request.URL.Path, h.widgetGroup()+"/v1/namespaces/"+inner+"/widgets") {
+			for listing.Store(true); !gone.Load() && request.Context().Err() == nil; {
+				time.Sleep(pollInterval)
+			}
+		}
+		return false
+	})
+	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0", metadataYAML("v1", "Namespace", inner, nil))))
+	h.waitForReady("app", 1)
+	h.applyRelease("app", h.servedChart(h.noteChart("2.0.0")))
+	h.waitFor("the plan to look for widgets", listing.Load)
+	h.remove("CustomResourceDefinition", h.widgetCRD())
+	h.waitUntilGone("CustomResourceDefinition", h.widgetCRD())
+	gone.Store(true)
+	assert.NotContains(t, reportedCodes(h.waitForReady("app", 2)), "DataKept")
 }
 
 func TestCRDMovesToTheFolderAndBack(t *testing.T) {
