@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -36,7 +37,7 @@ func (a *app) historyCommand() *cobra.Command {
 			err = errors.New("it has no revisions; check -n, or list the releases with `skeg status -A`")
 		}
 		if err != nil {
-			return about(declared, err)
+			return rollout.About(declared, err)
 		}
 		slices.Reverse(revisions)
 		if output.name == formatJSON {

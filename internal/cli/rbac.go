@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // rbacPart is a run of objects under one comment.
@@ -51,7 +52,7 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 		var errs []error
 		for _, declared := range chosen {
 			more, err := a.rbacOf(ctx, releases, declared, *account, *requiredOnly)
-			parts, errs = append(parts, more...), append(errs, about(declared, err))
+			parts, errs = append(parts, more...), append(errs, rollout.About(declared, err))
 		}
 		if err := errors.Join(errs...); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/rollout"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -51,7 +52,7 @@ With -f or -k it reads no cluster. Without, it takes the named HelmReleases and 
 		all, errs := make([]renderedRelease, len(chosen)), make([]error, len(chosen))
 		for i, declared := range chosen {
 			all[i], err = renderOne(ctx, releases, declared, capabilities, *includeCRDs)
-			errs[i] = about(declared, err)
+			errs[i] = rollout.About(declared, err)
 		}
 		if err := errors.Join(errs...); err != nil {
 			return err

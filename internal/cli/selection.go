@@ -14,7 +14,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // selection is how a command is told which releases to work on.
@@ -178,6 +177,3 @@ func only(chosen []input.Release) (input.Release, error) {
 }
 
 func nameOf(release *v1.HelmRelease) string { return release.Namespace + "/" + release.Name }
-
-// about says which release an error concerns, and where it is declared.
-func about(declared input.Release, err error) error { return rollout.About(declared, err) }

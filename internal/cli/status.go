@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // releaseStatus is the JSON form of `skeg status`.
@@ -128,9 +129,9 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 			status.Ready, status.Message, status.Error = false, "it cannot be read: "+err.Error(), err.Error()
 			return status, nil
 		case err != nil:
-			return releaseStatus{}, about(declared, err)
+			return releaseStatus{}, rollout.About(declared, err)
 		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing && !q.following:
-			return releaseStatus{}, about(declared, fmt.Errorf(
+			return releaseStatus{}, rollout.About(declared, fmt.Errorf(
 				"namespace %s has no HelmRelease and no release of that name; check -n, or list them with `skeg status -A`", resource.Namespace))
 		}
 		return statusOf(resource, found), nil

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/rollout"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -42,11 +43,11 @@ func (a *app) valuesCommand() *cobra.Command {
 		}
 		inputs, err := releases.Resolve(ctx, declared, 0)
 		if err != nil {
-			return about(declared, err)
+			return rollout.About(declared, err)
 		}
 		merged, err := inputs.Merge(ctx)
 		if err != nil {
-			return about(declared, err)
+			return rollout.About(declared, err)
 		}
 		for _, found := range slices.Concat(declared.Findings, inputs.Layers.Findings, merged.Findings) {
 			a.terminal.say(report.Finding(found))

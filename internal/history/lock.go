@@ -132,7 +132,7 @@ func (l *Lock) Remove(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.store.secrets().Delete(ctx, l.secret.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &l.secret.UID}})
-	l.store.noteSecret(ctx, l.secret.Name, nil, time.Now())
+	l.store.written(ctx, l.secret.Name, nil, err, time.Now())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the state of release %s: %w", l.store.Release, err)
 	}

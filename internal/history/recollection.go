@@ -20,10 +20,10 @@ func AllRecords() manifest.ID { return manifest.ID{} }
 func RecordID(secret string) manifest.ID { return manifest.ID{Name: secret} }
 
 // recollection is what one pass has read and written of one release's Secrets. It answers only where
-// [cluster.MayRecall] allows. Taking the lock still asks the server, so no write rests on it.
+// [cluster.MayRecall] allows. Taking the lock still asks the server, and a recalled record is rewritten only under the lock.
 type recollection struct {
 	mu sync.Mutex
-	// of is the release that it holds, since a pass may look in two storage namespaces.
+	// It holds one release at a time, since a pass may look in two storage namespaces.
 	namespace, release string
 	headers            []Header
 	listed             bool
@@ -65,10 +65,13 @@ func (s Store) noteList(ctx context.Context, headers []Header, began time.Time) 
 	})
 }
 
-// noteSecret notes the state or a record as a write returned it. nil says that it is gone, or unknown.
-func (s Store) noteSecret(ctx context.Context, name string, secret *corev1.Secret, began time.Time) {
+// written notes the outcome of a write to the state or a record that began at the given time. A deletion returns no secret.
+func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, err error, began time.Time) {
+	if err != nil {
+		secret = nil
+	}
 	s.remember(ctx, func(r *recollection) {
-		if r.secrets[name] = secret; name == s.stateName() {
+		if r.secrets[name] = secret.DeepCopy(); name == s.stateName() {
 			return
 		}
 		if secret == nil {
@@ -103,12 +106,4 @@ func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, er
 		s.remember(ctx, func(r *recollection) { r.secrets[name] = secret.DeepCopy() })
 	}
 	return secret, err
-}
-
-// written notes the outcome of a write that began at the given time.
-func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, err error, began time.Time) {
-	if err != nil {
-		secret = nil
-	}
-	s.noteSecret(ctx, name, secret.DeepCopy(), began)
 }

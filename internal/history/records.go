@@ -180,7 +180,7 @@ func (s Store) encode(release *helm.Release, timeLabel string) (*corev1.Secret, 
 // Delete removes one revision.
 func (s Store) Delete(ctx context.Context, header Header) error {
 	err := s.secrets().Delete(ctx, s.recordName(header.Revision), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &header.UID}})
-	s.noteSecret(ctx, s.recordName(header.Revision), nil, time.Now())
+	s.written(ctx, s.recordName(header.Revision), nil, err, time.Now())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete revision %d of release %s: %w", header.Revision, s.Release, err)
 	}
