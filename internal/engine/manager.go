@@ -40,14 +40,16 @@ func (p *planner) checkManager(ctx context.Context) error {
 	return nil
 }
 
-// self names the planned resource. One that stands for a legacy resource has that one's apiVersion.
-func (p *planner) self() history.Manager {
-	self := history.Manager{Namespace: p.release.Namespace, Name: p.release.Name, Remote: p.release.Spec.KubeConfig != nil}
-	if legacy.Is(p.release.APIVersion) {
-		self.APIVersion = p.release.APIVersion
+// managerOf names a resource as the state does. One that stands for a legacy resource has that one's apiVersion.
+func managerOf(release *v1.HelmRelease) history.Manager {
+	manager := history.Manager{Namespace: release.Namespace, Name: release.Name, Remote: release.Spec.KubeConfig != nil}
+	if legacy.Is(release.APIVersion) {
+		manager.APIVersion = release.APIVersion
 	}
-	return self
+	return manager
 }
+
+func (p *planner) self() history.Manager { return managerOf(p.release) }
 
 func (p *planner) isManager() bool {
 	return p.stored.State.Manager != nil && *p.stored.State.Manager == p.self()

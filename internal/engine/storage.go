@@ -4,7 +4,10 @@ import (
 	"context"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -17,10 +20,37 @@ func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error
 	if err != nil {
 		return err
 	}
-	store := func(identity Identity) history.Store {
-		return history.Store{Client: acting.Writer, Namespace: identity.StorageNamespace, Release: identity.ReleaseName}
+	return Installed(release).store(acting.Writer).MoveTo(ctx, Declared(release).store(acting.Writer), newHolder())
+}
+
+// MoveBegan reports whether [Engine.MoveRecords] has written to the declared namespace, although the status still names the old one.
+func (e *Engine) MoveBegan(ctx context.Context, release *v1.HelmRelease) (bool, error) {
+	installed, declared := Installed(release), Declared(release)
+	if installed == declared || installed.release() != declared.release() {
+		return false, nil
 	}
-	return store(Installed(release)).MoveTo(ctx, store(Declared(release)), newHolder())
+	_, acting, err := e.actingFor(ctx, release)
+	if err != nil {
+		return false, err
+	}
+	// The state is the first thing that a move writes, and no move begins in a namespace that may not be read.
+	there, err := declared.store(acting.Reader).Load(ctx)
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return there.State.Manager != nil && *there.State.Manager == managerOf(release), err
+}
+
+func (i Identity) store(client *cluster.Client) history.Store {
+	return history.Store{Client: client, Namespace: i.StorageNamespace, Release: i.ReleaseName}
+}
+
+// Borrowed lists the objects that were adopted by revisions which have not succeeded, this plan's included.
+func (p *Plan) Borrowed() []manifest.ID {
+	if p.work != nil {
+		return p.work.State.Borrowed
+	}
+	return p.Stored.State.Borrowed
 }
 
 // Sweep deletes a release's objects when its records are going with their namespace, in which no lock can be taken

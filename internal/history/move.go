@@ -14,7 +14,7 @@ import (
 // is deleted, so it can be run again after a crash.
 func (s Store) MoveTo(ctx context.Context, to Store, holder string) error {
 	here, err := s.Load(ctx)
-	if err != nil {
+	if err != nil || (len(here.Headers) == 0 && !here.HasState()) {
 		return err
 	}
 	there, err := to.Load(ctx)
