@@ -106,7 +106,8 @@ func TestGitChartFollowsItsRemoteDependency(t *testing.T) {
 	git.Init("repo").Commit(st.Chart("app", "1.0.0", dependency("db", "1.x", repo.URL)))
 	server, f := git.HTTP(st.Options{Username: "me", Password: "for git only"}), newFixture(t, Options{})
 	request := fromGit(server.URL+"/repo", "", "").with(server.Credentials())
-	_ = f.fails(request, "dependency db", "access was refused", "under repositories.yaml")
+	_ = f.fails(request, "dependency db", "access was refused", "there is no login", "under repositories.yaml")
+	_ = f.fails(request.with(secret("username", "me", "password", password)), "access was refused", "a login was sent")
 	assert.Empty(t, repo.Requests("")[0].Header.Get("Authorization"))
 
 	request.Credentials["repositories.yaml"] = fmt.Appendf(nil, "repositories: [{url: '%s/', username: reader, password: %s}]", repo.URL, password)

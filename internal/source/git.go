@@ -157,7 +157,7 @@ func (j *job) fetchCommit(ctx context.Context, mirror gitrepo.Mirror, commit str
 
 // findRef tries a branch before a tag, so that pushing a tag cannot override a protected branch.
 func findRef(refs gitrepo.Refs, ref string) (string, error) {
-	for _, name := range []string{cmp.Or(ref, "HEAD"), "refs/heads/" + ref, "refs/tags/" + ref} {
+	for _, name := range []string{cmp.Or(ref, "HEAD"), "refs/heads/" + ref, "refs/tags/" + ref, "refs/" + ref} {
 		if commit, ok := refs[name]; ok {
 			return commit, nil
 		}
@@ -170,7 +170,7 @@ func findRef(refs gitrepo.Refs, ref string) (string, error) {
 		return "", fault.New(fault.ErrMissing, "the repository has no default branch; name one in chart.ref; %s", nearest("main", branches))
 	}
 	want, err := parseWanted(ref)
-	versions := versionTags(tags)
+	versions := newestFirst(want.amongTags(tags))
 	if err != nil || len(versions) == 0 {
 		return "", fault.New(fault.ErrMissing, "there is no branch or tag %s; %s", ref, nearest(ref, append(branches, tags...)))
 	}

@@ -56,6 +56,8 @@ func TestGitReferencesOverEveryProtocol(t *testing.T) {
 				{"both", branch, "2.0.0", "a branch wins over a tag"},
 				{"refs/tags/both", light, "1.10.0", "a full name"},
 				{"refs/pull/7/head", branch, "2.0.0", "any reference"},
+				{"tags/both", light, "1.10.0", "a name below refs/"},
+				{repo.Run("rev-parse", "v1.0.0"), annotated, "1.0.0", "an annotated tag's own hash"},
 				{buried, buried, "0.9.0", "a commit that no reference names"},
 				{strings.ToUpper(buried[:9]), buried, "0.9.0", "its start"},
 			} {
@@ -68,6 +70,9 @@ func TestGitReferencesOverEveryProtocol(t *testing.T) {
 			_ = f.fails(at(strings.Repeat("a", 40), "charts/web"), "has the commit aaaa")
 			_ = f.fails(at("", "charts/wbe"), "no folder charts/wbe; the nearest are charts/web")
 			_ = f.fails(at("", "charts"), "no Chart.yaml")
+			for _, suffix := range []string{"?ref=both", "#both"} {
+				assert.ErrorIs(t, f.fails(fromGit(url+"/team's repo"+suffix, "", "charts/web").with(credentials), "in chart.ref"), ErrInvalid)
+			}
 			_ = f.fails(fromGit(url+"/absent", "", "").with(credentials), "check the URL")
 		})
 	}
@@ -346,4 +351,33 @@ func TestMovedAndEmptyRepositories(t *testing.T) {
 		assert.Empty(t, r.Header.Get("Authorization"))
 	}
 	_ = f.fails(fromGit(server.URL+"/empty", "", ""), "no default branch")
+}
+
+func TestLFSPointerIsNotTakenForTheFile(t *testing.T) {
+	pointer := "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("ab", 32) + "\nsize 12345\n"
+	git := st.NewGit(t)
+	git.Init("repo").Commit(
+		st.Chart("web", "1.0.0").With(st.Files{"files/seed.sql": pointer}).Under("uses"),
+		st.Chart("web", "1.0.0").With(st.Files{"logo.png": pointer, ".helmignore": "*.png", "README.md": "LFS writes:\n" + pointer}).Under("ignores"))
+	url, f := git.HTTP(st.Options{}).URL+"/repo", newFixture(t, Options{})
+	_ = f.fails(fromGit(url, "", "uses"), "uses/files/seed.sql is kept in Git LFS")
+	f.get(fromGit(url, "", "ignores"))
+}
+
+func TestServerThatIsShallowOrHasNoHead(t *testing.T) {
+	git := st.NewGit(t)
+	origin := git.Init("origin")
+	origin.Commit(web("1.0.0"))
+	older := origin.Commit(web("1.1.0"))
+	origin.Run("tag", "--annotate", "--message", "inner", "inner")
+	origin.Run("tag", "--annotate", "--message", "outer", "outer", "inner")
+	newest := origin.Commit(web("1.2.0"))
+	copied := filepath.Join(git.Root, "copy")
+	origin.Run("clone", "--quiet", "--bare", "--depth=2", "file://"+origin.Dir, copied)
+	origin.Run("-C", copied, "symbolic-ref", "HEAD", "refs/heads/unborn")
+	url := git.HTTP(st.Options{}).URL + "/copy"
+	for ref, want := range map[string]string{"main": newest, "outer": older, older[:8]: older} {
+		assert.Equal(t, want, newFixture(t, Options{}).get(fromGit(url, ref, "charts/web")).Commit, ref)
+	}
+	_ = newFixture(t, Options{}).fails(fromGit(url, "", "charts/web"), "no default branch", "the nearest are main")
 }

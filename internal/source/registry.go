@@ -28,7 +28,7 @@ type registry struct {
 
 func (j *job) openRegistry(ctx context.Context, u *url.URL, name string) (registry, error) {
 	plainHTTP := j.request.Chart.PlainHTTP
-	login := j.credentials.forRegistry(registryURL(u, plainHTTP), j.options)
+	login := j.credentials.forRegistry(registryURL(u, plainHTTP), j.options).For(u.Host, name)
 	access := login.Access
 	// A registry says how it wants to be logged in to, so the transport adds nothing by itself.
 	access.Username, access.Password, access.BearerToken = "", "", ""
@@ -83,11 +83,11 @@ func (j *job) fromRegistry(ctx context.Context, u *url.URL, chart v1.Chart, want
 		Key: r.key, MaxAge: j.request.MaxAge,
 		Load: func(ctx context.Context, _ []string) ([]string, error) {
 			versions, err := r.Versions(ctx)
-			return versionTags(versions), err
+			return newestFirst(versions), err
 		},
 	}
 	return consult(ctx, j, j.tags, query, &j.listed, func(versions []string) (content, error) {
-		version, err := want.pick(versions)
+		version, err := want.pick(want.amongTags(versions))
 		if err != nil {
 			return content{}, err
 		}

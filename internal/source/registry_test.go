@@ -1,7 +1,9 @@
 package source
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -96,9 +98,9 @@ func TestRegistryLogins(t *testing.T) {
 				return request.with(credentials)
 			}
 			f.get(withTLS(".dockerconfigjson", string(registry.DockerConfig())))
-			_ = f.fails(withTLS(), "access was refused", "chart.secretRef")
+			_ = f.fails(withTLS(), "access was refused", "there is no login", "chart.secretRef")
 			_ = f.fails(withTLS().pinned(digest), "access was refused")
-			_ = f.fails(withTLS("username", "me", "password", password+"x"), "access was refused")
+			_ = f.fails(withTLS("username", "me", "password", password+"x"), "access was refused", "a login was sent")
 			_ = f.fails(withTLS(".dockerconfigjson", strings.Replace(string(registry.DockerConfig()), "127.0.0.1", "other.invalid", 1)), "access was refused")
 			_ = f.fails(withTLS(".dockerconfigjson", password), "is malformed")
 		})
@@ -152,4 +154,110 @@ func TestIndexThatPointsIntoARegistry(t *testing.T) {
 	request.Chart.PlainHTTP = true
 	assert.Contains(t, string(index), f.get(request.with(secret(".dockerconfigjson", string(registry.DockerConfig())))).Digest[len("sha256:"):])
 	_ = f.fails(request, "access was refused")
+}
+
+func TestVersionsThatAreNotStrictAreFoundByName(t *testing.T) {
+	registry, repo, f := st.NewRegistry(t, st.RegistryOptions{}), st.NewRepository(t, st.Options{}), newFixture(t, Options{})
+	for _, version := range []string{"1.2", "1.2.5", "1.3.1", "2024.01.05"} {
+		chart := st.Chart("web", "1.0.0").With(st.Files{"Chart.yaml": fmt.Sprintf("apiVersion: v2\nname: web\nversion: %q\n", version)})
+		repo.Add(chart)
+		registry.Push(chart)
+	}
+	for ask, want := range map[string]string{"1.2": "1.2", "1.3": "1.3.1", "2024.01.05": "2024.01.05"} {
+		assert.Equal(t, want, f.get(fromRepo(repo.URL, "web", ask)).Version)
+		assert.Equal(t, want, f.get(fromRegistry(registry, "web", ask)).Version)
+	}
+}
+
+func TestRegistryThatSendsNoDigest(t *testing.T) {
+	registry := st.NewRegistry(t, st.RegistryOptions{})
+	digest := registry.Push(st.Chart("web", "1.0.0"))
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		answer := registry.Direct(r.Method, r.URL.Path, "", nil)
+		maps.Copy(w.Header(), answer.Header())
+		w.Header().Del("Docker-Content-Digest")
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+		return true
+	})
+	assert.Equal(t, digest, newFixture(t, Options{}).get(fromRegistry(registry, "web", "1.0.0")).Digest)
+}
+
+func TestRegistryBehindAMaintenancePage(t *testing.T) {
+	registry, f := st.NewRegistry(t, st.RegistryOptions{}), newFixture(t, Options{})
+	registry.Push(st.Chart("web", "1.0.0"))
+	exact, ranged := fromRegistry(registry, "web", "1.0.0"), fromRegistry(registry, "web", "1.x")
+	f.get(exact)
+	f.get(ranged)
+	registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		_, _ = io.WriteString(w, "<html>Back soon</html>")
+		return true
+	})
+	f.pass(maxAge)
+	assert.ErrorContains(t, f.get(exact).Stale, "not a registry's")
+	assert.ErrorContains(t, f.get(ranged).Stale, "not a registry's")
+}
+
+func TestChartInAnImageIndex(t *testing.T) {
+	const manifestType, indexType = "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json"
+	registry, f := st.NewRegistry(t, st.RegistryOptions{}), newFixture(t, Options{})
+	put := func(tag, mediaType, text string) string {
+		require.Equal(t, http.StatusCreated, registry.Direct(http.MethodPut, "/v2/charts/web/manifests/"+tag, mediaType, strings.NewReader(text)).Code)
+		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text)))
+	}
+	index := func(tag string, digests ...string) string {
+		var listed []string
+		for _, digest := range digests {
+			size := registry.Direct(http.MethodGet, "/v2/charts/web/manifests/"+digest, "", nil).Body.Len()
+			listed = append(listed, fmt.Sprintf(`{"mediaType": %q, "digest": %q, "size": %d}`, manifestType, digest, size))
+		}
+		return put(tag, indexType, fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "manifests": [%s]}`, indexType, strings.Join(listed, ",")))
+	}
+	first, second := registry.Push(st.Chart("web", "1.0.0")), registry.Push(st.Chart("web", "2.0.0"))
+	image := put("image", manifestType, `{"schemaVersion": 2, "layers": []}`)
+	digest := index("1.0.0", image, first, image)
+	c := f.get(fromRegistry(registry, "web", "1.0.0"))
+	assert.Equal(t, "1.0.0", c.Version)
+	assert.Equal(t, digest, c.Digest, "the digest is the tag's, which is what a signature covers")
+
+	index("2.0.0", first, second)
+	_ = f.fails(fromRegistry(registry, "web", "2.0.0"), "several charts; choose one with chart.digest")
+	assert.Equal(t, "2.0.0", f.get(fromRegistry(registry, "web", "2.0.0").pinned(second)).Version)
+	index("3.0.0", image)
+	_ = f.fails(fromRegistry(registry, "web", "3.0.0"), "not a Helm chart")
+}
+
+func TestDockerConfigWithSeveralLoginsForOneHost(t *testing.T) {
+	registry := st.NewRegistry(t, st.RegistryOptions{Tokens: true, Options: st.Options{Username: "me", Password: password}})
+	registry.Push(st.Chart("web", "1.0.0"))
+	for right, wrong := range map[string][]string{
+		"/charts/web": {"", "/charts", "/charts/web2", "/charts/we", "/a"},
+		"/charts/":    {"", "/chart", "/charts/db", "/a"},
+		"":            {"/a", "/b", "/c", "/d"},
+		"/v2/":        nil,
+	} {
+		auths := fmt.Sprintf(`"https://%s%s": {"username": "me", "password": %q}`, registry.Host(), right, password)
+		for _, path := range wrong {
+			auths += fmt.Sprintf(`, "%s%s": {"username": "other", "password": "wrong"}`, registry.Host(), path)
+		}
+		newFixture(t, Options{}).get(fromRegistry(registry, "web", "1.0.0").with(secret(".dockerconfigjson", `{"auths": {`+auths+`}}`)))
+	}
+}
+
+func TestBlobsRedirectedToStorageGetNoToken(t *testing.T) {
+	registry := st.NewRegistry(t, st.RegistryOptions{Tokens: true, Options: st.Options{Username: "me", Password: password}})
+	registry.Push(st.Chart("web", "1.0.0"))
+	storage := st.NewServer(t, st.Options{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = registry.Direct(http.MethodGet, r.URL.Path, "", nil).Body.WriteTo(w)
+	}))
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		moved := strings.Contains(r.URL.Path, "/blobs/") && r.Header.Get("Authorization") != ""
+		if moved {
+			http.Redirect(w, r, storage.URL+r.URL.Path, http.StatusTemporaryRedirect)
+		}
+		return moved
+	})
+	newFixture(t, Options{}).get(fromRegistry(registry, "web", "1.0.0"))
+	require.Len(t, storage.Requests(""), 1)
+	assert.Empty(t, storage.Requests("")[0].Header.Get("Authorization"))
 }

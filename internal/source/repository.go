@@ -181,8 +181,12 @@ func (r repository) locate(reference string) (*url.URL, error) {
 }
 
 func (r repository) download(ctx context.Context, w io.Writer, u *url.URL, limit int64) error {
-	// Some servers label a .tgz as gzip-encoded, and net/http would then unzip it.
-	response, err := remote.Get(ctx, r.client, u, http.Header{"Accept-Encoding": {"identity"}})
+	response, err := remote.Get(ctx, r.client, u, http.Header{
+		// Helm's list. Without it, an API that serves release files may describe the file instead.
+		"Accept": {"application/gzip,application/octet-stream"},
+		// Some servers label a .tgz as gzip-encoded, and net/http would then unzip it.
+		"Accept-Encoding": {"identity"},
+	})
 	if err == nil {
 		defer response.Body.Close()
 		err = remote.Copy(w, response.Body, response.ContentLength, limit)

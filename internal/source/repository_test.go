@@ -251,3 +251,12 @@ func TestUnwritableCache(t *testing.T) {
 	file := filepath.Join(st.Files{"file": ""}.Write(t, t.TempDir()), "file")
 	_ = newFixture(t, Options{CacheDir: file}).fails(fromRepo(repo.URL, "web", ""), "--cache-dir")
 }
+
+func TestArchiveIsAskedForAsHelmAsks(t *testing.T) {
+	repo := st.NewRepository(t, st.Options{}, st.Chart("web", "1.0.0"))
+	newFixture(t, Options{}).get(fromRepo(repo.URL, "web", ""))
+	st.Helm(t, t.TempDir(), "pull", "web", "--repo", repo.URL, "--destination", t.TempDir())
+	requests := repo.Requests(".tgz")
+	require.Len(t, requests, 2)
+	assert.Equal(t, requests[1].Header.Get("Accept"), requests[0].Header.Get("Accept"))
+}

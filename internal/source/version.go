@@ -43,9 +43,9 @@ func (w wanted) admits(version string) bool {
 // fits is admits for a chart that is at hand, where no version means any, pre-releases too.
 func (w wanted) fits(version string) bool { return w.text == "" || w.admits(version) }
 
-// pick chooses from versions that are sorted newest first.
+// pick chooses from versions that are sorted newest first. As in Helm, 1.2 is a range only if no version is spelt so.
 func (w wanted) pick(versions []string) (string, error) {
-	if w.exact != nil && slices.Contains(versions, w.text) {
+	if slices.Contains(versions, w.text) {
 		return w.text, nil
 	}
 	if i := slices.IndexFunc(versions, w.admits); i >= 0 {
@@ -83,12 +83,12 @@ func compareBuilds(a, b *semver.Version) int {
 	return semver.New(0, 0, 0, a.Metadata(), "").Compare(semver.New(0, 0, 0, b.Metadata(), ""))
 }
 
-// versionTags keeps the tags with three numbers. A tag like 20240101 would outrank every version.
-func versionTags(tags []string) []string {
-	return newestFirst(slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+// amongTags keeps the tags with three numbers, and the one that is asked for by name. A tag like 20240101 would outrank every version.
+func (w wanted) amongTags(tags []string) []string {
+	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
 		_, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
-		return err != nil
-	}))
+		return err != nil && tag != w.text
+	})
 }
 
 // nearest suggests the names most like one that was not found.

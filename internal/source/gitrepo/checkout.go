@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +22,10 @@ import (
 	"github.com/skeg-dev/skeg/internal/source/remote"
 )
 
-const maxSubmodules = 64
+const (
+	maxSubmodules = 64
+	maxLFSPointer = 1024
+)
 
 // FetchFunc returns a mirror of the repository that has the commit.
 type FetchFunc func(ctx context.Context, repository *url.URL, commit string) (Mirror, error)
@@ -105,11 +110,29 @@ func readChecked(objects *filesystem.Storage, hash plumbing.Hash) (plumbing.Enco
 func (c *Checkout) openBlob(n node) (*file, error) {
 	opened := &file{node: n}
 	err := c.read(n.repository, n.hash, func(blob plumbing.EncodedObject) (err error) {
+		if isLFSPointer(blob) {
+			return fmt.Errorf("%s is kept in Git LFS, which skeg does not read; commit the file itself, or name it in .helmignore", n.path)
+		}
 		opened.size = blob.Size()
 		opened.ReadCloser, err = blob.Reader()
 		return err
 	})
 	return opened, err
+}
+
+var lfsPointer = regexp.MustCompile(`\Aversion https://(git-lfs|hawser)\.github\.com/spec/v1\n(.*\n)*oid sha256:[0-9a-f]{64}\n`)
+
+// isLFSPointer recognises the few lines that Git LFS commits in a file's place.
+func isLFSPointer(blob plumbing.EncodedObject) bool {
+	if blob.Size() >= maxLFSPointer {
+		return false
+	}
+	text, err := blob.Reader()
+	if err != nil {
+		return false
+	}
+	defer text.Close()
+	return lfsPointer.MatchReader(bufio.NewReaderSize(text, maxLFSPointer))
 }
 
 func (c *Checkout) children(folder node) ([]node, error) {

@@ -19,6 +19,7 @@ func TestURLs(t *testing.T) {
 		"me@[::1]:repo":                       {"ssh", "me", "[::1]:22", "repo"},
 		"ssh://git@example.com:2222/repo.git": {"ssh", "git", "example.com:2222", "/repo.git"},
 		"https://example.com/a%20b/":          {"https", "", "example.com:443", "/a b"},
+		"git+ssh://me@example.com/repo":       {"ssh", "me", "example.com:22", "/repo"},
 		"git://example.com/repo":              {"git", "", "example.com:9418", "/repo"},
 	} {
 		u, err := ParseURL(raw)

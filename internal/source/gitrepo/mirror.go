@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/storage/filesystem"
@@ -74,7 +75,7 @@ func (m Mirror) setNote(name string, words ...string) error {
 // Lookup returns the full hash of a commit that was fetched under this hash, or start of one.
 func (m Mirror) Lookup(commit string) (string, bool) {
 	full := m.note(commitNote + commit)
-	return full, plumbing.IsHash(full) && strings.HasPrefix(full, commit) && m.Cache.Touch(m.entry())
+	return full, plumbing.IsHash(full) && m.Cache.Touch(m.entry())
 }
 
 func (m Mirror) objects() *filesystem.Storage {
@@ -107,7 +108,7 @@ func (m Mirror) discard(ctx context.Context, generation string) error {
 }
 
 // Fetch makes sure that the mirror has a commit's files, and returns its full hash.
-// The commit is a hash in lower case, or the start of one.
+// The commit is a hash in lower case, or the start of one. That of an annotated tag stands for its commit.
 func (m Mirror) Fetch(ctx context.Context, commit string) (full string, err error) {
 	if full, ok := m.Lookup(commit); ok {
 		return full, nil
@@ -252,12 +253,12 @@ func (m Mirror) find(commit string, request packRequest) (string, error) {
 	}
 	var found []string
 	for _, hash := range candidates {
-		object, err := objects.EncodedObject(plumbing.AnyObject, hash)
+		target, err := peel(objects, hash)
 		if err != nil {
 			return "", damaged(err)
 		}
-		if object.Type() == plumbing.CommitObject && strings.HasPrefix(hash.String(), commit) && !slices.Contains(found, hash.String()) {
-			found = append(found, hash.String())
+		if target.Type() == plumbing.CommitObject && strings.HasPrefix(hash.String(), commit) && !slices.Contains(found, target.Hash().String()) {
+			found = append(found, target.Hash().String())
 		}
 	}
 	switch {
@@ -269,6 +270,21 @@ func (m Mirror) find(commit string, request packRequest) (string, error) {
 		return "", damaged(plumbing.ErrObjectNotFound)
 	}
 	return "", fault.New(fault.ErrMissing, "no branch or tag of the repository has the commit %s; push it, or name another", commit)
+}
+
+// peel follows annotated tags. They cannot form a ring, since each is checked against its hash.
+func peel(objects *filesystem.Storage, hash plumbing.Hash) (plumbing.EncodedObject, error) {
+	for {
+		stored, err := readChecked(objects, hash)
+		if err != nil || stored.Type() != plumbing.TagObject {
+			return stored, err
+		}
+		var tag object.Tag
+		if err := tag.Decode(stored); err != nil {
+			return nil, err
+		}
+		hash = tag.Target
+	}
 }
 
 // damaged keeps only the cause's text: a file missing from the mirror is not one missing from the commit.

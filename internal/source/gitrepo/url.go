@@ -28,10 +28,17 @@ func ParseURL(raw string) (*url.URL, error) {
 			u.User = url.User(m[1])
 		}
 	}
+	if err == nil && (u.Scheme == "git+ssh" || u.Scheme == "ssh+git") {
+		u.Scheme = "ssh"
+	}
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"https", "http", "ssh", "git"}, u.Scheme) ||
 		strings.HasPrefix(u.Path, "-") || strings.ContainsFunc(u.Path, unicode.IsControl) {
 		return nil, fmt.Errorf("%q is not a git URL; use the form https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH or git://HOST/PATH",
 			remote.Redact(raw))
+	}
+	// Other tools name a branch so. To pass over it would deploy another.
+	if u.RawQuery != "" || u.Fragment != "" {
+		return nil, fmt.Errorf("the git URL %q goes on after a ? or #; remove that, and name a branch or tag in chart.ref", remote.Redact(raw))
 	}
 	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
 	return u, nil

@@ -30,11 +30,11 @@ func (r *Repository) VerifyCosign(ctx context.Context, artifact Artifact, verifi
 	tag := strings.Replace(artifact.Manifest.Digest.String(), ":", "-", 1) + ".sig"
 	tried := 0
 	for _, reference := range append([]string{tag}, referrers...) {
-		_, layers, err := r.layers(ctx, reference)
+		_, signatures, err := r.manifest(ctx, reference)
 		if !remote.NotFound(err) {
 			failed = cmp.Or(failed, err)
 		}
-		for _, layer := range layers {
+		for _, layer := range signatures.Layers {
 			bundle := strings.HasPrefix(layer.MediaType, bundleLayerPrefix)
 			if !bundle && layer.MediaType != simpleSigningLayer || tried >= maxSignatures {
 				continue
@@ -72,5 +72,5 @@ func (r *Repository) referrers(ctx context.Context, manifest ocispec.Descriptor)
 	if errors.Is(err, errEnough) {
 		return digests, nil
 	}
-	return digests, explain(err)
+	return digests, r.explain(err)
 }

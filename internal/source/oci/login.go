@@ -4,8 +4,13 @@ package oci
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"oras.land/oras-go/v2/registry"
@@ -28,26 +33,60 @@ type Login struct {
 	Files []string
 }
 
+// For keeps the one entry of DockerConfig that fits a repository best. As for the kubelet, an entry may name
+// a path, and the longest that leads to the repository wins. As for Helm, failing that any entry of the host serves.
+func (l Login) For(host, repository string) Login {
+	var config struct {
+		Auths map[string]json.RawMessage `json:"auths"`
+	}
+	if json.Unmarshal(l.DockerConfig, &config) != nil {
+		return l // it is refused if a login is needed
+	}
+	var best map[string]json.RawMessage
+	bestFit := -1
+	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {
+		name, path, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+		fit := 0
+		if path = strings.Trim(path, "/"); path == "" || strings.HasPrefix(repository+"/", path+"/") {
+			fit = 1 + len(path)
+		}
+		if fit > bestFit && slices.Contains(namesOf(serverOf(host)), name) {
+			best, bestFit = map[string]json.RawMessage{key: config.Auths[key]}, fit
+		}
+	}
+	config.Auths = best
+	l.DockerConfig, _ = json.Marshal(config) // it was JSON a moment ago
+	return l
+}
+
+func serverOf(host string) string { return registry.Reference{Registry: host}.Host() }
+
 // Session holds the tokens of one login to one registry.
 type Session struct {
 	client    *auth.Client
 	host      string
 	plainHTTP bool
+	// withLogin says that the last challenge was met with credentials.
+	withLogin atomic.Bool
 }
 
 // NewSession makes no request.
 func NewSession(client *http.Client, host string, plainHTTP bool, login Login) *Session {
-	server := registry.Reference{Registry: host}.Host()
-	return &Session{host: host, plainHTTP: plainHTTP, client: &auth.Client{
+	server := serverOf(host)
+	s := &Session{host: host, plainHTTP: plainHTTP}
+	s.client = &auth.Client{
 		Client: client,
 		Cache:  auth.NewCache(),
 		Credential: func(ctx context.Context, asking string) (auth.Credential, error) {
 			if asking != server {
 				return auth.EmptyCredential, nil
 			}
-			return login.credential(ctx, server)
+			found, err := login.credential(ctx, server)
+			s.withLogin.Store(found != auth.EmptyCredential)
+			return found, err
 		},
-	}}
+	}
+	return s
 }
 
 // loginError is a fault in the credentials' own form. The libraries' messages may quote them.
@@ -88,13 +127,16 @@ func (l Login) credential(ctx context.Context, server string) (auth.Credential, 
 	return auth.EmptyCredential, nil
 }
 
-// lookUp tries each name under which a registry may be stored. Docker Hub has several.
-func lookUp(ctx context.Context, store credentials.Store, server string) (auth.Credential, error) {
-	names := []string{server}
+// namesOf lists the names under which a registry's login may be stored. Docker Hub has several.
+func namesOf(server string) []string {
 	if hub := credentials.ServerAddressFromHostname(server); hub != server {
-		names = []string{hub, "index.docker.io", "docker.io", server}
+		return []string{hub, "index.docker.io", "docker.io", server}
 	}
-	for _, name := range names {
+	return []string{server}
+}
+
+func lookUp(ctx context.Context, store credentials.Store, server string) (auth.Credential, error) {
+	for _, name := range namesOf(server) {
 		if found, err := store.Get(ctx, name); err != nil || found != auth.EmptyCredential {
 			return found, err
 		}

@@ -14,14 +14,21 @@ import (
 
 // StatusError is an answer that refuses a request. It leaves out the server's own words, which
 // may repeat a credential.
-type StatusError struct{ Code int }
+type StatusError struct {
+	Code int
+	// WithLogin says that the request had credentials.
+	WithLogin bool
+}
 
 func (e StatusError) Error() string {
-	if Refused(e) {
-		return fmt.Sprintf("access was refused (%s); name a Secret with valid credentials for this host in chart.secretRef",
-			statusText(e.Code))
+	switch {
+	case !Refused(e):
+		return "the server answered " + statusText(e.Code)
+	case e.WithLogin:
+		return fmt.Sprintf("access was refused (%s) although a login was sent; check that it is current and may read this, "+
+			"and correct it in the chart.secretRef Secret or where else it comes from", statusText(e.Code))
 	}
-	return "the server answered " + statusText(e.Code)
+	return fmt.Sprintf("access was refused (%s) and there is no login for this host; name a Secret with one in chart.secretRef", statusText(e.Code))
 }
 
 func statusText(code int) string {
@@ -29,11 +36,16 @@ func statusText(code int) string {
 }
 
 // NotFound reports whether err is a 404.
-func NotFound(err error) bool { return errors.Is(err, StatusError{http.StatusNotFound}) }
+func NotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
 
 // Refused reports whether err is a 401 or a 403.
 func Refused(err error) bool {
-	return errors.Is(err, StatusError{http.StatusUnauthorized}) || errors.Is(err, StatusError{http.StatusForbidden})
+	return statusOf(err) == http.StatusUnauthorized || statusOf(err) == http.StatusForbidden
+}
+
+func statusOf(err error) int {
+	status, _ := errors.AsType[StatusError](err)
+	return status.Code
 }
 
 // Get is Do for a GET request.
@@ -52,7 +64,7 @@ func Do(client *http.Client, r *http.Request) (*http.Response, error) {
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotModified {
 		_ = response.Body.Close()
-		return nil, StatusError{response.StatusCode}
+		return nil, StatusError{Code: response.StatusCode, WithLogin: response.Request.Header.Get("Authorization") != ""}
 	}
 	return response, nil
 }
