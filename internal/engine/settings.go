@@ -100,6 +100,10 @@ func (e *Engine) MayReadGlobals(ctx context.Context) error {
 }
 
 func parseSettings(data map[string]string) (Settings, error) {
+	// The operator's chart makes the ConfigMap empty.
+	if len(data) == 0 {
+		return Settings{}, nil
+	}
 	if data["version"] != settingsVersion {
 		return Settings{}, fmt.Errorf("they have format %q and this skeg reads %q; use the operator's version of skeg", data["version"], settingsVersion)
 	}

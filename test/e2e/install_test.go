@@ -157,6 +157,8 @@ func installWithSkeg(h *harness, image string) {
 	h.skeg("install").ok()
 	assert.Equal(t, []string{"deployed"}, system.statuses("skeg"), "the same values make no revision")
 
+	h.skeg("plan").ok()
+
 	operator := system.startPod("skeg")
 	h.releaseThroughPod()
 	operator.end()
@@ -189,11 +191,15 @@ func installWithSkeg(h *harness, image string) {
 	assert.NotEmpty(t, h.audit(sandbox.Query{User: "system:serviceaccount:" + tenant.namespace + ":deployer", Resource: "deployments", Writes: true}))
 	operator.end()
 
+	h.skeg("install", "--set", "podLabels.c=d").ok()
+	assert.Equal(t, "deployer", field(system.get("ConfigMap", "skeg-settings"), "data", "default-service-account"), "an upgrade leaves what the operator published")
+	assert.Contains(t, h.skeg("install").ok().stdout, "No changes", "and that is no drift")
+
 	h.skeg("install", "--reset-values").fails("--image")
 	assert.Contains(t, h.skeg("install", "--reset-values", "--image", image, "--dry-run").ok().stdout, "default-service-account")
 
 	system.skeg("delete", "skeg").ok()
-	system.remove("ConfigMap", "skeg-settings")
+	assert.False(t, system.exists("ConfigMap", "skeg-settings"), "it would keep the CLI in tenant mode")
 	assert.False(t, system.exists("Deployment", "skeg"))
 	assert.Empty(t, h.list("ClusterRoleBinding", "app.kubernetes.io/name=skeg"))
 	h.assertUntouchedByRemoval()

@@ -1,4 +1,9 @@
 {{- $flags := include "skeg.flags" . | fromJson }}
+{{- /* The operator fills this in. It is the release's so that it goes with the operator, and the CLI stops following it. */}}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "skeg.metadata" (dict "root" . "name" "skeg-settings" "namespace" (get $flags "operator-namespace")) }}
 {{- with .Values.globalValues }}
 ---
 apiVersion: v1
