@@ -31,7 +31,7 @@ func (h *harness) buildInstallers() (first, next string) {
 	}
 	build := func(name string) string {
 		path := filepath.Join(h.dir, name)
-		command := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", path, ".")
+		command := exec.CommandContext(t.Context(), "go", "build", raceFlag, "-ldflags=-s -w", "-o", path, ".")
 		command.Dir, command.Env = module, append(os.Environ(), "GOPROXY=off", "GOWORK=off")
 		output, err := command.CombinedOutput()
 		require.NoError(t, err, "after a change to the root's go.mod, run `go mod tidy` in examples/installer:\n%s", output)

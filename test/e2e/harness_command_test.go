@@ -121,6 +121,7 @@ func (h *harness) start(program, path string, args ...string) *process {
 		"HOME=" + filepath.Join(h.dir, ".home"), "KUBECONFIG=" + h.kubeconfig(program),
 		"PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir(),
 	}, h.env...)
+	cmd.Env = append(cmd.Env, h.failOnRaces(p.line))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(h.stdin), &p.stdout, &p.stderr
 	cmd.WaitDelay = waitTimeout
 	h.t.Cleanup(cancel)
