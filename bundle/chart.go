@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"path"
 
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/skeg-dev/skeg/internal/source"
@@ -104,15 +102,6 @@ func (c *Chart) Version() string { return c.version }
 
 // Digest identifies the chart's content, whether it came packed or not. It is sha256: and 64 hex digits.
 func (c *Chart) Digest() string { return c.digest }
-
-// Helm returns a copy of the chart as Helm's own type.
-func (c *Chart) Helm() (*chart.Chart, error) {
-	files := make([]*archive.BufferedFile, len(c.files))
-	for i, file := range c.files {
-		files[i] = &archive.BufferedFile{Name: file.Name, Data: bytes.Clone(file.Data)}
-	}
-	return loader.LoadFiles(files)
-}
 
 // tagsOf lists the tags of a chart's dependencies at every depth. The chart has been checked.
 func tagsOf(files chartfs.Files) []string {

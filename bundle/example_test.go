@@ -24,10 +24,10 @@ func Example() {
 		Colour string `json:"colour,omitempty"`
 	}
 	set, err := shop.Select(bundle.Selection{
-		Profiles:  []string{"large", "readonly"},
-		Namespace: "shop",
-		Values:    map[string]any{"web": webValues{Colour: "red"}},
-		Secrets:   map[string][]byte{"password": []byte("from a vault")},
+		Profiles:     []string{"large", "readonly"},
+		Namespace:    "shop",
+		Values:       map[string]any{"web": webValues{Colour: "red"}},
+		SecretInputs: map[string][]byte{"password": []byte("from a vault")},
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -75,8 +75,8 @@ func ExampleBundle_MarshalJSON() {
 		log.Fatal(err)
 	}
 	message, err := json.Marshal(request{shop, bundle.Selection{
-		Profiles: []string{"large"},
-		Secrets:  map[string][]byte{"password": []byte("from a vault")},
+		Profiles:     []string{"large"},
+		SecretInputs: map[string][]byte{"password": []byte("from a vault")},
 	}})
 	if err != nil {
 		log.Fatal(err)
@@ -86,6 +86,6 @@ func ExampleBundle_MarshalJSON() {
 	if err := json.Unmarshal(message, &received); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(received.Bundle.Definition().Releases, received.Selection.Profiles, len(received.Selection.Secrets))
+	fmt.Println(received.Bundle.Definition().Releases, received.Selection.Profiles, len(received.Selection.SecretInputs))
 	// Output: [web office/admin] [large] 0
 }

@@ -30,7 +30,7 @@ func TestVersion1StaysReadable(t *testing.T) {
 	t.Parallel()
 	parsed, err := bundle.Parse(frozen(t))
 	require.NoError(t, err)
-	selection := bundle.Selection{Profiles: []string{"large"}, Secrets: map[string][]byte{"password": []byte("open")}}
+	selection := bundle.Selection{Profiles: []string{"large"}, SecretInputs: map[string][]byte{"password": []byte("open")}}
 	assert.Equal(t, map[string]any{"colour": "green", "replicas": 5.0, "auth": map[string]any{"password": "open"}}, valuesOf(t, parsed, selection, "web"))
 	assert.Contains(t, renderSelected(t, parsed, selection), "name: web\ndata:\n  replicas: \"5\"\n  colour: green")
 }

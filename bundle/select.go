@@ -18,6 +18,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // ErrUnknownProfile says that a selection names a profile that the bundle lacks. The error lists those that it has.
@@ -35,30 +36,33 @@ type Selection struct {
 	// Values lie above the profiles, by release. Each is a map or a struct, and goes through encoding/json.
 	// A null removes a chart's default, so tag a struct's optional fields omitempty. Plans show these values.
 	Values map[string]any `json:"values,omitempty"`
-	// Secrets has the value of each secret input, by name. Planning needs them; deleting and reading status do not.
-	Secrets map[string][]byte `json:"-"`
+	// SecretInputs has the value of each secret input, by name. Planning needs them; deleting and reading status do not.
+	SecretInputs map[string][]byte `json:"-"`
 }
 
 // Format prints the selection as fmt would, but of each secret only the name.
 func (s Selection) Format(to fmt.State, verb rune) {
 	type fields Selection
 	shown := fields(s)
-	shown.Secrets = make(map[string][]byte, len(s.Secrets))
-	for name := range s.Secrets {
-		shown.Secrets[name] = nil
+	shown.SecretInputs = make(map[string][]byte, len(s.SecretInputs))
+	for name := range s.SecretInputs {
+		shown.SecretInputs[name] = nil
 	}
 	_, _ = fmt.Fprintf(to, fmt.FormatString(to, verb), shown)
 }
 
 // Set is a bundle's releases as one [Selection] has them, for a [github.com/skeg-dev/skeg/release.Client].
 // Nothing changes it, so it is safe for concurrent use.
-type Set input.Selected
+type Set struct{ selected }
+
+// selected hands the releases to the client through a method that no other module can name.
+type selected = rollout.Selected
 
 // HelmReleases returns a copy of each release that was not left out, for the client's methods that go by what is stored,
 // such as PlanRollback. They lack the charts and all that the selection adds to the values.
 func (s *Set) HelmReleases() []*v1.HelmRelease {
 	var releases []*v1.HelmRelease
-	for _, declared := range (*input.Selected)(s).Releases() {
+	for _, declared := range rollout.ReleasesOf(s) {
 		releases = append(releases, declared.Object.DeepCopy())
 	}
 	return releases
@@ -70,7 +74,7 @@ func (b *Bundle) Select(selection Selection) (*Set, error) {
 	if err := s.place(cmp.Or(selection.Namespace, corev1.NamespaceDefault)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.addProfiles(selection.Profiles), s.addValues(selection.Values), s.addSecrets(selection.Secrets)); err != nil {
+	if err := errors.Join(s.addProfiles(selection.Profiles), s.addValues(selection.Values), s.addSecrets(selection.SecretInputs)); err != nil {
 		return nil, err
 	}
 	kept := slices.DeleteFunc(s.releases, func(declared input.Release) bool { return s.omitted[keyOf(declared.Object)] != nil })
@@ -80,7 +84,7 @@ func (b *Bundle) Select(selection Selection) (*Set, error) {
 	for _, declared := range kept {
 		s.bridge(declared.Object)
 	}
-	return (*Set)(input.Select(kept)), nil
+	return &Set{rollout.Select(kept)}, nil
 }
 
 // selector builds one set. Its releases are in the order of the definition's.

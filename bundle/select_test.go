@@ -42,7 +42,7 @@ func TestLayersOfValues(t *testing.T) {
 	}
 	selection := bundle.Selection{
 		Profiles: []string{"one", "plain", "two"}, Values: map[string]any{"web": &own{F: "go", G: "go", Count: 3}},
-		Secrets: map[string][]byte{"key": []byte("true\n"), "salt": {0xff, 0}},
+		SecretInputs: map[string][]byte{"key": []byte("true\n"), "salt": {0xff, 0}},
 	}
 	assert.Equal(t, map[string]any{
 		"a": "file", "b": "map", "c": "inline", "d": "one", "e": "two", "f": "go", "g": "true\n", "count": 3.0, "list": []any{"/wA="},
@@ -144,9 +144,9 @@ func TestBadSelections(t *testing.T) {
 		`the bundle has no release "db"; it has a/web, b/web`:  {Values: map[string]any{"db": nil}},
 		"2 releases are called web; name one as in a/web":      {Values: map[string]any{"web": nil}},
 		"the values for a/web: they must be a map or a struct": {Values: map[string]any{"a/web": "a: 1"}},
-		`unknown secret input "kye"; the bundle has key`:       {Secrets: map[string][]byte{"kye": []byte("x")}},
-		"the secret input key is empty":                        {Secrets: map[string][]byte{"key": {}}},
-		"the secret input key is not UTF-8":                    {Secrets: map[string][]byte{"key": {0xff}}},
+		`unknown secret input "kye"; the bundle has key`:       {SecretInputs: map[string][]byte{"kye": []byte("x")}},
+		"the secret input key is empty":                        {SecretInputs: map[string][]byte{"key": {}}},
+		"the secret input key is not UTF-8":                    {SecretInputs: map[string][]byte{"key": {0xff}}},
 		`namespace "Apps"`:                                     {Namespace: "Apps"},
 	} {
 		_, err := loaded.Select(selection)
@@ -165,7 +165,7 @@ func TestSecretsStayOutOfTheStandardLogger(t *testing.T) {
 		"secretInputs: [{name: key, targets: [{release: web, path: extra.global.auth.key}, {release: web, path: key}]}]",
 	).with(tree{"app/templates/key.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: {{ .Values.key }} }}"}))
 
-	assert.Contains(t, renderSelected(t, loaded, bundle.Selection{Secrets: map[string][]byte{"key": []byte("swordfish")}}), "key: swordfish")
+	assert.Contains(t, renderSelected(t, loaded, bundle.Selection{SecretInputs: map[string][]byte{"key": []byte("swordfish")}}), "key: swordfish")
 	assert.Contains(t, logged.String(), "Ignoring non-table value")
 	assert.NotContains(t, logged.String(), "swordfish")
 }
@@ -187,7 +187,7 @@ func TestALaterProfileBringsAReleaseBack(t *testing.T) {
 func TestPrintingShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	secret := []byte("swordfish")
-	selection := bundle.Selection{Namespace: "apps", Secrets: map[string][]byte{"key": secret}}
+	selection := bundle.Selection{Namespace: "apps", SecretInputs: map[string][]byte{"key": secret}}
 	set, err := load(t, folderOf(releaseYAML("name: web", ""), "secretInputs: [{name: key, targets: [{release: web, path: key}]}]")).Select(selection)
 	require.NoError(t, err)
 	for _, format := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
@@ -196,5 +196,5 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 			assert.NotRegexp(t, "swordfish|115 119|0x73, 0x77", fmt.Sprintf(format, value), format)
 		}
 	}
-	assert.Equal(t, secret, selection.Secrets["key"])
+	assert.Equal(t, secret, selection.SecretInputs["key"])
 }

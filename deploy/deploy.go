@@ -1,4 +1,4 @@
-// Package deploy embeds the operator's Helm chart, which `skeg install` applies.
+// Package deploy embeds the operator's Helm chart, for `skeg install` and for programs that ship the operator in a bundle.
 package deploy
 
 import (
@@ -9,5 +9,9 @@ import (
 //go:embed all:chart
 var files embed.FS
 
-// Files returns a file system with the chart in the folder "chart".
-func Files() fs.FS { return files }
+// Chart returns the chart's folder, with Chart.yaml at its root.
+func Chart() fs.FS {
+	// Only a malformed name makes Sub fail.
+	chart, _ := fs.Sub(files, "chart")
+	return chart
+}

@@ -11,6 +11,14 @@ type Plan struct {
 	Releases []Release `json:"releases"`
 }
 
+// Blocked reports whether a finding of any release stops the plan from being applied.
+func (p Plan) Blocked() bool { return slices.ContainsFunc(p.Releases, Release.Blocked) }
+
+// HasChanges reports whether applying the plan would do anything.
+func (p Plan) HasChanges() bool {
+	return slices.ContainsFunc(p.Releases, func(r Release) bool { return r.Action != ActionNone })
+}
+
 // Release is what would happen to one release.
 type Release struct {
 	// Name and Namespace are those of the HelmRelease.
@@ -129,7 +137,7 @@ type Hook struct {
 
 // Finding is a problem found while planning.
 type Finding struct {
-	// Code names the kind of problem. docs/findings.md lists them.
+	// Code names the kind of problem. docs/reference/findings.md lists them.
 	Code     string   `json:"code"`
 	Severity Severity `json:"severity"`
 	// Object is the object concerned, as Kind/namespace/name or Kind/name.

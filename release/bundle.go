@@ -31,9 +31,6 @@ type BundlePlan struct {
 	declared, exact bool
 }
 
-// Blocked reports whether a finding of any release stops the whole plan from being applied.
-func (p *BundlePlan) Blocked() bool { return report.Blocked(p.Plan) }
-
 // String words the plan as `skeg plan` does.
 func (p *BundlePlan) String() string { return report.Text(p.Plan, false) }
 
@@ -55,7 +52,7 @@ func (r *Result) String() string {
 
 func releasesOf(set *bundle.Set) ([]input.Release, error) {
 	if set != nil {
-		if releases := (*input.Selected)(set).Releases(); len(releases) > 0 {
+		if releases := rollout.ReleasesOf(set); len(releases) > 0 {
 			return releases, nil
 		}
 	}

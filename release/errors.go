@@ -25,8 +25,8 @@ var (
 	ErrValues = errors.New("the values are not available")
 	// ErrRender says that the chart's templates or its schema refused the values.
 	ErrRender = errors.New("the chart does not render")
-	// ErrMissingSecret says that the selection lacks a secret input of the bundle.
-	ErrMissingSecret = rollout.ErrMissingSecret
+	// ErrSecretInputMissing says that the selection lacks a secret input of the bundle.
+	ErrSecretInputMissing = rollout.ErrSecretInputMissing
 )
 
 // Causes for which a release's plan is refused before any of it is written.

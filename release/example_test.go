@@ -67,7 +67,7 @@ func ExampleClient_ApplyBundle() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	set, err := platform.Select(bundle.Selection{Profiles: []string{"qemu"}, Secrets: map[string][]byte{"master-key": []byte("from a vault")}})
+	set, err := platform.Select(bundle.Selection{Profiles: []string{"qemu"}, SecretInputs: map[string][]byte{"master-key": []byte("from a vault")}})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -123,7 +123,7 @@ type HelmReleaseSpec struct {
 	// +optional
 	CommonMetadata *Metadata `json:"commonMetadata,omitempty"`
 
-	// GeneratedValues says what an upgrade does with passwords and certificates that the chart makes up:
+	// GeneratedValues says what an upgrade does with passwords and certificates that the chart generates:
 	// Hold (default) keeps them, Regenerate draws new ones as Helm does.
 	// +optional
 	GeneratedValues GeneratedValuesPolicy `json:"generatedValues,omitempty"`

@@ -52,7 +52,7 @@ const (
 	DeletionOrphan    DeletionPolicy = "Orphan"
 )
 
-// GeneratedValuesPolicy says what an upgrade does with values that the chart makes up.
+// GeneratedValuesPolicy says what an upgrade does with values that the chart generates.
 // +kubebuilder:validation:Enum=Hold;Regenerate
 type GeneratedValuesPolicy string
 

@@ -29,10 +29,10 @@ func main() {
 	namespace, _, _ := kubeconfig.Namespace()
 
 	set := must(must(bundle.Load(files, "platform")).Select(bundle.Selection{
-		Profiles:  flag.Args(),
-		Namespace: namespace,
-		Values:    map[string]any{"services": map[string]string{"clusterName": *cluster}},
-		Secrets:   map[string][]byte{"master-key": must(os.ReadFile(*key))},
+		Profiles:     flag.Args(),
+		Namespace:    namespace,
+		Values:       map[string]any{"services": map[string]string{"clusterName": *cluster}},
+		SecretInputs: map[string][]byte{"master-key": must(os.ReadFile(*key))},
 	}))
 	client := must(release.New(must(kubeconfig.ClientConfig()), release.Options{BackupDir: "backups", Logger: slog.Default()}))
 	result, err := client.ApplyBundle(ctx, must(client.PlanBundle(ctx, set, release.BundleOptions{})))

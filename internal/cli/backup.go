@@ -13,12 +13,9 @@ import (
 	"github.com/skeg-dev/skeg/internal/backup"
 )
 
-func (a *app) bindBackupDir(command *cobra.Command) {
-	command.Flags().StringVar(&a.backupDir, "backup-dir", "", "Folder for backups of CRDs and their objects (default: skeg/backups in the user's configuration folder)")
-}
-
-func (a *app) backupCommands() []*cobra.Command {
-	return []*cobra.Command{a.backupCommand(), a.restoreCommand()}
+// backupList is the JSON form of `skeg backup`.
+type backupList struct {
+	Backups []backup.Info `json:"backups"`
 }
 
 func (a *app) backupCommand() *cobra.Command {
@@ -31,7 +28,7 @@ skeg also makes a backup by itself before it changes the versions or schema of a
   skeg backup --list -n cert-manager`,
 	}
 	a.bindBackupDir(command)
-	output := bindFormat(command)
+	output := bindFormat[backupList](command)
 	list := command.Flags().Bool("list", false, "List the backups in the folder and in the namespace")
 	inCluster := command.Flags().Bool("in-cluster", false, "Save to Secrets in the namespace instead of the folder")
 	command.MarkFlagsMutuallyExclusive("in-cluster", "list")
@@ -106,12 +103,12 @@ func (a *app) listBackups(ctx context.Context, crds []string) ([]backup.Info, er
 	return infos, errors.Join(folderErr, err)
 }
 
-func (a *app) printBackups(infos []backup.Info, output *format) error {
+func (a *app) printBackups(infos []backup.Info, output *format[backupList]) error {
 	if output.name == formatJSON {
-		return a.terminal.printJSON(append([]backup.Info{}, infos...))
+		return output.printJSON(a.terminal, backupList{append([]backup.Info{}, infos...)})
 	}
 	if len(infos) == 0 {
-		a.terminal.say("no backups in the folder or the namespace")
+		a.terminal.say("No backups found in the folder or the namespace.")
 		return nil
 	}
 	rows := [][]string{{"NAME", "CREATED", "OBJECTS", "RELEASE", "LOCATION"}}

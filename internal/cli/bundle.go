@@ -14,8 +14,8 @@ import (
 
 	"github.com/skeg-dev/skeg/bundle"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/images"
 	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/report"
 )
 
@@ -43,7 +43,7 @@ type described struct {
 	Description string `json:"description,omitempty"`
 }
 
-func (a *app) bundleCommands() []*cobra.Command {
+func (a *app) bundleCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "bundle -f FOLDER|FILE",
 		Short: "Pack releases and their charts into one file, and list the images they need",
@@ -54,12 +54,11 @@ It reads no cluster. Without --out it only lists what a folder or a bundle file 
   skeg bundle -f platform.json --profile aws -o json`,
 		Args: cobra.NoArgs,
 	}
-	flags, output := command.Flags(), bindFormat(command)
+	flags, output := command.Flags(), bindFormat[bundleSummary](command)
 	from := flags.StringArrayP("filename", "f", nil, "Folder or file with HelmReleases, or a bundle file")
 	out := flags.String("out", "", "File to write the bundle to")
 	profiles := flags.StringSlice("profile", nil, "List only the images of these profiles, stacked; the file always has all profiles")
-	kubeVersion := flags.String("kube-version", "", "Kubernetes version for which images are listed (default: that of skeg's client libraries)")
-	apiVersions := flags.StringSliceP("api-versions", "a", nil, "API versions that the charts see besides the built-in ones")
+	assumed := bindAssumedCluster(command)
 	var limitFlags limitFlags
 	limitFlags.bind(flags)
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -67,9 +66,9 @@ It reads no cluster. Without --out it only lists what a folder or a bundle file 
 		if len(*from) != 1 {
 			return errors.New("give -f once: a folder of HelmReleases, or a bundle file")
 		}
-		capabilities, err := render.DefaultCapabilities(*kubeVersion, *apiVersions)
+		capabilities, err := assumed.capabilities()
 		if err != nil {
-			return fmt.Errorf("--kube-version: %w", err)
+			return err
 		}
 		limits, err := limitFlags.limits()
 		if err != nil {
@@ -80,8 +79,8 @@ It reads no cluster. Without --out it only lists what a folder or a bundle file 
 			return err
 		}
 		summary := summarize(built.Definition())
-		survey := imageSurvey{bundle: built, engine: engine.Offline(engine.Options{Limits: limits, UserKeys: true}), capabilities: capabilities}
-		if summary.Images, summary.Unrendered, err = survey.list(ctx, *profiles); err != nil {
+		survey := images.Survey{Bundle: built, Engine: engine.Offline(engine.Options{Limits: limits, UserKeys: true}), Capabilities: capabilities}
+		if summary.Images, summary.Unrendered, err = survey.List(ctx, *profiles); err != nil {
 			return err
 		}
 		if err := a.writeBundle(built, *out); err != nil {
@@ -89,7 +88,7 @@ It reads no cluster. Without --out it only lists what a folder or a bundle file 
 		}
 		return a.printBundle(summary, output)
 	}
-	return []*cobra.Command{command}
+	return command
 }
 
 func (a *app) readBundle(ctx context.Context, path string) (*bundle.Bundle, error) {
@@ -123,7 +122,7 @@ func (a *app) writeBundle(built *bundle.Bundle, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, data, 0o644); err != nil {
+	if err := replaceFile(path, data); err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}
 	a.terminal.say(fmt.Sprintf("Wrote %s, %d bytes.", path, len(data)))
@@ -147,12 +146,12 @@ func summarize(definition bundle.Definition) bundleSummary {
 	return summary
 }
 
-func (a *app) printBundle(summary bundleSummary, output *format) error {
+func (a *app) printBundle(summary bundleSummary, output *format[bundleSummary]) error {
 	for _, problem := range summary.Unrendered {
 		a.terminal.say(report.Printable("warning: images may be missing from the list: " + problem))
 	}
 	if output.name == formatJSON {
-		return a.terminal.printJSON(summary)
+		return output.printJSON(a.terminal, summary)
 	}
 	releases := [][]string{{"RELEASE", "NAMESPACE", "CHART", "DIGEST"}}
 	for _, one := range summary.Releases {

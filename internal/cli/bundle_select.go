@@ -10,6 +10,7 @@ import (
 
 	"github.com/skeg-dev/skeg/bundle"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
 // openBundle puts the releases of a bundle that -f names among the files' releases.
@@ -29,12 +30,14 @@ func (a *app) openBundle(s *selection, files *input.Set) error {
 	file := files.BundleFiles[0]
 	namespace, given := a.cluster.namespace()
 	parsed, err := bundle.Parse(file.Data)
-	if err == nil {
-		files.Releases, err = selectFrom(parsed, bundle.Selection{Profiles: s.profiles, Namespace: namespace, Secrets: secrets})
-	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name, err)
 	}
+	set, err := parsed.Select(bundle.Selection{Profiles: s.profiles, Namespace: namespace, SecretInputs: secrets})
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	files.Releases = rollout.ReleasesOf(set)
 	if given && !slices.ContainsFunc(files.Releases, func(declared input.Release) bool { return declared.Object.Namespace == namespace }) {
 		return fmt.Errorf("%s: each of its releases names a namespace, and none is %q, which -n asks for; leave out -n", file.Name, namespace)
 	}
@@ -42,14 +45,6 @@ func (a *app) openBundle(s *selection, files *input.Set) error {
 		files.Releases[i].File = file.Name
 	}
 	return nil
-}
-
-func selectFrom(parsed *bundle.Bundle, selection bundle.Selection) ([]input.Release, error) {
-	set, err := parsed.Select(selection)
-	if err != nil {
-		return nil, err
-	}
-	return (*input.Selected)(set).Releases(), nil
 }
 
 // readSecretInputs quotes nothing after the =, which may be the secret itself.

@@ -21,10 +21,10 @@ func (a *app) planner(releases *engine.Engine) rollout.Planner {
 	}}
 }
 
-func (a *app) printPlan(combined plan.Plan, output *format) error {
+func (a *app) printPlan(combined plan.Plan, output *format[plan.Plan]) error {
 	switch output.name {
 	case formatJSON:
-		return a.terminal.printJSON(combined)
+		return output.printJSON(a.terminal, combined)
 	case formatMarkdown:
 		a.terminal.print(report.Markdown(combined))
 	default:
@@ -35,9 +35,9 @@ func (a *app) printPlan(combined plan.Plan, output *format) error {
 
 // carrying is how a command that writes treats its plans.
 type carrying struct {
-	output *format
-	yes    bool
-	expect string
+	output      *format[plan.Plan]
+	yes, dryRun bool
+	expect      string
 	// before runs once the plans are confirmed, and may take them from the operator.
 	before func(context.Context, []*engine.Plan) error
 }
@@ -56,12 +56,10 @@ func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying
 			return err
 		}
 	}
-	if !report.Changes(combined) {
+	if c.dryRun || !combined.HasChanges() {
 		return nil
 	}
-	if a.terminal.keyboard != nil && a.terminal.redirected && !c.yes {
-		a.terminal.say(report.Text(combined, a.terminal.live))
-	}
+	a.terminal.remind(c.yes, report.Text(combined, a.terminal.live))
 	confirm := func(ctx context.Context) error { return a.terminal.confirm(ctx, c.yes, "Apply this plan?") }
 	if err := confirm(ctx); err != nil {
 		return err
@@ -82,7 +80,7 @@ func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying
 // narrator tells the terminal how a run is going.
 type narrator struct {
 	*app
-	output *format
+	output *format[plan.Plan]
 	bundle bool
 }
 

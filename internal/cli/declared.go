@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
@@ -68,8 +69,11 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 	if unread == nil || len(d.settings.globals) > 0 {
 		unread = releases.MayReadGlobals(ctx)
 	}
+	if unread != nil && !apierrors.IsForbidden(unread) {
+		return nil, nil, fmt.Errorf("%w; to go on as if there were no global values, give --no-global-values", unread)
+	}
 	if unread != nil {
-		return nil, nil, fmt.Errorf("%w; to go on without the operator's global values, give --no-global-values", unread)
+		return nil, nil, fmt.Errorf("%w; ask for the right to get it, or give --no-global-values to go on as if there were no global values", unread)
 	}
 	return releases, chosen, nil
 }

@@ -12,6 +12,11 @@ import (
 	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
+// revisionList is the JSON form of `skeg history`.
+type revisionList struct {
+	Revisions []v1.Revision `json:"revisions"`
+}
+
 func (a *app) historyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "history [NAME]",
@@ -21,7 +26,7 @@ func (a *app) historyCommand() *cobra.Command {
 	}
 	var selected selection
 	a.bindSelection(command, &selected)
-	output := bindFormat(command)
+	output := bindFormat[revisionList](command)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		releases, chosen, err := a.chooseStored(ctx, &selected, names)
@@ -41,7 +46,7 @@ func (a *app) historyCommand() *cobra.Command {
 		}
 		slices.Reverse(revisions)
 		if output.name == formatJSON {
-			return a.terminal.printJSON(map[string][]v1.Revision{"revisions": revisions})
+			return output.printJSON(a.terminal, revisionList{revisions})
 		}
 		rows := [][]string{{"REVISION", "UPDATED", "STATUS", "CHART", "VERSION", "DESCRIPTION"}}
 		for _, revision := range revisions {

@@ -23,10 +23,10 @@ type importing struct {
 	secretsFile             string
 	createSecrets           bool
 	yes                     *bool
-	output                  *format
+	output                  *format[releaseList[importer.Result]]
 }
 
-func (a *app) importCommands() []*cobra.Command {
+func (a *app) importCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "import [flux|argocd|legacy|helm] [NAME...]",
 		Short: "Print HelmReleases for what Flux, Argo CD, the Flux Helm Operator or helm manages",
@@ -41,7 +41,7 @@ Without --create-secrets the cluster is only read.`,
   skeg plan -f web.yaml -f secrets.yaml`,
 	}
 	var i importing
-	a.bindSelection(command, &i.selection)
+	i.bindFiles(command, "the other tool's resources", "")
 	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (tools []string, _ cobra.ShellCompDirective) {
 		for _, tool := range importer.Tools() {
 			if len(args) == 0 {
@@ -51,8 +51,6 @@ Without --create-secrets the cluster is only read.`,
 		return tools, cobra.ShellCompDirectiveNoFileComp
 	}
 	flags := command.Flags()
-	flags.Lookup("filename").Usage = "File or folder with the other tool's resources, or - for standard input; repeatable"
-	flags.Lookup("kustomize").Usage = "Kustomize folder with the other tool's resources; repeatable"
 	flags.BoolVarP(&i.allNamespaces, "all-namespaces", "A", false, "Import from all namespaces of the cluster")
 	flags.StringVar(&i.secretsFile, "secrets-file", "", "Write the Secrets that the resources refer to into this new file, readable only by you")
 	flags.BoolVar(&i.createSecrets, "create-secrets", false, "Create those Secrets in the cluster; one that exists is never changed")
@@ -60,17 +58,15 @@ Without --create-secrets the cluster is only read.`,
 	flags.StringArrayVar(&i.repositories, "repository", nil, "helm: [CHART=]URL, where the charts came from; repeatable (default: look in helm's repositories)")
 	flags.BoolVar(&i.options.InlineValues, "inline-values", false, "helm: print the stored values that do not look secret, instead of putting all in a Secret")
 	flags.StringVar(&i.options.GitRef, "git-default-ref", "", "legacy: the old operator's flag of that name (default: master)")
-	i.yes, i.output = bindYes(command), bindFormat(command)
+	i.yes, i.output = bindYes(command), bindFormat[releaseList[importer.Result]](command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if err := errors.Join(i.readArguments(command, args), i.readPairs()); err != nil {
 			return err
 		}
 		return a.runImport(command.Context(), &i)
 	}
-	return []*cobra.Command{command}
+	return command
 }
-
-func (i *importing) fromFiles() bool { return len(i.files)+len(i.kustomize) > 0 }
 
 func (i *importing) readArguments(command *cobra.Command, args []string) error {
 	switch {
@@ -166,11 +162,9 @@ func (a *app) runImport(ctx context.Context, i *importing) error {
 	return errors.Join(a.deliverSecrets(ctx, i, results), a.sumUpImports(results))
 }
 
-func (a *app) printImports(results []importer.Result, output *format) error {
+func (a *app) printImports(results []importer.Result, output *format[releaseList[importer.Result]]) error {
 	if output.name == formatJSON {
-		return a.terminal.printJSON(struct {
-			Releases []importer.Result `json:"releases"`
-		}{results})
+		return output.printJSON(a.terminal, releaseList[importer.Result]{results})
 	}
 	text, err := importer.Resources(results)
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/rollout"
 	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -45,13 +46,13 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 		Args: cobra.NoArgs,
 	}
 	var f installFlags
-	flags, output, yes := command.Flags(), bindFormat(command), bindYes(command)
+	flags, output, yes := command.Flags(), bindFormat[plan.Plan](command), bindYes(command)
 	a.bindBackupDir(command)
 	flags.StringVar(&f.image, "image", "", "The operator's image, as pushed by 'make image'; required at first")
 	flags.StringArrayVarP(&f.files, "values", "f", nil, "File with values for the chart; repeatable, later wins")
 	flags.StringArrayVar(&f.sets, "set", nil, "Values such as flags.workers=4, or PATH=null for the chart's default; repeatable, and wins over files")
 	flags.BoolVar(&f.resetValues, "reset-values", false, "Start from the chart's defaults, not from the earlier values")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "Show the plan and write nothing")
+	bindDryRun(command, &f.dryRun)
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "How long to wait for the operator's pods")
 	flags.BoolVar(&f.crdsOnly, "crds-only", false, "Install or update the CRD and nothing else")
 	legacyAPIs := flags.Bool("legacy-apis", false, "Also serve the Flux Helm Operator's resources, and add their CRDs where they are missing")
@@ -71,7 +72,7 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 		if f.timeout < time.Second {
 			return errors.New("--timeout must be at least 1s")
 		}
-		return a.installOperator(command.Context(), f, applying{output: output, yes: *yes})
+		return a.installOperator(command.Context(), f, carrying{output: output, yes: *yes, dryRun: f.dryRun})
 	}
 	return command
 }
@@ -99,7 +100,7 @@ func legacyCRDs() (documents []byte) {
 	return documents
 }
 
-func (a *app) installOperator(ctx context.Context, f installFlags, how applying) error {
+func (a *app) installOperator(ctx context.Context, f installFlags, how carrying) error {
 	namespace, given := a.cluster.namespace()
 	if !given {
 		namespace = engine.DefaultOperatorNamespace
@@ -123,11 +124,12 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how applying)
 	if serves, _, _ := unstructured.NestedBool(values, "flags", "legacy-apis"); serves {
 		declared.Chart = append(declared.Chart, &archive.BufferedFile{Name: "crds/legacy.yaml", Data: legacyCRDs()})
 	}
-	if f.dryRun {
-		err = a.showPlan(ctx, releases, declared, how.output)
-	} else {
-		err = a.applyDeclared(ctx, releases, []input.Release{declared}, how)
+	planned, err := a.planner(releases).Declared(ctx, []input.Release{declared}, rollout.Options{})
+	if err != nil {
+		return err
 	}
+	creditFlags(planned.Plans[0].Values)
+	err = a.carryOut(ctx, planned, how)
 	if install, set, _ := unstructured.NestedBool(values, "crds", "install"); errors.Is(err, engine.ErrBlocked) && (install || !set) {
 		if owner := releases.CRDOwner(ctx, declared.Object); owner != "" {
 			return fmt.Errorf("%w\nskeg's CRD belongs to %s; to leave it so, add --set crds.install=false", err, owner)
@@ -139,7 +141,7 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how applying)
 // declaration describes the operator's own release, as yet without values.
 // It adopts a CRD that --crds-only made, and changes no old CRD that exists.
 func (f installFlags) declaration(namespace string) (input.Release, error) {
-	chart, err := chartfs.Load(deploy.Files(), "chart", &chartfs.Budget{})
+	chart, err := chartfs.Load(deploy.Chart(), ".", &chartfs.Budget{})
 	return input.Release{Chart: chart, Dir: ".", Object: &v1.HelmRelease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: operatorRelease},
 		Spec: v1.HelmReleaseSpec{
@@ -147,19 +149,4 @@ func (f installFlags) declaration(namespace string) (input.Release, error) {
 			Timeout: &metav1.Duration{Duration: f.timeout},
 		},
 	}}, err
-}
-
-func (a *app) showPlan(ctx context.Context, releases *engine.Engine, declared input.Release, output *format) error {
-	inputs, err := releases.Resolve(ctx, declared, 0)
-	if err != nil {
-		return err
-	}
-	planned, err := releases.Plan(ctx, inputs, engine.PlanOptions{})
-	if err != nil {
-		return err
-	}
-	if err := a.printPlan(engine.Combine([]*engine.Plan{planned}), output); err != nil {
-		return err
-	}
-	return planned.Refusal()
 }

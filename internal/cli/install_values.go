@@ -15,6 +15,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // keptValues names the layer with the values of the last install. No object can have this name.
@@ -85,6 +86,15 @@ func withoutNulled(values, given map[string]any) map[string]any {
 		}
 	}
 	return left
+}
+
+// creditFlags names the layer of inline values after the flags that made it, since the user wrote no spec.
+func creditFlags(changed []plan.Value) {
+	for i, value := range changed {
+		if value.Source == "spec.values" {
+			changed[i].Source = "command line"
+		}
+	}
 }
 
 func mergedValues(ctx context.Context, releases *engine.Engine, declared input.Release) (map[string]any, error) {

@@ -22,7 +22,7 @@ func (c *clusterFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path of the kubeconfig file")
 	flags.StringVar(&c.overrides.CurrentContext, "context", "", "Context of the kubeconfig to use")
 	flags.StringVarP(&c.overrides.Context.Namespace, "namespace", "n", "", "Namespace of the HelmReleases (default: the context's)")
-	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "User or service account to act as")
+	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "User or ServiceAccount to act as")
 	flags.StringArrayVar(&c.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "Group to act as; repeatable")
 }
 

@@ -22,11 +22,11 @@ const revisionsShown = 10
 type migration struct {
 	source      migrate.Source
 	all, dryRun bool
-	output      *format
+	output      *format[releaseList[migrate.Plan]]
 	yes         *bool
 }
 
-func (a *app) migrateCommands() []*cobra.Command {
+func (a *app) migrateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "migrate RELEASE... | --all",
 		Short: "Convert Helm 2 releases from Tiller's records",
@@ -36,12 +36,12 @@ With -n, only releases of that namespace are converted.`,
 		Example: `  skeg migrate --all --dry-run
   skeg migrate web db --tiller-namespace team-a`,
 	}
-	m := migration{output: bindFormat(command), yes: bindYes(command)}
+	m := migration{output: bindFormat[releaseList[migrate.Plan]](command), yes: bindYes(command)}
 	flags := command.Flags()
 	flags.StringVar(&m.source.Namespace, "tiller-namespace", "kube-system", "Namespace in which Tiller keeps its records")
 	flags.StringVar(&m.source.Storage, "storage", "", "Where Tiller keeps them: configmaps or secrets (default: whichever has the release)")
 	flags.BoolVar(&m.all, "all", false, "Convert every release that Tiller has")
-	flags.BoolVar(&m.dryRun, "dry-run", false, "Only show the plan")
+	bindDryRun(command, &m.dryRun)
 	_ = command.RegisterFlagCompletionFunc("storage", cobra.FixedCompletions([]string{migrate.ConfigMaps, migrate.Secrets}, cobra.ShellCompDirectiveNoFileComp))
 	command.RunE = func(command *cobra.Command, names []string) error {
 		if m.all == (len(names) > 0) {
@@ -53,7 +53,7 @@ With -n, only releases of that namespace are converted.`,
 		}
 		return errors.Join(err, a.migrate(command.Context(), m, plans))
 	}
-	return []*cobra.Command{command}
+	return command
 }
 
 // planMigrations returns, under --all, the plans that could be made beside the errors of the others.
@@ -101,7 +101,7 @@ func (a *app) migrate(ctx context.Context, m migration, plans []migrate.Plan) er
 	text := migrationText(plans)
 	if m.output.name != formatJSON {
 		a.terminal.print(text)
-	} else if err := a.terminal.printJSON(map[string][]migrate.Plan{"releases": plans}); err != nil {
+	} else if err := m.output.printJSON(a.terminal, releaseList[migrate.Plan]{plans}); err != nil {
 		return err
 	}
 	var errs []error
@@ -116,9 +116,7 @@ func (a *app) migrate(ctx context.Context, m migration, plans []migrate.Plan) er
 	if m.dryRun || len(ready) == 0 {
 		return errors.Join(errs...)
 	}
-	if a.terminal.keyboard != nil && a.terminal.redirected && !*m.yes {
-		a.terminal.say(text)
-	}
+	a.terminal.remind(*m.yes, text)
 	if err := a.terminal.confirm(ctx, *m.yes, "Convert?"); err != nil {
 		return err
 	}

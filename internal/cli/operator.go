@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,14 +30,17 @@ type operatorFlags struct {
 
 func (a *app) operatorCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "operator",
-		Short:   "Run the operator, in or outside the cluster",
+		Use:   "operator",
+		Short: "Run the operator, in or outside the cluster",
+		Long: `Run the operator until it is stopped. Inside the cluster, skeg install sets that up.
+Anywhere else it needs a kubeconfig, and the CRD from skeg install --crds-only.`,
 		Example: "  skeg operator --kubeconfig ~/.kube/config --listen 127.0.0.1:3030",
 		Args:    cobra.NoArgs,
 	}
 	var f operatorFlags
 	flags := command.Flags()
-	f.settings.bind(flags, ownNamespace())
+	f.settings.bind(flags, "")
+	flags.Lookup("operator-namespace").Usage += " (default: the pod's, else " + engine.DefaultOperatorNamespace + ")"
 	f.legacy.bind(flags)
 	flags.StringVar(&a.cluster.overrides.ClusterInfo.Server, "master", "", "Address of the API server, in place of the kubeconfig's")
 	flags.StringVar(&f.AllowNamespace, "allow-namespace", "", "Serve only the HelmReleases of this namespace (default: all)")
@@ -67,7 +71,7 @@ func ownNamespace() string {
 
 func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err error) {
 	options = f.Options
-	options.Namespace, options.Version = f.settings.operatorNamespace, buildVersion().Version
+	options.Namespace, options.Version = cmp.Or(f.settings.operatorNamespace, ownNamespace()), buildVersion().Version
 	switch _, namespaceGiven := a.cluster.namespace(); {
 	case namespaceGiven:
 		return options, errors.New("the operator takes no -n; use --allow-namespace or --operator-namespace")

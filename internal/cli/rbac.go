@@ -25,23 +25,30 @@ type rbacPart struct {
 	objects []runtime.Object
 }
 
+// objectList is the JSON form of `skeg rbac`, which kubectl takes.
+type objectList struct {
+	APIVersion string           `json:"apiVersion"`
+	Kind       string           `json:"kind"`
+	Items      []runtime.Object `json:"items"`
+}
+
 func (a *app) rbacCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rbac [NAME...]",
 		Short: "Print the least RBAC that a release needs",
-		Long: `Print the roles and bindings with which a service account can install, upgrade, repair, roll back
+		Long: `Print the roles and bindings with which a ServiceAccount can install, upgrade, repair, roll back
 and uninstall a release, and nothing else. It only reads. Run it again when the chart or its values change.`,
 		Example: `  skeg rbac -f web.yaml | kubectl apply -f -
   skeg rbac web -n apps --service-account deployer --required-only`,
 	}
-	flags, output := a.bindDeclared(command), bindFormat(command)
+	flags, output := a.bindDeclared(command), bindFormat[objectList](command)
 	bindAllNamespaces(command, &flags.selection)
 	account := command.Flags().String("service-account", "",
-		"Account in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else the operator's default account, else NAME-deployer)")
+		"ServiceAccount in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else --default-service-account, else NAME-deployer)")
 	requiredOnly := command.Flags().Bool("required-only", false, "Leave out the reads that only improve diagnosis")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		if problems := validation.IsDNS1123Subdomain(*account); command.Flags().Changed("service-account") && len(problems) > 0 {
-			return fmt.Errorf("--service-account: %q is not an account's name; give it without a namespace, in lower case", *account)
+			return fmt.Errorf("--service-account %q is not the name of a ServiceAccount; give it without a namespace, in lower case", *account)
 		}
 		ctx := command.Context()
 		releases, chosen, err := a.chooseDeclared(ctx, flags, names)
@@ -96,7 +103,7 @@ func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared inpu
 	}, nil
 }
 
-func (a *app) printRBAC(parts []rbacPart, output *format) error {
+func (a *app) printRBAC(parts []rbacPart, output *format[objectList]) error {
 	var text strings.Builder
 	var printed []string
 	items := []runtime.Object{}
@@ -115,7 +122,7 @@ func (a *app) printRBAC(parts []rbacPart, output *format) error {
 		}
 	}
 	if output.name == formatJSON {
-		return a.terminal.printJSON(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
+		return output.printJSON(a.terminal, objectList{APIVersion: "v1", Kind: "List", Items: items})
 	}
 	a.terminal.print(text.String())
 	return nil

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -31,18 +30,17 @@ func (a *app) renderCommand() *cobra.Command {
 With -f or -k it reads no cluster. Without, it takes the named HelmReleases and their values from the cluster.`,
 		Example: "  skeg render -f web.yaml --kube-version 1.34.0 --api-versions monitoring.coreos.com/v1",
 	}
-	flags, output := a.bindDeclared(command), bindFormat(command)
-	kubeVersion := command.Flags().String("kube-version", "", "Kubernetes version that the chart sees (default: that of skeg's client libraries)")
-	apiVersions := command.Flags().StringSliceP("api-versions", "a", nil, "API versions that the chart sees besides the built-in ones")
+	flags, output := a.bindDeclared(command), bindFormat[releaseList[renderedRelease]](command)
+	assumed := bindAssumedCluster(command)
 	includeCRDs := command.Flags().Bool("include-crds", false, "Print the chart's crds/ folder too")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
-		capabilities, err := render.DefaultCapabilities(*kubeVersion, *apiVersions)
+		capabilities, err := assumed.capabilities()
 		if err != nil {
-			return fmt.Errorf("--kube-version: %w", err)
+			return err
 		}
 		choose := a.chooseOffline
-		if len(flags.files)+len(flags.kustomize) == 0 && len(names) > 0 {
+		if !flags.fromFiles() && len(names) > 0 {
 			choose = a.chooseDeclared
 		}
 		releases, chosen, err := choose(ctx, flags, names)
@@ -77,7 +75,7 @@ func renderOne(ctx context.Context, releases *engine.Engine, declared input.Rele
 			"the chart uses lookup, which finds nothing here, so a real install may differ", "`skeg plan` renders against the cluster."))
 	}
 	if rendered.MadeUpValues {
-		findings = append(findings, finding.Warning(finding.ValuesMadeUp, "",
+		findings = append(findings, finding.Warning(finding.GeneratedValueNotHeld, "",
 			"the chart generated a random value, certificate or time, so each render differs", "`skeg apply` and the operator hold such values."))
 	}
 	if includeCRDs {
@@ -86,9 +84,9 @@ func renderOne(ctx context.Context, releases *engine.Engine, declared input.Rele
 	return renderedRelease{Name: declared.Object.Name, Namespace: declared.Object.Namespace, Manifest: rendered.Manifest, Findings: finding.Arrange(findings, nil)}, nil
 }
 
-func (a *app) printRendered(all []renderedRelease, output *format) error {
+func (a *app) printRendered(all []renderedRelease, output *format[releaseList[renderedRelease]]) error {
 	if output.name == formatJSON {
-		return a.terminal.printJSON(map[string][]renderedRelease{"releases": all})
+		return output.printJSON(a.terminal, releaseList[renderedRelease]{all})
 	}
 	for _, rendered := range all {
 		a.terminal.print(rendered.Manifest)

@@ -16,6 +16,18 @@ import (
 	"github.com/skeg-dev/skeg/internal/report"
 )
 
+// restorePlan is the JSON form of `skeg restore`.
+type restorePlan struct {
+	Backups []backup.Info `json:"backups"`
+	Steps   []restoreStep `json:"steps"`
+}
+
+// restoreStep names its object as all other output does, by Kind/namespace/name.
+type restoreStep struct {
+	Object string `json:"object"`
+	*backup.Step
+}
+
 func (a *app) restoreCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE|NAME...",
@@ -27,9 +39,10 @@ Where objects of one CRD own those of another, give both backups in one command.
   skeg restore backups/*.jsonl.gz`,
 	}
 	a.bindBackupDir(command)
-	output, yes := bindFormat(command), bindYes(command)
+	output, yes := bindFormat[restorePlan](command), bindYes(command)
 	overwrite := command.Flags().Bool("overwrite", false, "Replace objects that exist and differ from the saved ones")
-	dryRun := command.Flags().Bool("dry-run", false, "Only show the plan")
+	var dryRun bool
+	bindDryRun(command, &dryRun)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		if len(names) == 0 {
@@ -50,12 +63,10 @@ Where objects of one CRD own those of another, give both backups in one command.
 			return err
 		}
 		writes := slices.ContainsFunc(restore.Steps, func(step *backup.Step) bool { return step.Op.Writes() })
-		if err := a.printRestore(restore, output); err != nil || *dryRun || !writes {
+		if err := a.printRestore(restore, output); err != nil || dryRun || !writes {
 			return err
 		}
-		if a.terminal.keyboard != nil && a.terminal.redirected && !*yes {
-			a.terminal.say(restoreText(restore))
-		}
+		a.terminal.remind(*yes, restoreText(restore))
 		if err := a.terminal.confirm(ctx, *yes, "Restore?"); err != nil {
 			return err
 		}
@@ -87,9 +98,13 @@ func (a *app) sayRestored(step *backup.Step, err error) {
 	a.terminal.say(report.Printable(line))
 }
 
-func (a *app) printRestore(restore *backup.Restore, output *format) error {
+func (a *app) printRestore(restore *backup.Restore, output *format[restorePlan]) error {
 	if output.name == formatJSON {
-		return a.terminal.printJSON(restore)
+		shown := restorePlan{Backups: restore.Backups, Steps: []restoreStep{}}
+		for _, step := range restore.Steps {
+			shown.Steps = append(shown.Steps, restoreStep{Object: step.Object.String(), Step: step})
+		}
+		return output.printJSON(a.terminal, shown)
 	}
 	a.terminal.print(restoreText(restore))
 	return nil

@@ -65,10 +65,16 @@ func Main() int {
 	return 1
 }
 
+// Commands returns the tree of commands, to be described and not run.
+func Commands() *cobra.Command { return new(app).root() }
+
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "skeg",
-		Short:         "Keep Helm releases at their declared state",
+		Use:   "skeg",
+		Short: "Keep Helm releases at their declared state",
+		Example: `  skeg plan -f web.yaml
+  skeg apply -f web.yaml
+  skeg status web`,
 		Version:       buildVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -84,9 +90,9 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Change releases:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.deleteCommand(), a.rollbackCommand(), a.rotateCommand()}},
 		{"Look at releases:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.valuesCommand(), a.renderCommand(), a.rbacCommand()}},
-		{"Ship releases in one file:", a.bundleCommands()},
-		{"Move to skeg:", append(a.importCommands(), a.migrateCommands()...)},
-		{"Save and restore custom resources:", a.backupCommands()},
+		{"Ship releases in one file:", []*cobra.Command{a.bundleCommand()}},
+		{"Move to skeg:", []*cobra.Command{a.importCommand(), a.migrateCommand()}},
+		{"Save and restore custom resources:", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
 		{"Run and steer the operator:", []*cobra.Command{a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -96,5 +102,23 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand())
+	addCobrasCommands(root)
 	return root
+}
+
+// addCobrasCommands adds help and completion before cobra would, to give them examples too.
+func addCobrasCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Example = "  skeg help plan"
+		case "completion":
+			command.Example = "  source <(skeg completion bash)"
+			for _, shell := range command.Commands() {
+				shell.Example = "  skeg completion " + shell.Name()
+			}
+		}
+	}
 }

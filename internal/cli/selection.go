@@ -29,12 +29,18 @@ type selection struct {
 	wholeNamespace bool
 }
 
-func (a *app) bindSelection(command *cobra.Command, s *selection) {
+func (s *selection) fromFiles() bool { return len(s.files)+len(s.kustomize) > 0 }
+
+func (s *selection) bindFiles(command *cobra.Command, content, otherFiles string) {
 	flags := command.Flags()
-	flags.StringArrayVarP(&s.files, "filename", "f", nil, "File or folder with HelmReleases, a bundle file, or - for standard input; repeatable")
-	flags.StringArrayVarP(&s.kustomize, "kustomize", "k", nil, "Kustomize folder with HelmReleases; repeatable")
+	flags.StringArrayVarP(&s.files, "filename", "f", nil, "File or folder with "+content+otherFiles+", or - for standard input; repeatable")
+	flags.StringArrayVarP(&s.kustomize, "kustomize", "k", nil, "Kustomize folder with "+content+"; repeatable")
 	flags.StringVar(&s.loadRestrictor, "load-restrictor", "LoadRestrictionsRootOnly", "LoadRestrictionsNone lets -k read files outside its folder")
-	flags.StringSliceVar(&s.profiles, "profile", nil, "Profile of the bundle; repeatable, later wins")
+}
+
+func (a *app) bindSelection(command *cobra.Command, s *selection) {
+	s.bindFiles(command, "HelmReleases", ", a bundle file")
+	command.Flags().StringSliceVar(&s.profiles, "profile", nil, "Profile of the bundle; repeatable, later wins")
 	command.ValidArgsFunction = a.completeNames
 }
 
@@ -64,7 +70,7 @@ func (a *app) storedEngine() (*engine.Engine, error) {
 }
 
 func (a *app) readFiles(s *selection) (*input.Set, error) {
-	if len(s.files)+len(s.kustomize) == 0 {
+	if !s.fromFiles() {
 		none := &input.Set{}
 		return none, a.openBundle(s, none)
 	}
@@ -86,7 +92,6 @@ func (a *app) readFiles(s *selection) (*input.Set, error) {
 // cluster is nil for a command that reads none.
 func (a *app) choose(ctx context.Context, s *selection, files *input.Set, names []string, cluster *engine.Engine) ([]input.Release, error) {
 	namespace, _ := a.cluster.namespace()
-	fromFiles := len(s.files)+len(s.kustomize) > 0
 	switch {
 	case len(names) > 0 && s.allNamespaces:
 		return nil, errors.New("give either names or -A")
@@ -96,7 +101,7 @@ func (a *app) choose(ctx context.Context, s *selection, files *input.Set, names 
 		return chooseAll(ctx, s, files, metav1.NamespaceAll, cluster)
 	case len(files.Releases) > 0:
 		return files.Releases, nil
-	case fromFiles:
+	case s.fromFiles():
 		return nil, errors.New("the given files hold no HelmRelease of skeg.dev/v1; check their apiVersion and kind, or add names or -A to take releases from the cluster")
 	case s.wholeNamespace:
 		return chooseAll(ctx, s, files, namespace, cluster)
@@ -167,6 +172,15 @@ func (a *app) chooseStored(ctx context.Context, s *selection, names []string) (*
 	}
 	chosen, err := a.choose(ctx, s, files, names, releases)
 	return releases, chosen, err
+}
+
+// scopeOf words where releases were looked for.
+func (a *app) scopeOf(s *selection) string {
+	if s.allNamespaces {
+		return "the cluster"
+	}
+	namespace, _ := a.cluster.namespace()
+	return "namespace " + namespace
 }
 
 func only(chosen []input.Release) (input.Release, error) {

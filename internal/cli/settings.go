@@ -89,7 +89,7 @@ func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine
 func (s *settingsFlags) bindTenancy(flags *pflag.FlagSet, namespaceDefault string) {
 	s.flags = flags
 	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
-	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this account of their own namespace, unless they name another")
+	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this ServiceAccount of their own namespace, unless they name another")
 }
 
 // actAsOperatorWould returns an engine that acts as a tenant's account. A tenant can write its own records,

@@ -16,7 +16,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
@@ -29,6 +28,7 @@ type releaseStatus struct {
 	StorageNamespace string `json:"storageNamespace"`
 	Ready            bool   `json:"ready"`
 	Message          string `json:"message"`
+	Suspended        bool   `json:"suspended,omitempty"`
 	// The latest revision, absent when the release is not installed.
 	*v1.Revision
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -58,7 +58,7 @@ type hookStatus struct {
 }
 
 type heldValue struct {
-	Sort         string    `json:"sort"`
+	Type         string    `json:"type"`
 	Destinations []string  `json:"destinations"`
 	Created      time.Time `json:"created"`
 	Expires      time.Time `json:"expires,omitzero"`
@@ -68,10 +68,12 @@ type heldValue struct {
 type statusQuery struct {
 	engine  *engine.Engine
 	listing bool
-	json    bool
+	output  *format[releaseList[releaseStatus]]
 	// following says that the releases were found before, so that one which is gone is news and no mistake.
 	following bool
 }
+
+func (q statusQuery) json() bool { return q.output.name == formatJSON }
 
 func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -86,7 +88,7 @@ func (a *app) statusCommand() *cobra.Command {
 	selected := selection{wholeNamespace: true}
 	a.bindSelection(command, &selected)
 	bindAllNamespaces(command, &selected)
-	output := bindFormat(command)
+	output := bindFormat[releaseList[releaseStatus]](command)
 	watch := command.Flags().BoolP("watch", "w", false, "Keep running, and show each change")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
@@ -95,8 +97,8 @@ func (a *app) statusCommand() *cobra.Command {
 			return err
 		}
 		query := statusQuery{
-			engine: releases, json: output.name == formatJSON,
-			listing: selected.allNamespaces || len(names)+len(selected.files)+len(selected.kustomize) == 0,
+			engine: releases, output: output,
+			listing: selected.allNamespaces || (len(names) == 0 && !selected.fromFiles()),
 		}
 		statuses, err := query.read(ctx, chosen)
 		if err != nil {
@@ -143,7 +145,7 @@ func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engin
 	if !q.listing {
 		return q.engine.Tree(ctx, resource)
 	}
-	if known := resource.Status.History; !q.json && engine.OperatorsWord(resource) != nil && len(known) > 0 {
+	if known := resource.Status.History; !q.json() && engine.OperatorsWord(resource) != nil && len(known) > 0 {
 		return &engine.Tree{Status: engine.Status{Latest: &known[0]}}, nil
 	}
 	found, err := q.engine.Status(ctx, resource)
@@ -160,6 +162,10 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 		Conditions: resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
 	}
 	status.Ready, status.Message = found.Readiness(resource)
+	// What an operator said before the suspension no longer holds.
+	if status.Suspended = resource.Spec.Suspend; status.Suspended && resource.Status.ObservedGeneration != resource.Generation {
+		status.Conditions, status.Findings = nil, nil
+	}
 	for _, verdict := range found.Objects {
 		status.Objects = append(status.Objects, objectStatusOf(health.Part{Verdict: verdict, Parts: found.Parts[verdict.Object]}))
 	}
@@ -168,9 +174,9 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Object.String(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
 	}
 	for _, entry := range found.Stored.State.Held.Entries() {
-		held := heldValue{Sort: string(entry.Sort), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
+		held := heldValue{Type: string(entry.Sort), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
 		for _, to := range entry.Destinations {
-			held.Destinations = append(held.Destinations, manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}.String()+" "+to.Key)
+			held.Destinations = append(held.Destinations, to.String())
 		}
 		status.Held = append(status.Held, held)
 	}

@@ -17,15 +17,19 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// A tree shows this many of a workload's pods, those in trouble first.
-const shownParts = 10
+const (
+	// A tree shows this many of a workload's pods, those in trouble first.
+	shownParts = 10
+	// A listing shows this many characters of a release's message.
+	listedMessage = 160
+)
 
 func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }
 
 func (a *app) printStatuses(ctx context.Context, query statusQuery, statuses []releaseStatus) error {
 	switch {
-	case query.json:
-		return a.terminal.printJSON(map[string][]releaseStatus{"releases": statuses})
+	case query.json():
+		return query.output.printJSON(a.terminal, releaseList[releaseStatus]{statuses})
 	case query.listing:
 		a.printListing(statuses)
 		return nil
@@ -52,7 +56,7 @@ func logsOf(ctx context.Context, statuses []releaseStatus) ([][]health.Verdict, 
 
 func (a *app) printListing(statuses []releaseStatus) {
 	if len(statuses) == 0 {
-		a.terminal.say("No releases found.")
+		a.terminal.say("No releases of skeg's found. -A looks in all namespaces, and `skeg import helm` takes over those that helm installed.")
 		return
 	}
 	rows := [][]string{{"NAMESPACE", "NAME", "CHART", "VERSION", "REVISION", "READY", "STATUS"}}
@@ -66,9 +70,21 @@ func (a *app) printListing(statuses []releaseStatus) {
 		} else if status.Error != "" {
 			ready = "Unknown"
 		}
-		rows = append(rows, []string{status.Namespace, status.Name, chart, version, revision, ready, status.Message})
+		rows = append(rows, []string{status.Namespace, status.Name, chart, version, revision, ready, status.brief()})
 	}
 	a.terminal.printTable("", rows)
+}
+
+// brief cuts the message to fit a listing.
+func (s releaseStatus) brief() string {
+	message := s.Message
+	if s.Suspended {
+		message = "suspended; " + message
+	}
+	if runes := []rune(message); len(runes) > listedMessage {
+		return string(runes[:listedMessage]) + "..."
+	}
+	return message
 }
 
 func (s releaseStatus) headline() string {
@@ -93,7 +109,13 @@ func (a *app) printStatus(status releaseStatus) {
 		facts = append(facts, []string{"Chart:", latest.Chart + " " + latest.Version},
 			[]string{"Revision:", fmt.Sprintf("%d, %s, %s ago", latest.Revision, latest.Status, age(latest.Updated.Time))})
 	}
+	if status.Suspended {
+		facts = append(facts, []string{"Suspended:", "the operator leaves it alone; `skeg resume` hands it back"})
+	}
 	for _, condition := range status.Conditions {
+		if strings.Contains(status.Message, condition.Message) {
+			condition.Message = ""
+		}
 		facts = append(facts, []string{condition.Type + ":", fmt.Sprintf("%s (%s) %s", condition.Status, condition.Reason, condition.Message)})
 	}
 	a.terminal.printTable("  ", facts)
@@ -111,7 +133,7 @@ func (a *app) printStatus(status releaseStatus) {
 		if !value.Expires.IsZero() {
 			when += ", expires " + value.Expires.UTC().Format(time.DateOnly)
 		}
-		held = append(held, []string{cmp.Or(strings.Join(value.Destinations, ", "), "(not found by value in any object)"), value.Sort, when})
+		held = append(held, []string{cmp.Or(strings.Join(value.Destinations, ", "), "(not found by value in any object)"), value.Type, when})
 	}
 	a.printSection("Objects", objects)
 	a.printSection("Hooks", hooks)

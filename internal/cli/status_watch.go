@@ -51,7 +51,7 @@ func (a *app) showChanges(ctx context.Context, query statusQuery, statuses []rel
 	switch {
 	case len(changes) == 0:
 		return nil
-	case query.json:
+	case query.json():
 		return a.printStatuses(ctx, query, statuses)
 	case a.terminal.colour:
 		a.terminal.print(clearScreen)
@@ -81,10 +81,13 @@ func factsOf(statuses []releaseStatus, query statusQuery) map[string]string {
 			facts[name+" "+subject] = strings.TrimSuffix(state+", "+message, ", ")
 		}
 		facts[name] = status.headline()
+		if status.Suspended {
+			facts[name] += ", suspended"
+		}
 		if latest := status.Revision; latest != nil {
 			note("revision", fmt.Sprintf("%d, %s", latest.Revision, latest.Status), latest.Chart+" "+latest.Version)
 		}
-		if query.listing && !query.json {
+		if query.listing && !query.json() {
 			continue
 		}
 		for _, condition := range status.Conditions {

@@ -74,6 +74,8 @@ func (a *app) syncCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "sync [NAME...]",
 		Short: "Make the operator refresh the chart source and reconcile now",
+		Long: `Make the operator refresh the chart source and reconcile now, and wait for the outcome.
+It exits with 1 if the release is then not Ready, or its source could not be refreshed.`,
 		Example: `  skeg sync web -n apps
   skeg sync web -n apps --force`,
 	}

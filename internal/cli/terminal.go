@@ -3,16 +3,13 @@ package cli
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"text/tabwriter"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/skeg-dev/skeg/internal/report"
@@ -79,18 +76,6 @@ func (t *terminal) status(text string) {
 	t.write(os.Stderr, string(runes[:min(len(runes), width-1)]), true)
 }
 
-func (t *terminal) printJSON(value any) error {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	t.print(out.String())
-	return nil
-}
-
 func (t *terminal) printTable(indent string, rows [][]string) {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -105,6 +90,13 @@ func (t *terminal) printTable(indent string, rows [][]string) {
 	_ = table.Flush()
 	for line := range strings.Lines(out.String()) {
 		t.print(strings.TrimRight(line, " \n") + "\n")
+	}
+}
+
+// remind repeats a plan on stderr, if a person is about to be asked and does not see stdout.
+func (t *terminal) remind(yes bool, plan string) {
+	if t.keyboard != nil && t.redirected && !yes {
+		t.say(plan)
 	}
 }
 
@@ -131,39 +123,4 @@ func (t *terminal) confirm(ctx context.Context, yes bool, question string) error
 		}
 		return nil
 	}
-}
-
-// Output formats.
-const (
-	formatText     = "text"
-	formatJSON     = "json"
-	formatMarkdown = "markdown"
-)
-
-// format is the value of -o.
-type format struct {
-	name    string
-	choices []string
-}
-
-func bindFormat(command *cobra.Command, more ...string) *format {
-	f := &format{name: formatText, choices: append([]string{formatText, formatJSON}, more...)}
-	command.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(f.choices, ", "))
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))
-	return f
-}
-
-func (f *format) String() string { return f.name }
-func (f *format) Type() string   { return "format" }
-
-func (f *format) Set(name string) error {
-	if !slices.Contains(f.choices, name) {
-		return fmt.Errorf("use one of %s", strings.Join(f.choices, ", "))
-	}
-	f.name = name
-	return nil
-}
-
-func bindYes(command *cobra.Command) *bool {
-	return command.Flags().BoolP("yes", "y", false, "Do not ask before writing")
 }

@@ -15,22 +15,29 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
+// explainedValues is the JSON form of `skeg values --explain`. Without that flag, the values themselves are printed.
+type explainedValues struct {
+	Values []values.Explanation `json:"values"`
+}
+
 func (a *app) valuesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "values [NAME]",
 		Short: "Show a release's effective values, and which layer set each",
+		Long: `Show a release's effective values, with secrets hidden. With --explain, show which layer set each, and what it overrode.
+Without --explain, -o json prints the values themselves.`,
 		Example: `  skeg values web -n apps --explain
   skeg values -f web.yaml --path image.tag --explain`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	flags, output := a.bindDeclared(command), bindFormat(command)
+	flags, output := a.bindDeclared(command), bindFormat[explainedValues](command)
 	explain := command.Flags().Bool("explain", false, "Show the layer and line that set each value, and what it overrode")
 	path := command.Flags().String("path", "", "Show only the values at or under this path, such as image.tag")
 	showSecrets := command.Flags().Bool("show-secrets", false, "Show values that came from a Secret or an encrypted file")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		choose := a.chooseDeclared
-		if _, err := a.cluster.config(); errors.Is(err, errNoCluster) && len(flags.files)+len(flags.kustomize) > 0 {
+		if _, err := a.cluster.config(); errors.Is(err, errNoCluster) && flags.fromFiles() {
 			choose = a.chooseOffline
 		}
 		releases, chosen, err := choose(ctx, flags, names)
@@ -60,26 +67,26 @@ func (a *app) valuesCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printValues(merged *values.Merged, path string, showSecrets bool, output *format) error {
+func (a *app) printValues(merged *values.Merged, path string, showSecrets bool, output *format[explainedValues]) error {
 	effective, err := merged.Effective(path, showSecrets)
 	if err != nil {
 		return err
 	}
 	if output.name == formatJSON {
-		return a.terminal.printJSON(effective)
+		return encodeJSON(a.terminal, effective)
 	}
 	text, err := yaml.Marshal(effective)
 	a.terminal.print(string(text))
 	return err
 }
 
-func (a *app) printExplained(merged *values.Merged, path string, showSecrets bool, output *format) error {
+func (a *app) printExplained(merged *values.Merged, path string, showSecrets bool, output *format[explainedValues]) error {
 	explanations, err := merged.Explain(path, showSecrets)
 	if err != nil {
 		return err
 	}
 	if output.name == formatJSON {
-		return a.terminal.printJSON(map[string][]values.Explanation{"values": explanations})
+		return output.printJSON(a.terminal, explainedValues{explanations})
 	}
 	for _, explanation := range explanations {
 		value := compact(explanation.Value)

@@ -40,11 +40,11 @@ func buildVersion() version {
 
 func (a *app) versionCommand() *cobra.Command {
 	command := &cobra.Command{Use: "version", Short: "Print the versions of skeg and of its Helm libraries", Example: "  skeg version -o json", Args: cobra.NoArgs}
-	output := bindFormat(command)
+	output := bindFormat[version](command)
 	command.RunE = func(*cobra.Command, []string) error {
 		built := buildVersion()
 		if output.name == formatJSON {
-			return a.terminal.printJSON(built)
+			return output.printJSON(a.terminal, built)
 		}
 		a.terminal.print(fmt.Sprintf("skeg %s (Helm %s, %s)\n", built.Version, built.Helm, built.Go))
 		return nil

@@ -351,7 +351,7 @@ spec:
                 type: string
               generatedValues:
                 description: |-
-                  GeneratedValues says what an upgrade does with passwords and certificates that the chart makes up:
+                  GeneratedValues says what an upgrade does with passwords and certificates that the chart generates:
                   Hold (default) keeps them, Regenerate draws new ones as Helm does.
                 enum:
                 - Hold

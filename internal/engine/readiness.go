@@ -26,7 +26,7 @@ func (s *Status) Readiness(resource *v1.HelmRelease) (bool, string) {
 	ill := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return !verdict.State.Ill() })
 	unready := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return verdict.State == health.Ready })
 	switch open := s.Stored.State.Operation; {
-	case resource.UID != "" && resource.Status.ObservedGeneration != resource.Generation:
+	case resource.UID != "" && !resource.Spec.Suspend && resource.Status.ObservedGeneration != resource.Generation:
 		return false, "no operator has acted on this spec yet"
 	case ready != nil && ready.Status == metav1.ConditionTrue && len(ill) > 0 && resource.Spec.Wait != v1.WaitNone:
 		// The operator is behind, or is not running.

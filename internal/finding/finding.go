@@ -1,5 +1,5 @@
-// Package finding names the problems that planning finds in a release's objects and records.
-// The packages for values, patches and generated values define the codes of their own.
+// Package finding has the code of every problem that planning can find, and makes and orders findings.
+// It touches nothing outside memory.
 package finding
 
 import (
@@ -7,47 +7,6 @@ import (
 	"slices"
 
 	"github.com/skeg-dev/skeg/plan"
-)
-
-// Codes. They are stable, and docs/findings.md explains each.
-const (
-	AdmissionDenied     = "AdmissionDenied"
-	APINotServed        = "APINotServed"
-	BackupFailed        = "BackupFailed"
-	CRDNotUpdated       = "CRDNotUpdated"
-	DataKept            = "DataKept"
-	Downgrade           = "Downgrade"
-	Drifted             = "Drifted"
-	DryRunUnavailable   = "DryRunUnavailable"
-	DuplicateKey        = "DuplicateKey"
-	DuplicateObject     = "DuplicateObject"
-	FieldContested      = "FieldContested"
-	Forbidden           = "Forbidden"
-	ForeignRevision     = "ForeignRevision"
-	IdentityChanged     = "IdentityChanged"
-	ImmutableField      = "ImmutableField"
-	InvalidObject       = "InvalidObject"
-	LimitRangeViolated  = "LimitRangeViolated"
-	LookupEmpty         = "LookupEmpty"
-	NamespaceMissing    = "NamespaceMissing"
-	OwnershipConflict   = "OwnershipConflict"
-	PodSecurityViolated = "PodSecurityViolated"
-	PolicyUnknown       = "PolicyUnknown"
-	QuotaExceeded       = "QuotaExceeded"
-	RecordTooLarge      = "RecordTooLarge"
-	ReferenceMissing    = "ReferenceMissing"
-	ReleaseBusy         = "ReleaseBusy"
-	ReleaseConflict     = "ReleaseConflict"
-	RetriesExhausted    = "RetriesExhausted"
-	RotationReaches     = "RotationReaches"
-	SCCDenied           = "SCCDenied"
-	SecretInputMissing  = "SecretInputMissing"
-	ServerWarning       = "ServerWarning"
-	SourceStale         = "SourceStale"
-	TestFailed          = "TestFailed"
-	UnknownHook         = "UnknownHook"
-	ValuesMadeUp        = "ValuesMadeUp"
-	VolumeMissing       = "VolumeMissing"
 )
 
 // Error makes a finding that blocks the plan.
@@ -63,6 +22,14 @@ func Warning(code, object, message, remedy string) plan.Finding {
 // Unchecked makes a finding for a check that could not tell.
 func Unchecked(code, object, message string) plan.Finding {
 	return plan.Finding{Code: code, Severity: plan.SeverityUnchecked, Object: object, Message: message}
+}
+
+// Cause words a finding as its object and message, for a condition, an Event or an error.
+func Cause(found plan.Finding) string {
+	if found.Object == "" {
+		return found.Message
+	}
+	return found.Object + ": " + found.Message
 }
 
 // Allowable reports whether preflight.allow may lower a code. Only a prediction of the server's answer

@@ -7,22 +7,22 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/metric"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 // metrics are the operator's series. Those of a release are made at each scrape from a small reading,
 // so they go when it goes and cost little in between.
 type metrics struct {
-	reconciles prometheus.Histogram
+	reconciles prometheus.Observer
 	operations *prometheus.HistogramVec
 
-	state, drifted, sourceReady, expiry, repairs, sourceErrors *prometheus.Desc
+	state, drifted, sourceReady, expiry, repairs, sourceErrors metric.Scraped
 
 	mu       sync.Mutex
 	readings map[reconcile.Request]reading
@@ -37,44 +37,51 @@ type reading struct {
 }
 
 func newMetrics(host *Host, queueDepth func() int) *metrics {
-	factory := promauto.With(host.Metrics)
-	gauge := func(name, help string, labels prometheus.Labels, value func() int) {
-		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(value()) })
-	}
-	gauge("skeg_build_info", "Always 1.", prometheus.Labels{"version": host.Options.Version}, func() int { return 1 })
-	gauge("skeg_shards", "Number of shards.", nil, func() int { return max(1, host.Options.Shards) })
-	gauge("skeg_shards_owned", "Shards that this replica works on.", nil, host.Shards.Owned)
-	gauge("skeg_queue_depth", "Releases that are due and wait for a worker.", nil, queueDepth)
-	perRelease := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, append([]string{"namespace", "name"}, labels...), nil)
-	}
-	m := &metrics{
-		reconciles: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: "skeg_reconcile_duration_seconds", Help: "Time of one pass over a release, which never includes a wait.",
-			Buckets: []float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
-		}),
-		operations: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "skeg_operation_duration_seconds", Help: "Time from the start of an operation to its end, waits included.",
-			Buckets: []float64{.1, .5, 1, 5, 10, 30, 60, 120, 300, 600, 1800},
-		}, []string{"action", "result"}),
-		state:        perRelease("skeg_release_state", "1 for the state that a release is in.", "state"),
-		drifted:      perRelease("skeg_release_drifted", "1 while a release has drift that is not repaired."),
-		sourceReady:  perRelease("skeg_release_source_ready", "0 while a release's chart source fails."),
-		expiry:       perRelease("skeg_release_certificate_expiry_timestamp_seconds", "When the first of a release's held certificates expires."),
-		repairs:      perRelease("skeg_drift_repairs_total", "Repairs of drift."),
-		sourceErrors: perRelease("skeg_source_errors_total", "Passes that found the chart source failing."),
-		readings:     map[reconcile.Request]reading{},
-	}
-	host.Metrics.MustRegister(m)
+	var set metric.Set
+	m := declareMetrics(&set, host.Options, host.Shards.Owned, queueDepth)
+	host.Metrics.MustRegister(append(set.Collectors, m)...)
 	// The controller library has them already if a guest uses its controllers.
 	_ = host.Metrics.Register(collectors.NewGoCollector())
 	_ = host.Metrics.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
+// Metrics describes what the operator exports.
+func Metrics() []metric.Description {
+	var set metric.Set
+	declareMetrics(&set, Options{}, nil, nil)
+	return set.Descriptions
+}
+
+func declareMetrics(set *metric.Set, options Options, shardsOwned, queueDepth func() int) *metrics {
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	perRelease := func(name, help string, kind prometheus.ValueType, labels ...string) metric.Scraped {
+		return set.Scraped(name, help, kind, append([]string{"namespace", "name"}, labels...)...)
+	}
+	m := &metrics{
+		state:        perRelease("skeg_release_state", "1 for the state that a release is in: Ready, Progressing, Failing, Stalled, Unhealthy or Suspended.", gauge, "state"),
+		drifted:      perRelease("skeg_release_drifted", "1 while a release has drift that is not repaired.", gauge),
+		sourceReady:  perRelease("skeg_release_source_ready", "0 while a release's chart source fails.", gauge),
+		expiry:       perRelease("skeg_release_certificate_expiry_timestamp_seconds", "When the first of a release's held certificates expires.", gauge),
+		repairs:      perRelease("skeg_drift_repairs_total", "Repairs of drift.", counter),
+		sourceErrors: perRelease("skeg_source_errors_total", "Passes that found the chart source failing.", counter),
+		operations: set.Histogram("skeg_operation_duration_seconds",
+			"Time from the start of an operation to its end, waits included. The action is the plan's, and the result is success or failure.",
+			[]float64{.1, .5, 1, 5, 10, 30, 60, 120, 300, 600, 1800}, "action", "result"),
+		reconciles: set.Histogram("skeg_reconcile_duration_seconds", "Time of one pass over a release, which never includes a wait.",
+			[]float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}).WithLabelValues(),
+		readings: map[reconcile.Request]reading{},
+	}
+	set.GaugeFunc("skeg_queue_depth", "Releases that are due and wait for a worker.", nil, queueDepth)
+	set.GaugeFunc("skeg_shards", "Number of shards.", nil, func() int { return max(1, options.Shards) })
+	set.GaugeFunc("skeg_shards_owned", "Shards that this replica works on. A standby has 0.", nil, shardsOwned)
+	set.GaugeFunc("skeg_build_info", "Always 1.", prometheus.Labels{"version": options.Version}, func() int { return 1 })
+	return m
+}
+
 func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{m.state, m.drifted, m.sourceReady, m.expiry, m.repairs, m.sourceErrors} {
-		descriptions <- description
+	for _, one := range []metric.Scraped{m.state, m.drifted, m.sourceReady, m.expiry, m.repairs, m.sourceErrors} {
+		descriptions <- one.Desc
 	}
 }
 
@@ -84,16 +91,16 @@ func (m *metrics) Collect(series chan<- prometheus.Metric) {
 	m.mu.Unlock()
 	number := map[bool]float64{true: 1}
 	for key, r := range readings {
-		send := func(description *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-			series <- prometheus.MustNewConstMetric(description, kind, value, append([]string{key.Namespace, key.Name}, labels...)...)
+		send := func(of metric.Scraped, value float64, labels ...string) {
+			series <- of.Series(value, append([]string{key.Namespace, key.Name}, labels...)...)
 		}
-		send(m.state, prometheus.GaugeValue, 1, r.state)
-		send(m.drifted, prometheus.GaugeValue, number[r.drifted])
-		send(m.sourceReady, prometheus.GaugeValue, number[!r.sourceFails])
-		send(m.repairs, prometheus.CounterValue, float64(r.repairs))
-		send(m.sourceErrors, prometheus.CounterValue, float64(r.sourceErrors))
+		send(m.state, 1, r.state)
+		send(m.drifted, number[r.drifted])
+		send(m.sourceReady, number[!r.sourceFails])
+		send(m.repairs, float64(r.repairs))
+		send(m.sourceErrors, float64(r.sourceErrors))
 		if !r.expires.IsZero() {
-			send(m.expiry, prometheus.GaugeValue, float64(r.expires.Unix()))
+			send(m.expiry, float64(r.expires.Unix()))
 		}
 	}
 }

@@ -18,7 +18,7 @@ func Text(p plan.Plan, colour bool) string {
 		out.WriteString(Release(release, colour) + "\n")
 	}
 	out.WriteString(paint(colour, "1", summary(p)) + "\n")
-	if Changes(p) && !Blocked(p) {
+	if p.HasChanges() && !p.Blocked() {
 		out.WriteString("Digest: " + p.Digest + "\n")
 	}
 	return out.String()
@@ -65,8 +65,8 @@ func Markdown(p plan.Plan) string {
 	if omitted > 0 {
 		fmt.Fprintf(&out, "\nNot shown for lack of room: %s.\n", count(omitted, "release"))
 	}
-	if Changes(p) && !Blocked(p) {
-		out.WriteString("\nApply exactly this plan with `skeg apply --expect " + p.Digest + "`.\n")
+	if p.HasChanges() && !p.Blocked() {
+		out.WriteString("\nDigest: `" + p.Digest + "`\n")
 	}
 	return out.String()
 }
@@ -98,26 +98,6 @@ func markdownSection(release plan.Release, lines lines, room int) string {
 	return fmt.Sprintf("\n#### `%s`: %s\n\n%sdiff\n%s%s\n", name, release.Action, fence, block.String(), fence)
 }
 
-// Changes reports whether a plan does anything.
-func Changes(p plan.Plan) bool {
-	for _, release := range p.Releases {
-		if release.Action != plan.ActionNone {
-			return true
-		}
-	}
-	return false
-}
-
-// Blocked reports whether a finding stops any release of a plan.
-func Blocked(p plan.Plan) bool {
-	for _, release := range p.Releases {
-		if release.Blocked() {
-			return true
-		}
-	}
-	return false
-}
-
 func summary(p plan.Plan) string {
 	ops := map[plan.Op]int{}
 	var hooks, errors int
@@ -135,7 +115,7 @@ func summary(p plan.Plan) string {
 	if errors > 0 {
 		return "Blocked by " + count(errors, "error") + ". Nothing can be applied."
 	}
-	if !Changes(p) {
+	if !p.HasChanges() {
 		return "No changes."
 	}
 	var parts []string

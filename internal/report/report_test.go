@@ -42,7 +42,7 @@ func TestGoldenPlans(t *testing.T) {
 
 func TestChartTextStaysText(t *testing.T) {
 	const hostile = "x\n`````\n<img src=x>\r# @all\x1b[2J\u202e"
-	p := plan.Plan{Releases: []plan.Release{{
+	p := plan.Plan{Digest: "sha256:00", Releases: []plan.Release{{
 		Name: hostile, Action: plan.ActionUpgrade, Chart: hostile, Reason: hostile,
 		Values:   []plan.Value{{Path: hostile, After: hostile, Source: hostile}},
 		Changes:  []plan.Change{{Op: plan.OpUpdate, Kind: hostile, Name: hostile, Fields: []plan.Field{{Path: hostile, Before: "a", After: hostile, Manager: hostile}}}},

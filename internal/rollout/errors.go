@@ -14,10 +14,10 @@ import (
 
 // Causes that callers tell apart.
 var (
-	ErrSkipped       = errors.New("skipped")
-	ErrDowngrade     = errors.New("it is a downgrade")
-	ErrMissingSecret = errors.New("a secret input is missing")
-	ErrRolledBack    = errors.New("it was rolled back")
+	ErrSkipped            = errors.New("skipped")
+	ErrDowngrade          = errors.New("it is a downgrade")
+	ErrSecretInputMissing = errors.New("a secret input is missing")
+	ErrRolledBack         = errors.New("it was rolled back")
 )
 
 // Error concerns one release. Those of several releases are joined.

@@ -104,8 +104,8 @@ func requireSecrets(releases []input.Release) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s; give each with --secret-input NAME=@FILE (Selection.Secrets in Go)",
-		ErrMissingSecret, strings.Join(slices.Compact(slices.Sorted(slices.Values(missing))), ", "))
+	return fmt.Errorf("%w: %s; give each with --secret-input NAME=@FILE (Selection.SecretInputs in Go)",
+		ErrSecretInputMissing, strings.Join(slices.Compact(slices.Sorted(slices.Values(missing))), ", "))
 }
 
 func (p Planner) declaration(options Options) planFunc {

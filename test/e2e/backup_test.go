@@ -29,10 +29,11 @@ func (h *harness) widgetDataLoss() string {
 	return "allowDataLoss: [{kind: CustomResourceDefinition, name: " + h.widgetCRD() + "}]"
 }
 
-func (h *harness) listBackups(args ...string) (infos []backup.Info) {
+func (h *harness) listBackups(args ...string) []backup.Info {
 	h.t.Helper()
-	require.NoError(h.t, json.Unmarshal([]byte(h.skeg(append([]string{"backup", "--list", "-o", "json"}, args...)...).ok().stdout), &infos))
-	return infos
+	var listed struct{ Backups []backup.Info }
+	require.NoError(h.t, json.Unmarshal([]byte(h.skeg(append([]string{"backup", "--list", "-o", "json"}, args...)...).ok().stdout), &listed))
+	return listed.Backups
 }
 
 func (h *harness) ownWidget(name, apiVersion, kind, ownerKind, owner string) {

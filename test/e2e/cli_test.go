@@ -152,7 +152,7 @@ func TestRenderNeedsNoCluster(t *testing.T) {
 	unsure := h.noteChart("2.0.0", passwordSecretYAML("app", "password"), `{{ $_ := lookup "v1" "Secret" "a" "b" }}`)
 	warnings := h.skeg("render", "-f", h.writeRelease("app", localChart(unsure))).ok().stderr
 	assert.Contains(t, warnings, "LookupEmpty")
-	assert.Contains(t, warnings, "ValuesMadeUp")
+	assert.Contains(t, warnings, "GeneratedValueNotHeld")
 	assert.Contains(t, h.skeg("version").ok().stdout, "Helm v4.")
 	assert.Contains(t, h.skeg("completion", "bash").ok().stdout, "__skeg")
 }

@@ -17,8 +17,9 @@ const module = "github.com/skeg-dev/skeg/"
 // A subpackage that is not listed counts as its parent.
 func layers() []string {
 	return []string{
-		"api plan deploy internal/crd internal/chartschema internal/limit",
-		"internal/finding internal/redact internal/yamltext internal/isolate internal/legacy internal/report",
+		"api plan deploy internal/crd internal/chartschema internal/limit internal/phrase internal/metric",
+		"internal/finding",
+		"internal/redact internal/yamltext internal/isolate internal/legacy internal/report",
 		"internal/source/chartfs",
 		"internal/generated internal/source internal/values internal/patch internal/manifest deploy/cmd",
 		"internal/input internal/render internal/cluster internal/tiller",
@@ -28,9 +29,9 @@ func layers() []string {
 		"internal/engine",
 		"internal/rollout internal/operator internal/tiller/migrate",
 		"bundle internal/legacy/controller",
-		"release",
+		"release internal/images",
 		"internal/cli",
-		"cmd",
+		"cmd internal/surface",
 	}
 }
 

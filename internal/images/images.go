@@ -1,4 +1,5 @@
-package cli
+// Package images lists the container images that a bundle needs. It renders the releases, and reads no cluster.
+package images
 
 import (
 	"cmp"
@@ -16,35 +17,39 @@ import (
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/rollout"
 )
 
-// imageSurvey finds a bundle's images by rendering it.
-type imageSurvey struct {
-	bundle       *bundle.Bundle
-	engine       *engine.Engine
-	capabilities render.Capabilities
+// Survey finds a bundle's images by rendering it.
+type Survey struct {
+	Bundle *bundle.Bundle
+	// Engine is one from [engine.Offline].
+	Engine       *engine.Engine
+	Capabilities render.Capabilities
 }
 
 // variant is a release under those profiles that change it, or under one of them.
 type variant struct{ release, profiles string }
 
-// list returns the images of a stack of profiles, or without one those of any profile.
+// List returns the images of a stack of profiles, or without one those of any profile.
 // A profile may render only on top of another, so it is a problem only if it renders in no stack.
-func (s imageSurvey) list(ctx context.Context, stack []string) (images, problems []string, err error) {
+func (s Survey) List(ctx context.Context, stack []string) (images, problems []string, err error) {
 	stacks := [][]string{stack}
 	if len(stack) == 0 {
-		stacks = pairsOf(sets.List(sets.KeySet(s.bundle.Definition().Profiles)))
+		stacks = pairsOf(sets.List(sets.KeySet(s.Bundle.Definition().Profiles)))
 	}
 	found, tried, rendered, failures := sets.New[string](), sets.New[variant](), sets.New[variant](), map[variant]error{}
 	for _, profiles := range stacks {
-		releases, err := selectFrom(s.bundle, bundle.Selection{Profiles: profiles})
+		set, err := s.Bundle.Select(bundle.Selection{Profiles: profiles})
 		// A stack that nobody asked for may leave out every release.
 		if err != nil && slices.Equal(profiles, stack) {
 			return nil, nil, err
+		} else if err != nil {
+			continue
 		}
-		for _, declared := range releases {
+		for _, declared := range rollout.ReleasesOf(set) {
 			sources := profilesIn(declared)
-			whole := variant{nameOf(declared.Object), strings.Join(sources, ", ")}
+			whole := variant{rollout.Key(declared).String(), strings.Join(sources, ", ")}
 			if tried.Has(whole) {
 				continue
 			}
@@ -92,8 +97,12 @@ func profilesIn(declared input.Release) []string {
 	return sources
 }
 
-func (s imageSurvey) imagesOf(ctx context.Context, declared input.Release) ([]string, error) {
-	rendered, err := renderOne(ctx, s.engine, declared, s.capabilities, false)
+func (s Survey) imagesOf(ctx context.Context, declared input.Release) ([]string, error) {
+	inputs, err := s.Engine.Resolve(ctx, declared, 0)
+	if err != nil {
+		return nil, err
+	}
+	rendered, err := engine.Render(ctx, inputs, s.Capabilities)
 	if err != nil {
 		return nil, err
 	}
