@@ -21,16 +21,16 @@ type helmCLI struct{ *stage }
 
 func (h helmCLI) deploy(ctx context.Context, revision int) error {
 	return each(ctx, h.scenario.releases, 4, func(ctx context.Context, i int) error {
-		return h.deployWithHelm(ctx, namespaceOf(i), nameOf(i), revision)
+		return h.deployWithHelm(ctx, namespaceOf(i), nameOf(i), revision, "--wait")
 	})
 }
 
 func (helmCLI) stop() {}
 
-func (st *stage) deployWithHelm(ctx context.Context, namespace, name string, revision int) error {
+func (st *stage) deployWithHelm(ctx context.Context, namespace, name string, revision int, flags ...string) error {
 	values, err := st.valuesOf(revision)
 	if err == nil {
-		_, err = st.runHelm(ctx, values, "upgrade", "--install", name, st.archive, "--namespace", namespace, "--values", "-", "--wait")
+		_, err = st.runHelm(ctx, values, append([]string{"upgrade", "--install", name, st.archive, "--namespace", namespace, "--values", "-"}, flags...)...)
 	}
 	return err
 }
