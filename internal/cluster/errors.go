@@ -36,6 +36,11 @@ func IsSchemaError(err error) bool {
 	return IsAnswer(err) && strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
+// isTooLarge recognises an object that etcd, or the client of it, will not take. That too comes with status 500.
+func isTooLarge(err error) bool {
+	return strings.Contains(err.Error(), "etcdserver: request is too large") || strings.Contains(err.Error(), "trying to send message larger than max")
+}
+
 // IsAnswer reports whether err came from the API server rather than from the way to it.
 func IsAnswer(err error) bool {
 	var status apierrors.APIStatus
@@ -49,7 +54,7 @@ func IsPassing(err error) bool {
 		return true
 	}
 	var status apierrors.APIStatus
-	if !errors.As(err, &status) || IsSchemaError(err) {
+	if !errors.As(err, &status) || IsSchemaError(err) || isTooLarge(err) {
 		return false
 	}
 	code := status.Status().Code

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"encoding/json"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/diff"
@@ -64,11 +62,6 @@ func (t target) masked() []map[string]any {
 		}
 	}
 	return masked
-}
-
-func sizeOf(values map[string]any) int {
-	data, _ := json.Marshal(values)
-	return len(data)
 }
 
 func emptyObject() *unstructured.Unstructured {

@@ -105,10 +105,11 @@ func (o *objectPlanner) planWrites(ctx context.Context) error {
 			}
 		}
 	}
+	preHookRuns := o.preHookRuns()
 	for i, d := range decisions {
 		o.note(objects[i], d)
 		// A pre-upgrade hook may delete an object for the upgrade to make anew, as Helm's would.
-		if id := objects[i].ID(); d.write == nil && o.preHookRuns() && !holdsData(id) {
+		if id := objects[i].ID(); d.write == nil && preHookRuns && !holdsData(id) {
 			d.write = &history.Write{Target: history.Target{ID: id}, IfMissing: true}
 		}
 		if d.write != nil {

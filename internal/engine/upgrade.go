@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"slices"
 	"strings"
 
@@ -103,22 +102,29 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 		}
 	}
 	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
+	p.noteUnfinished(operation)
+	p.reviewed = append(p.reviewed, t.masked())
+	return p.checkSizes(record)
+}
+
+// noteUnfinished adds to the state what the operation may leave behind, or has only borrowed, should it not finish.
+func (p *planner) noteUnfinished(operation *history.Operation) {
+	p.state.Strays, p.state.Borrowed = slices.Clip(p.state.Strays), slices.Clip(p.state.Borrowed)
+	known := sets.New(p.state.Strays...)
+	addStray := func(id manifest.ID) {
+		if !known.Has(id) {
+			known.Insert(id)
+			p.state.Strays = append(p.state.Strays, id)
+		}
+	}
 	for _, write := range operation.Writes {
-		p.addStray(write.ID)
+		addStray(write.ID)
 		if write.Op == plan.OpAdopt {
-			p.state.Borrowed = append(slices.Clip(p.state.Borrowed), write.ID)
+			p.state.Borrowed = append(p.state.Borrowed, write.ID)
 		}
 	}
 	for _, deleted := range operation.Deletes {
-		p.addStray(deleted.ID)
-	}
-	p.reviewed = append(p.reviewed, t.masked())
-	return p.checkRecordSize(record)
-}
-
-func (p *planner) addStray(id manifest.ID) {
-	if !slices.Contains(p.state.Strays, id) {
-		p.state.Strays = append(slices.Clip(p.state.Strays), id)
+		addStray(deleted.ID)
 	}
 }
 
@@ -129,21 +135,6 @@ func (p *planner) completeRecord(record *helm.Release, operation *history.Operat
 	if p.last != nil {
 		record.Labels, record.Info.FirstDeployed = p.last.labels, p.last.info.FirstDeployed
 	}
-}
-
-func (p *planner) checkRecordSize(record *helm.Release) error {
-	// Only the manifest, hooks and values cannot be left out, and they seldom come near the limit even uncompressed.
-	const surelyFits = 256 << 10
-	if len(manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks}.String())+sizeOf(record.Config)+sizeOf(record.Chart.Values) < surelyFits {
-		return nil
-	}
-	_, err := history.EncodeRecord(record)
-	if errors.Is(err, history.ErrTooLarge) {
-		p.block(finding.RecordTooLarge, err.Error()+", even without the chart's files",
-			"Move large data out of the templates and values, or split the release.")
-		return nil
-	}
-	return err
 }
 
 // unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.

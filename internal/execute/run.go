@@ -75,6 +75,8 @@ type Event struct {
 	Hook helm.HookEvent
 	// Backup is where the backup of a CRD is, and Problem why none was made.
 	Backup, Problem string
+	// Logs are those of a hook that has succeeded and asks for them to be shown.
+	Logs []health.Log
 }
 
 // Waiting says what an operation waits for.

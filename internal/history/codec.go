@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// Room is left for what a finished operation adds: hook results and a description.
+	// Room is left for what a finished operation adds: a description, and each hook's result.
 	recordLimit = corev1.MaxSecretSize - 8<<10
+	roomPerHook = 64
 	// No real record unpacks to more, and a forged one must not exhaust memory.
 	unpackedLimit = 64 << 20
 	// A short text of many empty items decodes to far more than its size.
@@ -33,7 +34,7 @@ var ErrTooLarge = errors.New("the release record would exceed the 1 MiB that a S
 func EncodeRecord(release *helm.Release) ([]byte, error) {
 	stored, chart := *release, *release.Chart
 	stored.Chart = &chart
-	level, room := gzip.BestSpeed, recordLimit
+	level, room := gzip.BestSpeed, recordLimit-roomPerHook*len(release.Hooks)
 	if !release.Info.Status.IsPending() {
 		room = corev1.MaxSecretSize
 	}

@@ -31,6 +31,8 @@ const (
 	recordType = "helm.sh/release.v1"
 	recordKey  = "release"
 	stampLabel = "skeg.dev/revision"
+	// neverDeployedLabel holds the record's number, since later revisions inherit labels.
+	neverDeployedLabel = "skeg.dev/never-deployed"
 )
 
 // Store reads and writes one release's records and state.
@@ -45,7 +47,9 @@ type Header struct {
 	Revision int
 	Status   common.Status
 	// Stamp tells the revisions that skeg made from others. helm copies it to the next revision, so it includes the number.
-	Stamp           string
+	Stamp string
+	// NeverDeployed says that the revision had not succeeded when an uninstall replaced its status.
+	NeverDeployed   bool
 	Modified        time.Time
 	UID             types.UID
 	ResourceVersion string
@@ -73,13 +77,12 @@ func (s Store) Headers(ctx context.Context) ([]Header, error) {
 
 func (s Store) list(ctx context.Context) ([]Header, error) {
 	began := time.Now()
-	list, err := s.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(s.Namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", NameLabel: s.Release}.String()})
+	items, err := s.Client.ListMetadata(ctx, "secrets", s.Namespace, labels.Set{"owner": "helm", NameLabel: s.Release}.String())
 	if err != nil {
 		return nil, fmt.Errorf("list the records of release %s in namespace %s: %w", s.Release, s.Namespace, err)
 	}
 	var headers []Header
-	for _, item := range list.Items {
+	for _, item := range items {
 		if header := headerOf(item.ObjectMeta); item.Name == s.recordName(header.Revision) {
 			headers = append(headers, header)
 		}
@@ -96,6 +99,7 @@ func headerOf(meta metav1.ObjectMeta) Header {
 	header := Header{
 		Revision: revision, Status: common.Status(meta.Labels["status"]),
 		Modified: meta.CreationTimestamp.Time, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
+		NeverDeployed: meta.Labels[neverDeployedLabel] == strconv.Itoa(revision),
 	}
 	if stamp := meta.Labels[stampLabel]; stampRevision(stamp) == revision {
 		header.Stamp = stamp
@@ -147,6 +151,9 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 
 // Update stores a record's new status and description.
 func (s Store) Update(ctx context.Context, record *Record, status common.Status, description string) error {
+	if was := record.Header.Status; status == common.StatusUninstalling && (was == common.StatusFailed || was.IsPending()) {
+		record.Labels = labels.Merge(record.Labels, labels.Set{neverDeployedLabel: strconv.Itoa(record.Version)})
+	}
 	record.SetStatus(status, description)
 	secret, err := s.encode(record.Release, "modifiedAt")
 	if err == nil {

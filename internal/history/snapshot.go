@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"helm.sh/helm/v4/pkg/release/common"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,13 +53,12 @@ func (s Store) Load(ctx context.Context) (Snapshot, error) {
 
 // Known lists the releases that have a state in a namespace, or in all if it is empty.
 func Known(ctx context.Context, client *cluster.Client, namespace string) ([]types.NamespacedName, error) {
-	list, err := client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: "owner=skeg"})
+	items, err := client.ListMetadata(ctx, "secrets", namespace, "owner=skeg")
 	if err != nil {
 		return nil, fmt.Errorf("list releases: %w", err)
 	}
 	var names []types.NamespacedName
-	for _, item := range list.Items {
+	for _, item := range items {
 		if name := item.Labels[NameLabel]; item.Name == (Store{Release: name}).stateName() {
 			names = append(names, types.NamespacedName{Namespace: item.Namespace, Name: name})
 		}
@@ -114,7 +112,7 @@ func (s Snapshot) Deployed() (Header, bool) {
 		if header.Status == common.StatusUninstalled {
 			break
 		}
-		if slices.Contains([]common.Status{common.StatusDeployed, common.StatusSuperseded, common.StatusUninstalling}, header.Status) {
+		if !header.NeverDeployed && slices.Contains([]common.Status{common.StatusDeployed, common.StatusSuperseded, common.StatusUninstalling}, header.Status) {
 			return header, true
 		}
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"compress/gzip"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -125,6 +127,13 @@ func stampRevision(stamp string) int {
 	number, _, _ := strings.Cut(stamp, "-")
 	revision, _ := strconv.Atoi(number)
 	return revision
+}
+
+// Fits reports whether the state fits its Secret, with room for the progress of its operation.
+func (s State) Fits() (bool, error) {
+	const room = 64 << 10
+	packed, err := pack(&s, gzip.BestSpeed)
+	return err == nil && len(packed) <= corev1.MaxSecretSize-room, err
 }
 
 func decodeState(packed []byte) (State, error) {

@@ -119,6 +119,9 @@ func (p *pass) checkIdentity(ctx context.Context) error {
 	if installed == declared {
 		return nil
 	}
+	if moved, err := p.finishMove(ctx); moved || err != nil {
+		return err
+	}
 	status, err := p.engine.Status(ctx, p.release)
 	if err != nil {
 		return p.classify(ctx, err)
@@ -128,16 +131,33 @@ func (p *pass) checkIdentity(ctx context.Context) error {
 		return nil
 	}
 	if installed.ReleaseName == declared.ReleaseName && installed.TargetNamespace == declared.TargetNamespace {
-		if err := p.engine.MoveRecords(ctx, p.release); err != nil {
-			return p.classify(ctx, err)
-		}
-		p.markIdentity(declared)
-		p.announce(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
-		p.lookAgain(atOnce)
-		return nil
+		return p.moveRecords(ctx)
 	}
 	return failure{reason: v1.ReasonIdentityChanged, stalled: true, message: fmt.Sprintf(
 		"the release is installed as %s, but the spec now means %s; restore the spec, or delete this resource and declare the release anew", installed, declared)}
+}
+
+// finishMove ends a move of the records that was cut off, which may have left them in either namespace or in both.
+func (p *pass) finishMove(ctx context.Context) (moved bool, err error) {
+	began, err := p.engine.MoveBegan(ctx, p.release)
+	if err != nil {
+		return false, p.classify(ctx, err)
+	}
+	if !began {
+		return false, nil
+	}
+	return true, p.moveRecords(ctx)
+}
+
+func (p *pass) moveRecords(ctx context.Context) error {
+	if err := p.engine.MoveRecords(ctx, p.release); err != nil {
+		return p.classify(ctx, err)
+	}
+	declared := engine.Declared(p.release)
+	p.markIdentity(declared)
+	p.announce(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
+	p.lookAgain(atOnce)
+	return nil
 }
 
 // attempt identifies what is being tried.

@@ -104,6 +104,9 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 		p.lookAgain(unreadyRecheck)
 		return false, nil
 	}
+	if moved, err := p.finishMove(ctx); moved || err != nil {
+		return false, err
+	}
 	if since, ending := p.storageEnding(ctx); ending {
 		return p.sweep(ctx, since)
 	}

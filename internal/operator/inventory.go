@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
@@ -35,6 +36,9 @@ func (p *pass) markInventory(planned *engine.Plan) {
 		id := object.ID()
 		entries = append(entries, strings.Join([]string{id.Group, id.Kind, id.Namespace, id.Name}, "/"))
 	}
+	// A sweep deletes what is listed here, and the state that says what is only borrowed is gone by then.
+	borrowed := sets.New(planned.Borrowed()...)
+	entries = slices.DeleteFunc(entries, func(entry string) bool { return borrowed.Has(parseEntry(entry)) })
 	// Those that would not go with the namespace come first.
 	rank := func(entry string) string {
 		return fmt.Sprint(parseEntry(entry).Namespace == status.StorageNamespace, entry)
