@@ -22,6 +22,8 @@ type scenario struct {
 	crds, secrets int
 	// rest adds what skeg does once all is settled: nothing, a restart, and a change during the restart.
 	rest bool
+	// preview compares skeg's plan with helm's dry run, in place of all else.
+	preview bool
 }
 
 func scenarios() []scenario {
@@ -34,6 +36,7 @@ func scenarios() []scenario {
 		{name: "secrets", releases: 300, copies: 1, secrets: 20000},
 		{name: "100-objects", releases: 1, copies: 50},
 		{name: "1000-objects", releases: 1, copies: 500},
+		{name: "plan", releases: 1, copies: 50, preview: true},
 	}
 }
 
@@ -72,10 +75,6 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
-	tools := strings.Split(o.tools, ",")
-	if o.flux != "" && !slices.Contains(tools, "flux") {
-		tools = append(tools, "flux")
-	}
 	if o.runs < 1 {
 		return fmt.Errorf("-runs is %d; give at least 1", o.runs)
 	}
@@ -88,19 +87,34 @@ func run(ctx context.Context, o options) error {
 		if o.releases > 0 {
 			s.releases = o.releases
 		}
-		results := map[string][]result{}
-		// The tools take turns, so that a machine that slows down does so for all of them.
-		for round := range o.runs {
-			for _, tool := range tools {
-				measured, err := measure(ctx, o, s, tool)
-				if err != nil {
-					return fmt.Errorf("%s with %s: %w", s.name, tool, err)
-				}
-				fmt.Fprintf(os.Stderr, "%s, run %d: %s\n", s.name, round+1, row(tool, []result{measured}))
-				results[tool] = append(results[tool], measured)
-			}
+		compare := compareDeployments
+		if s.preview {
+			compare = comparePreviews
 		}
-		printTable(s, tools, results)
+		if err := compare(ctx, o, s); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
 	}
+	return nil
+}
+
+func compareDeployments(ctx context.Context, o options, s scenario) error {
+	tools := strings.Split(o.tools, ",")
+	if o.flux != "" && !slices.Contains(tools, "flux") {
+		tools = append(tools, "flux")
+	}
+	results := map[string][]result{}
+	// The tools take turns, so that a machine that slows down does so for all of them.
+	for round := range o.runs {
+		for _, tool := range tools {
+			measured, err := measure(ctx, o, s, tool)
+			if err != nil {
+				return fmt.Errorf("%s: %w", tool, err)
+			}
+			fmt.Fprintf(os.Stderr, "%s, run %d: %s\n", s.name, round+1, row(tool, []result{measured}))
+			results[tool] = append(results[tool], measured)
+		}
+	}
+	printTable(s, tools, results)
 	return nil
 }

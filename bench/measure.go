@@ -53,7 +53,7 @@ func measure(ctx context.Context, o options, s scenario, name string) (r result,
 	}
 	peak := followPeak(ctx, st.toolProcesses)
 	for revision, into := range []*phase{&r.install, &r.upgrade} {
-		if *into, err = st.measurePhase(ctx, t, revision+1); err == nil {
+		if *into, err = st.measurePhase(ctx, func() error { return t.deploy(ctx, revision+1) }); err == nil {
 			err = st.verify(ctx, samples[revision], revision+1)
 		}
 		if err != nil {
@@ -127,9 +127,9 @@ func (st *stage) awaitCalm(ctx context.Context, pids []int) error {
 }
 
 // measurePhase stops the clock when all is ready, but also counts the requests and CPU that come after.
-func (st *stage) measurePhase(ctx context.Context, t tool, revision int) (phase, error) {
+func (st *stage) measurePhase(ctx context.Context, work func() error) (phase, error) {
 	cpu, clusterCPU, began := st.toolCPU(), cpuOf(st.controlPlane), time.Now()
-	if err := t.deploy(ctx, revision); err != nil {
+	if err := work(); err != nil {
 		return phase{}, err
 	}
 	took := time.Since(began)

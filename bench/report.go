@@ -89,3 +89,16 @@ func printRequests(requests []sandbox.Request, releases int) {
 	}
 	fmt.Fprintln(os.Stderr)
 }
+
+func printPreviews(chart string, names []string, results [][]result) {
+	fmt.Printf("\n### plan: an upgrade of %s\n\n", chart)
+	fmt.Println("| | Time | Requests | Its CPU | Control plane's CPU | Time against skeg's |")
+	fmt.Println("|---|---|---|---|---|---|")
+	for i, name := range names {
+		fmt.Printf("| `%s` | %.2f s | %.0f | %.2f s | %.2f s | %.2f |\n", name, median(results[i], total),
+			median(results[i], func(r result) float64 { return r.upgrade.requests }),
+			median(results[i], func(r result) float64 { return r.upgrade.cpu.Seconds() }),
+			median(results[i], func(r result) float64 { return r.upgrade.clusterCPU.Seconds() }),
+			median(results[i], total)/median(results[0], total))
+	}
+}
