@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -195,6 +195,20 @@ func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructu
 	})
 	MemoOf(ctx).wrote(resource, manifest.IDOf(object), result, began, mode)
 	return result, err
+}
+
+// TryAbsent returns what a dry run would create, or nil unless that succeeds and shows that the object does not exist.
+func (c *Client) TryAbsent(ctx context.Context, resource Resource, object *unstructured.Unstructured) *unstructured.Unstructured {
+	pinned, began := object.DeepCopy(), time.Now()
+	pinned.SetResourceVersion(NoVersion)
+	result, err := c.Apply(ctx, resource, pinned, DryRun)
+	// An aggregated API may ignore the version, but then it answers with the one that the object has.
+	if err != nil || (result.GetResourceVersion() != "" && result.GetResourceVersion() != NoVersion) {
+		return nil
+	}
+	result.SetResourceVersion("")
+	MemoOf(ctx).keep(resource, manifest.IDOf(object), nil, began)
+	return result
 }
 
 // Create makes an object that must not exist yet. As Helm's, its fields would pass for Helm 3's, and go at the next apply.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +39,8 @@ type APIs struct {
 	Server version.Info
 	// Versions is .Capabilities.APIVersions, sorted.
 	Versions []string
+	// Digest changes whenever the server's version or its APIs do.
+	Digest string
 	// kinds lists each kind's resources, the preferred version first.
 	kinds       map[schema.GroupKind][]Resource
 	unavailable []schema.GroupVersion
@@ -221,6 +224,7 @@ func (d *Discovery) fetch(ctx context.Context) (*APIs, error) {
 	}
 	slices.Sort(apis.Versions)
 	apis.Versions = slices.Compact(apis.Versions)
+	apis.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, server.GitVersion, apis.Versions)))
 	return apis, nil
 }
 

@@ -44,7 +44,9 @@ func Watch(ctx context.Context, scope Scope, observer Observer) {
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := watcher.follow(ctx)
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.IsNotFound(err) {
+		// A version from the future is what remains after etcd was restored from a backup.
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.IsNotFound(err) ||
+			apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 			watcher.version = ""
 		}
 		if apierrors.IsForbidden(err) && !reported {
@@ -62,11 +64,17 @@ func Watch(ctx context.Context, scope Scope, observer Observer) {
 		if reported && backoff.Steps == 0 {
 			pause = time.Minute
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		Sleep(ctx, pause)
 	}
+}
+
+// Sleep waits, and reports whether ctx has outlasted that.
+func Sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+	return ctx.Err() == nil
 }
 
 type scopeWatcher struct {

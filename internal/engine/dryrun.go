@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
@@ -88,6 +89,28 @@ func (o *objectPlanner) tryCreate(ctx context.Context, d *decision, object manif
 		return o.refused(d, object, err)
 	}
 	return nil
+}
+
+// tryFirst saves a first install the read of each object: a dry run that only an absent one can pass answers both questions.
+// Any refusal is left to the long way, which tells why.
+func (o *objectPlanner) tryFirst(ctx context.Context, object manifest.Object) (d decision, absent bool) {
+	adopts := o.release.Spec.Adopt != "" && o.release.Spec.Adopt != v1.AdoptNone
+	if len(o.stored.Headers) > 0 || o.unreadable != nil || adopts || slices.Contains(o.newNamespaces, object.GetNamespace()) {
+		return d, false
+	}
+	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return d, false
+	}
+	ctx, warnings := cluster.CollectWarnings(ctx)
+	result := o.client.TryAbsent(ctx, resource, object.Unstructured)
+	if result == nil {
+		return d, false
+	}
+	d = creation(object)
+	o.outlook.Trials.Note(object.ID(), preflight.Trial{After: result})
+	o.warn(&d, object, warnings)
+	return d, true
 }
 
 // createdNamespace returns the namespace of spec.createNamespace, which is made by a plain create, or nil.

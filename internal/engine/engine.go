@@ -17,6 +17,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
@@ -104,6 +105,8 @@ type Progress struct {
 	Waiting func(execute.Waiting)
 	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
 	Linger func(context.Context) bool
+	// Doubtful, if set, picks the objects that a resumed wait looks at first.
+	Doubtful func(manifest.ID) bool
 }
 
 // Apply carries out a plan to its end. When ctx ends it stops writing, and the next plan is to finish the operation.
@@ -146,7 +149,7 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 		progress.Object = func(execute.Event) {}
 	}
 	work := *p.work
-	work.Linger = progress.Linger
+	work.Linger, work.Doubtful = progress.Linger, progress.Doubtful
 	return execute.New(p.writer, work, newHolder(), progress.Object), nil
 }
 

@@ -122,6 +122,9 @@ func (o *objectPlanner) planWrites(ctx context.Context) error {
 func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error) {
 	object := o.target.contents.Objects[index]
 	id := object.ID()
+	if d, absent := o.tryFirst(ctx, object); absent {
+		return d, nil
+	}
 	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
 	if err != nil {
 		d := creation(object)

@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/rival"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -31,6 +32,8 @@ type inspection struct {
 	differences []diff.Difference
 	// drift describes what no repair will put right.
 	drift []plan.Finding
+	// dependent says that what is right for it depends on an object that is not the release's, such as an autoscaler.
+	dependent bool
 }
 
 // planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
@@ -63,7 +66,7 @@ func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) e
 		if seen.verdict.State != health.Ready {
 			survey.Unready = append(survey.Unready, seen.verdict)
 		}
-		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 {
+		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 || seen.dependent {
 			survey.Attention = append(survey.Attention, seen.object.ID())
 		}
 		survey.Drift = append(survey.Drift, seen.drift...)
@@ -102,6 +105,7 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	}
 	// What a diagnosis reads is not inspected for drift, so it must not count as seen.
 	seen := inspection{object: object, live: live, verdict: examiner.Examine(cluster.WithMemo(ctx, nil), object, live)}
+	seen.dependent = live != nil && len(rival.Marks(live)) > 0
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):
@@ -135,6 +139,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	if err != nil {
 		return err
 	}
+	seen.dependent = seen.dependent || len(yields) > 0
 	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Untouched(desired, live, seen.owners) {
 		return nil
 	}

@@ -35,11 +35,7 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 	if err != nil {
 		return nil, err
 	}
-	parsed := &revision{
-		Header: header, info: *record.Info, labels: record.Labels, namespace: record.Namespace, values: record.Config,
-		chart: record.Chart.Name(), version: record.Chart.Metadata.Version,
-		text: manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks},
-	}
+	parsed := unparsed(header, record)
 	// The scope of a kind that is not served is a guess, which must not outlive this plan.
 	guessed := false
 	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: func(kind schema.GroupKind) bool {
@@ -55,6 +51,15 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 		p.engine.revisions.Add(key, parsed)
 	}
 	return parsed, nil
+}
+
+// unparsed returns a revision without its contents.
+func unparsed(header history.Header, record *history.Record) *revision {
+	return &revision{
+		Header: header, info: *record.Info, labels: record.Labels, namespace: record.Namespace, values: record.Config,
+		chart: record.Chart.Name(), version: record.Chart.Metadata.Version,
+		text: manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks},
+	}
 }
 
 // objects returns the contents of a revision that may be nil.

@@ -23,6 +23,8 @@ const (
 	writerAnnotation  = "skeg.dev/release"
 	chartAnnotation   = "skeg.dev/chart"
 	versionAnnotation = "skeg.dev/chart-version"
+	// digestAnnotation is of a CRD as the chart had it.
+	digestAnnotation = "skeg.dev/digest"
 )
 
 // planShared plans the objects of crds/.
@@ -35,11 +37,6 @@ func (o *objectPlanner) planShared(ctx context.Context) error {
 		_, templated := o.target.contents.Find(object.ID())
 		return templated
 	})
-	for _, object := range objects {
-		manifest.SetMetadata(object.Unstructured, "annotations", writerAnnotation, o.owner.String())
-		manifest.SetMetadata(object.Unstructured, "annotations", chartAnnotation, o.result.Chart)
-		manifest.SetMetadata(object.Unstructured, "annotations", versionAnnotation, o.result.Version)
-	}
 	decisions, err := cluster.Each(ctx, objects, func(object manifest.Object) (decision, error) { return o.decideShared(ctx, object) })
 	if err != nil {
 		return err
@@ -61,6 +58,7 @@ func (o *objectPlanner) planShared(ctx context.Context) error {
 func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object) (decision, error) {
 	id := object.ID()
 	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
+	unchanged := o.markWriter(object, live)
 	switch {
 	case apierrors.IsForbidden(err):
 		return decision{findings: []plan.Finding{finding.Unchecked(finding.CRDNotUpdated, id.String(),
@@ -73,7 +71,7 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 		d := creation(object)
 		err = o.tryCreate(ctx, &d, object)
 		return d, err
-	case o.release.Spec.CRDs == v1.CRDsCreate:
+	case o.release.Spec.CRDs == v1.CRDsCreate, unchanged:
 		return decision{}, nil
 	}
 
@@ -102,8 +100,21 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 	return d, err
 }
 
+// markWriter marks an object, and reports whether the live one was applied from the same text and not edited since.
+// That saves the dry run of a CRD, which costs the server more than all else in a plan.
+func (o *objectPlanner) markWriter(object manifest.Object, live *unstructured.Unstructured) (unchanged bool) {
+	if object.ID().IsCRD() {
+		manifest.SetMetadata(object.Unstructured, "annotations", digestAnnotation, digestOf(object.Object))
+		unchanged = live != nil && diff.Untouched(object.Unstructured, live, diff.OwnersOf(live))
+	}
+	manifest.SetMetadata(object.Unstructured, "annotations", writerAnnotation, o.owner.String())
+	manifest.SetMetadata(object.Unstructured, "annotations", chartAnnotation, o.result.Chart)
+	manifest.SetMetadata(object.Unstructured, "annotations", versionAnnotation, o.result.Version)
+	return unchanged
+}
+
 func isWriterMark(difference diff.Difference) bool {
-	return slices.ContainsFunc([]string{writerAnnotation, chartAnnotation, versionAnnotation}, func(name string) bool {
+	return slices.ContainsFunc([]string{writerAnnotation, chartAnnotation, versionAnnotation, digestAnnotation}, func(name string) bool {
 		return difference.Path.Within(diff.Fields("metadata", "annotations", name))
 	})
 }

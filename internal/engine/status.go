@@ -165,11 +165,14 @@ func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int
 				return entry, nil
 			}
 		}
-		stored, err := p.revision(ctx, header)
+		if p.last != nil && p.last.Header == header {
+			return p.entry(p.last), nil
+		}
+		record, err := p.store.Get(ctx, header.Revision)
 		if err != nil {
 			return v1.Revision{}, err
 		}
-		return p.entry(stored), nil
+		return p.entry(unparsed(header, record)), nil
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/health"
@@ -23,10 +24,11 @@ func (r *Run) await(ctx context.Context) error {
 	}
 	// Looking at what is not ready yet is enough until that is all ready. Then everything is looked at once more.
 	r.awaitNoticed(ctx)
-	all, ctx := r.work.Contents.Objects, r.recalling(ctx)
+	all, ctx, began := r.work.Contents.Objects, r.recalling(ctx), time.Now()
+	defer func() { r.effort = time.Since(began) }()
 	var open, rest []manifest.Object
 	for _, object := range all {
-		if id := object.ID(); r.ready[id] || health.Inert(id) || id.IsCRD() {
+		if id := object.ID(); r.ready[id] || health.Inert(id) || id.IsCRD() || (r.work.Doubtful != nil && !r.work.Doubtful(id)) {
 			rest = append(rest, object)
 		} else {
 			open = append(open, object)
@@ -50,7 +52,7 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 			if live == nil {
 				return
 			}
-			if observed, _, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); observed >= live.GetGeneration() {
+			if isNoticed(live) {
 				break
 			}
 			if !r.work.Linger(ctx) {
@@ -60,11 +62,27 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 	}
 }
 
+func isNoticed(workload *unstructured.Unstructured) bool {
+	observed, _, _ := unstructured.NestedInt64(workload.Object, "status", "observedGeneration")
+	return observed >= workload.GetGeneration()
+}
+
+// isAwaitingItsController reports whether a workload's pods can say nothing yet about what was just written.
+func (r *Run) isAwaitingItsController(live *unstructured.Unstructured) bool {
+	const patience = 10 * time.Second
+	since := r.operation.WaitingSince
+	return live != nil && len(r.work.HealthChecks) == 0 && live.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) &&
+		!isNoticed(live) && (since.IsZero() || time.Since(since) < min(patience, r.work.Timeout/2))
+}
+
 func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
 	verdicts, err := cluster.Each(ctx, objects, func(object manifest.Object) (health.Verdict, error) {
 		live, _, err := r.client.Find(ctx, object.ID(), object.GroupVersionKind().Version)
 		if err != nil {
 			return health.Verdict{}, fmt.Errorf("read %s: %w", object.ID(), err)
+		}
+		if r.isAwaitingItsController(live) {
+			return health.Judge(object, live), nil
 		}
 		return r.examiner().Examine(ctx, object, live), nil
 	})

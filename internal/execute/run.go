@@ -54,6 +54,8 @@ type Work struct {
 	Rules        health.Rules
 	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
 	Linger func(context.Context) bool
+	// Doubtful, if set, picks the objects that an earlier run did not find ready.
+	Doubtful func(manifest.ID) bool
 	// Logs asks for the last log lines of a failed container, before a hook's delete policy removes them.
 	Logs       bool
 	MaxHistory int
@@ -84,6 +86,9 @@ type Waiting struct {
 	Message  string
 	Since    time.Time
 	Deadline time.Time
+	// Unready lists the objects that are waited for, and Effort is how long it took to look at them.
+	Unready []manifest.ID
+	Effort  time.Duration
 }
 
 // Failure is the recorded end of an operation that did not succeed. Any other error leaves the operation open.
@@ -122,6 +127,8 @@ type Run struct {
 	unsaved bool
 	// ready holds the objects already reported as ready.
 	ready map[manifest.ID]bool
+	// effort is how long the last look at the objects' readiness took.
+	effort time.Duration
 
 	lost     context.Context
 	markLost context.CancelCauseFunc
@@ -260,7 +267,11 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 			return nil, err
 		}
 	}
-	return &Waiting{Message: cause.Message, Since: since, Deadline: since.Add(r.work.Timeout)}, nil
+	waiting := &Waiting{Message: cause.Message, Since: since, Deadline: since.Add(r.work.Timeout), Effort: r.effort}
+	for _, culprit := range cause.Culprits {
+		waiting.Unready = append(waiting.Unready, culprit.Object)
+	}
+	return waiting, nil
 }
 
 // Finish steps until the operation has ended, holding the lock throughout. waiting hears of each new reason to wait.
@@ -287,10 +298,8 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 			told = wait.Message
 			waiting(*wait)
 		}
-		select {
-		case <-ctx.Done():
+		if !cluster.Sleep(ctx, wait.NextLook()) {
 			return context.Cause(ctx)
-		case <-time.After(wait.NextLook()):
 		}
 	}
 }

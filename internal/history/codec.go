@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 
@@ -45,7 +44,7 @@ func EncodeRecord(release *helm.Release) ([]byte, error) {
 		func() { chart.Templates, chart.Schema = nil, nil },
 	} {
 		shrink()
-		packed, err := pack(&stored, level)
+		packed, err := packRecord(stored, level)
 		if err != nil {
 			return nil, err
 		}
@@ -76,33 +75,7 @@ func DecodeRecord(data []byte) (*helm.Release, error) {
 	return &release, nil
 }
 
-// A gzip writer allocates over a megabyte, which costs more than packing a small record does.
-var (
-	fastWriters = sync.Pool{New: func() any {
-		writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
-		return writer
-	}}
-	readers = sync.Pool{New: func() any { return new(gzip.Reader) }}
-)
-
-func pack[T any](value *T, level int) (_ []byte, err error) {
-	var packed bytes.Buffer
-	var writer *gzip.Writer
-	if level == gzip.BestSpeed {
-		writer, _ = fastWriters.Get().(*gzip.Writer)
-		writer.Reset(&packed)
-		defer fastWriters.Put(writer)
-	} else if writer, err = gzip.NewWriterLevel(&packed, level); err != nil {
-		return nil, err
-	}
-	if err := json.NewEncoder(writer).Encode(value); err != nil {
-		return nil, fmt.Errorf("encode as JSON: %w", err)
-	}
-	if err := writer.Close(); err != nil {
-		return nil, err
-	}
-	return packed.Bytes(), nil
-}
+var readers = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
 // unpack also accepts plain JSON, which early Helm 3 wrote.
 func unpack(packed []byte) (text []byte, err error) {

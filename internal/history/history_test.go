@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"os"
 	"testing"
@@ -19,7 +18,7 @@ func TestStateOfFormat1Opens(t *testing.T) {
 	text, err := os.ReadFile("testdata/state-v1.json")
 	require.NoError(t, err)
 	raw := json.RawMessage(text)
-	packed, err := pack(&raw, gzip.BestSpeed)
+	packed, err := pack(&raw)
 	require.NoError(t, err)
 	state, err := decodeState(packed)
 	require.NoError(t, err)

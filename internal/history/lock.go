@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
 )
 
 // The lock is a pair of annotations on the state's Secret. Every write names the resource version,
@@ -85,6 +86,10 @@ func (s Store) Lock(ctx context.Context, base Snapshot, state State, holder stri
 
 // Unmoved returns [ErrStale] if the records differ from those of base.
 func (s Store) Unmoved(ctx context.Context, base Snapshot) error {
+	// Where there were none, creating the first record is itself the check that no watch could be too late for.
+	if headers, known := s.recallHeaders(cluster.Recalling(ctx)); known && len(headers)+len(base.Headers) == 0 {
+		return nil
+	}
 	headers, err := s.list(ctx)
 	if err != nil {
 		return err
@@ -146,7 +151,7 @@ func (l *Lock) end() {
 
 func (l *Lock) save(ctx context.Context, state State, hold bool) error {
 	state.Version = stateVersion
-	packed, err := pack(&state, gzip.BestSpeed)
+	packed, err := pack(&state)
 	if err != nil {
 		return err
 	}

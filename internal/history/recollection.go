@@ -1,11 +1,14 @@
 package history
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
 
+	helm "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,6 +31,13 @@ type recollection struct {
 	headers            []Header
 	listed             bool
 	secrets            map[string]*corev1.Secret
+	// decoded has the records that were last packed or unpacked, since that is the dearest part of a pass.
+	decoded []decoded
+}
+
+type decoded struct {
+	data    []byte
+	release helm.Release
 }
 
 type recollectionKey struct{}
@@ -106,4 +116,44 @@ func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, er
 		s.remember(ctx, func(r *recollection) { r.secrets[name] = secret.DeepCopy() })
 	}
 	return secret, err
+}
+
+func (s Store) noteDecoded(ctx context.Context, data []byte, release *helm.Release) {
+	// The revision that is deployed and the one that follows it.
+	const kept = 2
+	known := decoded{data, *release}
+	known.release.Info = new(*release.Info)
+	s.remember(ctx, func(r *recollection) {
+		r.decoded = append(slices.DeleteFunc(r.decoded, func(old decoded) bool { return old.release.Version == release.Version }), known)
+		r.decoded = slices.Delete(r.decoded, 0, max(0, len(r.decoded)-kept))
+	})
+}
+
+// decode goes by the record's bytes, so what it recalls cannot be outdated.
+func (s Store) decode(ctx context.Context, secret *corev1.Secret) (release *helm.Release, err error) {
+	data := secret.Data[recordKey]
+	s.remember(ctx, func(r *recollection) {
+		if at := slices.IndexFunc(r.decoded, func(known decoded) bool { return bytes.Equal(known.data, data) }); at >= 0 {
+			release = new(r.decoded[at].release)
+		}
+	})
+	if release != nil {
+		return copyAsStored(release)
+	}
+	if release, err = DecodeRecord(data); err == nil {
+		s.noteDecoded(ctx, data, release)
+	}
+	return release, err
+}
+
+// copyAsStored passes all but the chart through JSON, which gives numbers and times the types that reading the record would.
+func copyAsStored(release *helm.Release) (*helm.Release, error) {
+	lean, copied := *release, &helm.Release{}
+	lean.Chart = nil
+	text, err := json.Marshal(&lean)
+	if err == nil {
+		err = json.Unmarshal(text, copied)
+	}
+	copied.Chart = release.Chart
+	return copied, err
 }

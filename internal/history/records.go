@@ -117,7 +117,7 @@ func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read revision %d of release %s: %w", revision, s.Release, err)
 	}
-	release, err := DecodeRecord(secret.Data[recordKey])
+	release, err := s.decode(ctx, secret)
 	if err != nil {
 		return nil, fmt.Errorf("the record in Secret %s/%s is damaged: %w; restore it from a backup, or delete it to forget that revision", s.Namespace, secret.Name, err)
 	}
@@ -133,7 +133,7 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 	}
 	delete(release.Labels, "modifiedAt")
 	release.Labels[stampLabel] = stamp
-	secret, err := s.encode(release, "createdAt")
+	secret, err := s.encode(ctx, release, "createdAt")
 	if err == nil {
 		began := time.Now()
 		secret, err = s.secrets().Create(ctx, secret, metav1.CreateOptions{FieldManager: cluster.FieldManager})
@@ -155,7 +155,7 @@ func (s Store) Update(ctx context.Context, record *Record, status common.Status,
 		record.Labels = labels.Merge(record.Labels, labels.Set{neverDeployedLabel: strconv.Itoa(record.Version)})
 	}
 	record.SetStatus(status, description)
-	secret, err := s.encode(record.Release, "modifiedAt")
+	secret, err := s.encode(ctx, record.Release, "modifiedAt")
 	if err == nil {
 		secret.UID = record.Header.UID
 		began := time.Now()
@@ -169,11 +169,12 @@ func (s Store) Update(ctx context.Context, record *Record, status common.Status,
 	return nil
 }
 
-func (s Store) encode(release *helm.Release, timeLabel string) (*corev1.Secret, error) {
+func (s Store) encode(ctx context.Context, release *helm.Release, timeLabel string) (*corev1.Secret, error) {
 	data, err := EncodeRecord(release)
 	if err != nil {
 		return nil, err
 	}
+	s.noteDecoded(ctx, data, release)
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: s.recordName(release.Version), Labels: labels.Merge(release.Labels, labels.Set{
 			"owner": "helm", NameLabel: s.Release, "status": release.Info.Status.String(),

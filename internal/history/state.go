@@ -1,7 +1,6 @@
 package history
 
 import (
-	"compress/gzip"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -132,7 +131,7 @@ func stampRevision(stamp string) int {
 // Fits reports whether the state fits its Secret, with room for the progress of its operation.
 func (s State) Fits() (bool, error) {
 	const room = 64 << 10
-	packed, err := pack(&s, gzip.BestSpeed)
+	packed, err := pack(&s)
 	return err == nil && len(packed) <= corev1.MaxSecretSize-room, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
@@ -19,6 +20,9 @@ import (
 
 // A pod's trouble often shows in no object of the release, so unready ones are looked at again.
 const unreadyRecheck = 5 * time.Second
+
+// A wait pauses this many times as long as its last look took, up to a limit.
+const lookSpacing, longestPause = 3, 4 * time.Second
 
 // act carries out the declaration's plan as far as it goes now.
 func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
@@ -49,6 +53,9 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Action == plan.ActionNone {
 		p.clearFailure()
 		p.markReady()
+		if planned.Survey != nil {
+			p.rest = respite{on: p.standsOn, renewal: planned.Stored.State.Held.RenewAt()}
+		}
 		if p.tracker.settle(keyOf(p.release), p.inputs.Digest()) {
 			p.wakeNeighbours(ctx, p.release)
 		}
@@ -90,27 +97,31 @@ func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
 func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	wording := wordingOf(planned.Action)
 	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
+	// A brief operation has one Event, unless it turns out to take longer.
+	brief := !planned.Resumes && isBrief(planned)
+	story := func(verb string) string { return strings.TrimSuffix(verb+" "+subject+": "+planned.Reason, ": ") }
 	if !planned.Resumes {
-		if planned.Action != plan.ActionRollback {
-			p.release.Status.Retry = waived(p.release.Status.Retry)
+		if err := p.markBegun(ctx, planned, wording.during, wording.doing+" "+subject); err != nil {
+			return err
 		}
-		p.markProgress(wording.during, wording.doing+" "+subject)
-		p.markOverwritten(planned)
-		// The status names the release before anything is written, so that a deletion knows what to uninstall.
-		if !p.isBriefUpgrade(planned) {
-			if err := p.writeStatus(ctx); err != nil {
-				return err
-			}
+		if !brief {
+			p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
 		}
-		p.announce(corev1.EventTypeNormal, wording.during, strings.TrimSuffix(wording.doing+" "+subject+": "+planned.Reason, ": "))
 		p.logPlan(planned)
 	}
 	waiting, err := p.execute(ctx, planned)
+	if brief && (waiting != nil || err != nil) {
+		p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
+	}
 	switch {
 	case err != nil:
 		return err
 	case waiting == nil:
-		p.announce(corev1.EventTypeNormal, wording.done, strings.ToLower(wording.done)+" "+subject)
+		message := strings.ToLower(wording.done) + " " + subject
+		if brief {
+			message = story(strings.ToLower(wording.done))
+		}
+		p.announce(corev1.EventTypeNormal, wording.done, message)
 		// A rollback does not undo the failure that caused it.
 		if planned.Action != plan.ActionRollback {
 			p.clearFailure()
@@ -118,7 +129,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		p.finished = true
 	default:
 		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
-		p.lookAgain(max(waiting.NextLook(), 2*objectPause))
+		p.await(waiting)
 		if planned.Resumes {
 			return p.markRevision(ctx, planned)
 		}
@@ -126,13 +137,32 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	return nil
 }
 
-// isBriefUpgrade reports whether the status can wait for the end of this step, which is moments away.
-// Until then its observedGeneration shows that it is outdated.
-func (p *pass) isBriefUpgrade(planned *engine.Plan) bool {
+// await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
+// following a large rollout leaves the server time to carry it out.
+func (p *pass) await(waiting *execute.Waiting) {
+	p.awaited, p.pause = sets.New(waiting.Unready...), min(lookSpacing*waiting.Effort, longestPause)
+	p.lookAgain(max(waiting.NextLook(), 2*objectPause, p.pause))
+}
+
+// isBrief reports whether an operation will likely end within this pass.
+func isBrief(planned *engine.Plan) bool {
 	const fewChanges = 20
-	stored := p.memory.status
-	return planned.Action == plan.ActionUpgrade && len(planned.Hooks) == 0 && len(planned.Changes) <= fewChanges &&
-		stored.ObservedGeneration != p.release.Generation && stored.ReleaseName != "" && stored.LastHandledSync == p.release.Status.LastHandledSync
+	return (planned.Action == plan.ActionInstall || planned.Action == plan.ActionUpgrade) && len(planned.Hooks) == 0 && len(planned.Changes) <= fewChanges
+}
+
+// markBegun has the status name the release before anything is written, so that a deletion knows what to uninstall.
+// A brief upgrade need not write it, as long as the observedGeneration shows that it is outdated.
+func (p *pass) markBegun(ctx context.Context, planned *engine.Plan, reason, message string) error {
+	if planned.Action != plan.ActionRollback {
+		p.release.Status.Retry = waived(p.release.Status.Retry)
+	}
+	p.markProgress(reason, message)
+	p.markOverwritten(planned)
+	if stored := p.memory.status; planned.Action == plan.ActionUpgrade && isBrief(planned) && stored.ReleaseName != "" &&
+		stored.ObservedGeneration != p.release.Generation && stored.LastHandledSync == p.release.Status.LastHandledSync {
+		return nil
+	}
+	return p.writeStatus(ctx)
 }
 
 // execute takes a step of an operation, and times the operation if that ends it.
@@ -143,7 +173,11 @@ func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Wait
 	}
 	linger, done := p.lingerer(len(planned.Objects))
 	defer done()
-	waiting, err := p.engine.Step(ctx, planned, engine.Progress{Object: p.announceBackup, Linger: linger})
+	progress := engine.Progress{Object: p.announceBackup, Linger: linger}
+	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
+		progress.Doubtful = func(id manifest.ID) bool { return awaited.Has(id) || p.news.concerns(id) }
+	}
+	waiting, err := p.engine.Step(ctx, planned, progress)
 	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
 		p.metrics.ended(planned.Action, started, !failed)
 	}
@@ -196,34 +230,6 @@ func changedObjects(planned *engine.Plan) string {
 func (p *pass) logPlan(planned *engine.Plan) {
 	if p.options.Describe != nil {
 		p.log.Info("plan", "diff", p.options.Describe(planned.Release))
-	}
-}
-
-// objectsToSurvey returns those that changed or needed attention, or nil for all of them.
-func (p *pass) objectsToSurvey() func(manifest.ID) bool {
-	if p.wholeSurveyDue() {
-		return nil
-	}
-	return p.news.concerns
-}
-
-func (p *pass) wholeSurveyDue() bool {
-	return p.news.recordsChanged() || p.news.retry || p.release.Status.Retry != nil || p.syncRequested() ||
-		p.release.Status.ObservedGeneration != p.release.Generation || time.Since(p.memory.surveyed) >= p.interval()
-}
-
-func (p *pass) noteSurvey(planned *engine.Plan) {
-	if planned.Survey.Whole {
-		p.memory.surveyed = time.Now()
-	}
-	p.surveyed = true
-	p.lookAgain(p.interval() - time.Since(p.memory.surveyed))
-	p.tracker.remind(keyOf(p.release), planned.Survey.Attention)
-	if len(planned.Survey.Unready) > 0 {
-		p.lookAgain(unreadyRecheck)
-	}
-	if due := time.Until(planned.Stored.State.Held.RenewAt()); due > 0 {
-		p.lookAgain(due)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/operator/shard"
 )
@@ -72,7 +73,7 @@ func newReconciler(ctx context.Context, host *Host) *reconciler {
 func (r *reconciler) run(ctx context.Context, served bool) error {
 	defer context.AfterFunc(ctx, r.queue.ShutDown)()
 	for ; !served && ctx.Err() == nil; served, _ = r.host.servesOwnResource(ctx) {
-		sleep(ctx, unreadyRecheck)
+		cluster.Sleep(ctx, unreadyRecheck)
 	}
 	if err := r.list(ctx); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("list the HelmReleases: %w", err)

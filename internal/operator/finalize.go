@@ -30,11 +30,13 @@ func (p *pass) addFinalizer(ctx context.Context) error {
 }
 
 func (p *pass) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
-	edited := p.release.DeepCopy()
+	before := p.headOnly()
+	before.ResourceVersion, before.Finalizers = p.release.ResourceVersion, p.release.Finalizers
+	edited := before.DeepCopy()
 	if !edit(edited, finalizer) {
 		return nil
 	}
-	if err := p.client.Patch(ctx, edited, client.MergeFromWithOptions(p.release, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := p.client.Patch(ctx, edited, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("update the finalizers: %w", err)
 	}
 	return nil

@@ -105,7 +105,7 @@ func newHost(options Options) (h *Host, err error) {
 // elect joins the election once this replica could start work at once.
 func (h *Host) elect(ctx context.Context) {
 	for h.starting.Load() && ctx.Err() == nil {
-		sleep(ctx, 20*time.Millisecond)
+		cluster.Sleep(ctx, 20*time.Millisecond)
 	}
 	if h.election != nil && h.Manager.GetCache().WaitForCacheSync(ctx) {
 		h.election.Run(ctx)
@@ -139,7 +139,7 @@ func (h *Host) followAPIs(ctx context.Context) {
 	observer := cluster.Observer{Started: notice, Changed: func(*metav1.PartialObjectMetadata) { notice() }, Forbidden: func(error) {
 		if polling.CompareAndSwap(false, true) {
 			go func() {
-				for ; ctx.Err() == nil; sleep(ctx, pollEvery) {
+				for ; ctx.Err() == nil; cluster.Sleep(ctx, pollEvery) {
 					signal(changes)
 				}
 			}()

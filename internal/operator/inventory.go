@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,7 +42,7 @@ func (p *pass) markInventory(planned *engine.Plan) {
 	entries = slices.DeleteFunc(entries, func(entry string) bool { return borrowed.Has(parseEntry(entry)) })
 	// Those that would not go with the namespace come first.
 	rank := func(entry string) string {
-		return fmt.Sprint(parseEntry(entry).Namespace == status.StorageNamespace, entry)
+		return strconv.FormatBool(parseEntry(entry).Namespace == status.StorageNamespace) + entry
 	}
 	slices.SortFunc(entries, func(a, b string) int { return strings.Compare(rank(a), rank(b)) })
 	entries = slices.Compact(entries)

@@ -105,7 +105,7 @@ func (h *Host) servesOwnResource(ctx context.Context) (bool, error) {
 // publishSettings tries until it succeeds, since the operator's namespace may come later.
 // A standby waits its turn, so that the settings are those in force.
 func (h *Host) publishSettings(ctx context.Context) {
-	for attempt := 0; ctx.Err() == nil; sleep(ctx, planBackoff.after(max(attempt, 1))) {
+	for attempt := 0; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.after(max(attempt, 1))) {
 		if h.Shards.Owned() == 0 {
 			continue
 		}
@@ -120,13 +120,6 @@ func (h *Host) publishSettings(ctx context.Context) {
 		if attempt++; attempt == 1 && !cluster.IsPassing(err) {
 			h.Options.Log.Warn("the CLI will plan without the operator's settings until they can be published", "error", err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
 	}
 }
 

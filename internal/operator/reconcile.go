@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -34,8 +35,14 @@ type pass struct {
 	log     *slog.Logger
 	// inputs is nil until the chart and values have been read.
 	inputs *engine.Inputs
-	// surveyed says that the news of objects has been dealt with.
-	surveyed bool
+	// standsOn is what this pass's plan depends on.
+	standsOn basis
+	// surveyed says that the news of objects has been dealt with, and whole that all of them were looked at.
+	surveyed, whole bool
+	// rest and awaited are for the next pass, which comes no sooner than pause after a change of an object.
+	rest    respite
+	awaited sets.Set[manifest.ID]
+	pause   time.Duration
 	// finished says that an operation has just succeeded, and its result has not been looked at.
 	finished bool
 	// released says that the finalizer is gone, and the resource with it.
@@ -58,7 +65,7 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t tur
 		return pause, nil
 	}
 	p := r.newPass(release, news, t)
-	defer func() { r.tracker.passed(key, p.memo.Sightings()) }()
+	defer func() { r.tracker.passed(key, p.memo.Sightings(), p.whole, p.pause) }()
 
 	err = p.run(history.WithMemo(ctx, p.memo))
 	if p.finished {
@@ -72,11 +79,15 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t tur
 	if !p.surveyed {
 		p.memory.surveyed = time.Time{}
 	}
+	p.memory.rest, p.memory.awaited = respite{}, p.awaited
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
 	r.metrics.publish(release, p.memory.reading)
-	return p.next, errors.Join(err, p.writeStatus(ctx))
+	if err = errors.Join(err, p.writeStatus(ctx)); err == nil {
+		p.memory.rest = p.rest
+	}
+	return p.next, err
 }
 
 func (r *reconciler) newPass(release *v1.HelmRelease, news news, t turn) *pass {
@@ -169,6 +180,9 @@ func (p *pass) converge(ctx context.Context) error {
 	p.markSource(inputs)
 	if p.backingOff() {
 		return p.memory.failure
+	}
+	if p.standsOn = p.basis(ctx); p.staysAtRest() {
+		return nil
 	}
 	planned, err := p.engine.Plan(cluster.SharingPolicy(ctx), inputs, engine.PlanOptions{
 		Force: synced && p.forceRequested(), Await: p.awaitedDependency, Only: p.objectsToSurvey(),

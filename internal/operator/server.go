@@ -10,6 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/skeg-dev/skeg/internal/cluster"
 )
 
 // Calls of the push hook within this time fold into one refresh.
@@ -66,10 +68,8 @@ func folded(ctx context.Context, signals <-chan struct{}, delay time.Duration, d
 			return
 		case <-signals:
 		}
-		select {
-		case <-ctx.Done():
+		if !cluster.Sleep(ctx, delay) {
 			return
-		case <-time.After(delay):
 		}
 		select {
 		case <-signals:

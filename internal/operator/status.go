@@ -232,6 +232,13 @@ func (p *pass) announce(kind, reason, message string) {
 	Announce(p.log, p.events, p.release, kind, reason, message)
 }
 
+// headOnly names the resource for a write whose answer need not repeat it.
+func (p *pass) headOnly() *metav1.PartialObjectMetadata {
+	head := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.release.Namespace, Name: p.release.Name}}
+	head.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.Kind))
+	return head
+}
+
 // writeStatus is the only writer of status, and writes only a change.
 func (p *pass) writeStatus(ctx context.Context) error {
 	status := &p.release.Status
@@ -250,7 +257,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = p.client.Status().Patch(ctx, p.release.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
+	err = p.client.Status().Patch(ctx, p.headOnly(), client.RawPatch(types.JSONPatchType, patch))
 	if apierrors.IsNotFound(err) && p.release.DeletionTimestamp != nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -49,6 +50,9 @@ type memory struct {
 	reading reading
 	// following says that the objects in status.inventory have been put under watch.
 	following bool
+	// rest is set if the last pass found nothing to do, and awaited if it left an operation waiting for those objects.
+	rest    respite
+	awaited sets.Set[manifest.ID]
 }
 
 // tracker passes news from watches to reconciles.
@@ -62,8 +66,10 @@ type tracker struct {
 	memories map[reconcile.Request]*memory
 	// settled holds the digest of the inputs with which each release was last found to need no new revision.
 	settled map[reconcile.Request]string
-	// seen is what each release's last pass saw of its objects.
+	// seen is what each release's passes last saw of its objects.
 	seen map[reconcile.Request]sightings
+	// pauses has the releases that wait longer than objectPause before they look at a changed object.
+	pauses map[reconcile.Request]time.Duration
 	// passing has, for each release in a pass, the signal that a watch has reported something.
 	passing map[reconcile.Request]chan struct{}
 }
@@ -71,7 +77,7 @@ type tracker struct {
 func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request], hurry func(reconcile.Request)) *tracker {
 	return &tracker{
 		queue: queue, hurry: hurry, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
-		seen: map[reconcile.Request]sightings{}, passing: map[reconcile.Request]chan struct{}{},
+		seen: map[reconcile.Request]sightings{}, pauses: map[reconcile.Request]time.Duration{}, passing: map[reconcile.Request]chan struct{}{},
 	}
 }
 
@@ -107,6 +113,7 @@ func (t *tracker) forget(key reconcile.Request) {
 	delete(t.settled, key)
 	delete(t.news, key)
 	delete(t.seen, key)
+	delete(t.pauses, key)
 	delete(t.passing, key)
 }
 
@@ -154,7 +161,17 @@ func (t *tracker) changed(key reconcile.Request, id manifest.ID, version string,
 	if heard := t.passing[key]; heard != nil {
 		signal(heard)
 	} else {
-		t.queueAfter(key, objectPause, priority)
+		t.queueAfter(key, max(objectPause, t.pauses[key]), priority)
+	}
+}
+
+// counted hears of an object's version from a list. Any other than the last seen is news, even a lower one.
+func (t *tracker) counted(key reconcile.Request, id manifest.ID, listed cluster.Sighting) {
+	t.mu.Lock()
+	seen := t.seen[key][id]
+	t.mu.Unlock()
+	if (listed.Version == "" || seen.Version != listed.Version) && !seen.At.After(listed.At) {
+		t.changed(key, id, "", routine)
 	}
 }
 
@@ -185,15 +202,23 @@ func (t *tracker) awaitReport(ctx context.Context, key reconcile.Request) bool {
 }
 
 // passed ends a pass, and queues another if watches have reported what it did not see.
-func (t *tracker) passed(key reconcile.Request, seen sightings) {
+// What a whole survey did not see is no longer the release's.
+func (t *tracker) passed(key reconcile.Request, seen sightings, whole bool, pause time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.passing, key)
-	t.seen[key] = seen
+	if whole || t.seen[key] == nil {
+		t.seen[key] = seen
+	} else {
+		maps.Copy(t.seen[key], seen)
+	}
+	if t.pauses[key] = pause; pause == 0 {
+		delete(t.pauses, key)
+	}
 	n := t.newsOf(key)
 	n.dropKnown(seen)
 	for _, r := range n.changed {
-		t.queueAfter(key, objectPause, r.priority)
+		t.queueAfter(key, max(objectPause, pause), r.priority)
 	}
 	if len(n.changed)+len(n.attention) == 0 && !n.retry {
 		delete(t.news, key)

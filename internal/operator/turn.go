@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 )
 
@@ -73,7 +74,7 @@ func (p *pass) lingerer(objects int) (linger func(context.Context) bool, done fu
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		heard := p.tracker.awaitReport(ctx, keyOf(p.release))
-		sleep(ctx, lingerPause)
+		cluster.Sleep(ctx, lingerPause)
 		return heard
 	}
 	return linger, func() {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,12 +45,14 @@ type subscriber struct {
 
 // watches runs one watch for each scope that some release is interested in.
 type watches struct {
-	start   func(cluster.Scope, cluster.Observer) context.CancelFunc
+	// begin returns the context of a new watch.
+	begin   func() (context.Context, context.CancelFunc)
 	tracker *tracker
 	log     *slog.Logger
 	home    metadata.Interface
 	// perNamespace keeps watches within the namespaces in use, for an operator without cluster-wide rights.
 	perNamespace bool
+	censusEvery  time.Duration
 
 	mu        sync.Mutex
 	running   map[cluster.Scope]*scopeWatch
@@ -58,17 +62,16 @@ type watches struct {
 type scopeWatch struct {
 	stop        context.CancelFunc
 	subscribers map[types.NamespacedName]map[subscriber]manifest.ID
+	// started says that the scope could be listed once, and uncounted that the last census failed.
+	started, uncounted atomic.Bool
 }
 
 func newWatches(ctx context.Context, tracker *tracker, host *Host) *watches {
 	return &watches{
 		tracker: tracker, log: host.Options.Log, home: host.Engine.Reader().Watcher, perNamespace: host.Options.AllowNamespace != "",
 		running: map[cluster.Scope]*scopeWatch{}, interests: map[subscriber][]interest{},
-		start: func(scope cluster.Scope, observer cluster.Observer) context.CancelFunc {
-			ctx, stop := context.WithCancel(ctx)
-			go cluster.Watch(ctx, scope, observer)
-			return stop
-		},
+		censusEvery: host.Options.Interval,
+		begin:       func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) },
 	}
 }
 
@@ -156,21 +159,7 @@ func (w *watches) set(who subscriber, interests []interest) (added []interest) {
 func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
 	watch := w.running[one.scope]
 	if watch == nil {
-		watch = &scopeWatch{subscribers: map[types.NamespacedName]map[subscriber]manifest.ID{}}
-		watch.stop = w.start(one.scope, cluster.Observer{
-			Started: func() { w.doubt(watch) },
-			Changed: func(object *metav1.PartialObjectMetadata) { w.changed(one.scope, watch, object) },
-			Lost: func() {
-				// At home, the status could not be written anyway.
-				if one.scope.Client != w.home {
-					w.doubt(watch)
-				}
-			},
-			Forbidden: func(err error) {
-				w.log.Warn("cannot watch; changes are noticed only at each interval",
-					"resource", one.scope.Resource.GroupResource().String(), "namespace", one.scope.Namespace, "error", err)
-			},
-		})
+		watch = w.start(one.scope)
 		w.running[one.scope] = watch
 	}
 	if watch.subscribers[one.name] == nil {
@@ -179,6 +168,33 @@ func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
 	_, known := watch.subscribers[one.name][who]
 	watch.subscribers[one.name][who] = one.object
 	return !known
+}
+
+func (w *watches) start(scope cluster.Scope) *scopeWatch {
+	ctx, stop := w.begin()
+	watch := &scopeWatch{stop: stop, subscribers: map[types.NamespacedName]map[subscriber]manifest.ID{}}
+	go cluster.Watch(ctx, scope, cluster.Observer{
+		Started: func() {
+			watch.started.Store(true)
+			w.doubt(watch)
+		},
+		Changed: func(object *metav1.PartialObjectMetadata) { w.changed(scope, watch, object) },
+		Lost: func() {
+			// At home, the status could not be written anyway.
+			if scope.Client != w.home {
+				w.doubt(watch)
+			}
+		},
+		Forbidden: func(err error) {
+			w.log.Warn("cannot watch; changes are noticed only at each interval",
+				"resource", scope.Resource.GroupResource().String(), "namespace", scope.Namespace, "error", err)
+		},
+	})
+	// Inputs have no selector, and every pass reads them anyway.
+	if scope.Selector != "" {
+		go w.takeCensuses(ctx, scope, watch)
+	}
+	return watch
 }
 
 func (w *watches) unsubscribe(who subscriber, one interest) {
@@ -211,20 +227,29 @@ func (w *watches) doubt(watch *scopeWatch) {
 }
 
 func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1.PartialObjectMetadata) {
-	name := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
-	if scope.Selector == history.RecordSelector {
-		name.Name = object.Labels[history.NameLabel]
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for who, id := range watch.subscribers[name] {
-		switch who.purpose {
-		case forObjects:
-			w.tracker.changed(who.key, id, object.ResourceVersion, urgent)
-		case forRecords:
-			w.tracker.changed(who.key, history.RecordID(object.Name), object.ResourceVersion, urgent)
-		case forInputs:
+	for who, id := range watch.subscribers[subjectOf(scope, object)] {
+		if who.purpose == forInputs {
 			w.tracker.inputChanged(who.key)
+		} else {
+			w.tracker.changed(who.key, who.idOf(id, object), object.ResourceVersion, urgent)
 		}
 	}
+}
+
+// subjectOf returns the name under which an object is subscribed to. That of a record is its release's.
+func subjectOf(scope cluster.Scope, object *metav1.PartialObjectMetadata) types.NamespacedName {
+	if scope.Selector == history.RecordSelector {
+		return types.NamespacedName{Namespace: object.Namespace, Name: object.Labels[history.NameLabel]}
+	}
+	return types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
+}
+
+// idOf returns what a pass calls an object that a subscription has brought.
+func (s subscriber) idOf(subscribed manifest.ID, object *metav1.PartialObjectMetadata) manifest.ID {
+	if s.purpose == forRecords {
+		return history.RecordID(object.Name)
+	}
+	return subscribed
 }

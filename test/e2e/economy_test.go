@@ -91,6 +91,8 @@ func TestOperatorReadsEachObjectOnce(t *testing.T) {
 		return len(h.audit(sandbox.Query{User: h.user("operator"), Verb: "watch", Resource: "configmaps"})) > 0 &&
 			len(h.audit(sandbox.Query{User: h.user("operator"), Verb: "watch", Resource: "secrets"})) > 0
 	})
+	// An install learns from its dry run that there is nothing to read.
+	expected := [][]string{{"secrets"}, {"secrets", "configmaps"}}
 	for revision, note := range []string{"one", "two"} {
 		began := time.Now()
 		h.applyRelease("app", chart, "values: {note: "+note+"}")
@@ -104,7 +106,7 @@ func TestOperatorReadsEachObjectOnce(t *testing.T) {
 				reads = append(reads, request.Resource)
 			}
 		}
-		assert.Equal(t, []string{"secrets", "configmaps"}, reads, "revision %d", revision+1)
+		assert.Equal(t, expected[revision], reads, "revision %d", revision+1)
 	}
 }
 
@@ -134,4 +136,21 @@ func TestOperatorBacksOffWhenThrottled(t *testing.T) {
 	for i, at := range asked[1:] {
 		assert.GreaterOrEqual(t, at.Sub(asked[i]), time.Second)
 	}
+}
+
+func TestOnlyAnUntouchedCRDIsSparedItsDryRun(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	declare := func(version string, fields ...string) string {
+		return h.writeRelease("a", localChart(h.writeChart("app", version, files{"crds/widget.yaml": h.widgetCRDYAML(fields...)})))
+	}
+	h.skeg("apply", "-f", declare("1.0.0", "size", "colour")).ok()
+	since := time.Now()
+	assert.Empty(t, h.planRelease(declare("1.1.0", "size", "colour")).Changes)
+	assert.Empty(t, h.audit(sandbox.Query{Name: h.widgetCRD(), DryRuns: true, Since: since}))
+
+	// The live one has all that the chart asks for, and more.
+	assert.Len(t, h.planRelease(declare("1.2.0", "size")).Changes, 1)
+	h.editAs("someone", "CustomResourceDefinition", h.widgetCRD(), "spec: {versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}")
+	assert.Len(t, h.planRelease(declare("1.3.0", "size", "colour")).Changes, 1)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,7 +55,10 @@ func (h *harness) waitForPasses(release string, passes int) {
 	h.t.Helper()
 	since := time.Now()
 	h.waitFor(fmt.Sprintf("%d passes over %s", passes, release), func() bool {
-		return len(h.audit(sandbox.Query{User: h.user("operator"), Namespace: h.namespace, Verb: "get", Name: "skeg.state.v1." + release, Since: since})) >= passes
+		// A release at rest has no plans, and is looked at with all others in a list of the records.
+		return len(slices.DeleteFunc(h.audit(sandbox.Query{User: h.user("operator"), Resource: "secrets", Since: since}), func(r sandbox.Request) bool {
+			return !strings.Contains(r.URI, "?labelSelector=owner%3Dhelm&limit")
+		})) > passes || len(h.audit(sandbox.Query{User: h.user("operator"), Namespace: h.namespace, Verb: "get", Name: "skeg.state.v1." + release, Since: since})) >= passes
 	})
 }
 

@@ -253,7 +253,7 @@ func TestMetricsAndEventsFollowARelease(t *testing.T) {
 			story = append(story, field(&event, "reason")+field(&event, "series", "count"))
 		}
 	}
-	assert.ElementsMatch(t, []string{"Installing", "Installed", "Repaired"}, story)
+	assert.ElementsMatch(t, []string{"Installed", "Repaired"}, story)
 
 	h.applyRelease("app", repo.chart("app", ""), "drift: {mode: Report}")
 	h.waitForReady("app", 1)

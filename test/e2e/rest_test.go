@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/skeg-dev/skeg/internal/sandbox"
+)
+
+func isOfConfigMaps(request *http.Request) bool {
+	return strings.HasSuffix(request.URL.Path, "/configmaps")
+}
+
+func isWatch(request *http.Request) bool { return request.URL.Query().Has("watch") }
+
+func isCensus(request *http.Request) bool {
+	return isOfConfigMaps(request) && !isWatch(request) && request.URL.Query().Has("labelSelector")
+}
+
+func TestAtRestVersionsAreComparedAndNoWatchIsTrusted(t *testing.T) {
+	t.Parallel()
+	// In the shared sandbox, other tests' CRDs would wake the release.
+	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
+	require.NoError(t, installCRD(t.Context(), h.cluster))
+	var censuses, reads atomic.Int32
+	var refused atomic.Bool
+	h.startOperatorBehind(func(w http.ResponseWriter, request *http.Request) bool {
+		switch {
+		case isOfConfigMaps(request) && isWatch(request):
+			w.Header().Set("Content-Type", "application/json")
+			_ = http.NewResponseController(w).Flush()
+			<-request.Context().Done()
+			return true
+		case isCensus(request) && refused.Load():
+			w.WriteHeader(http.StatusForbidden)
+			return true
+		case isCensus(request):
+			censuses.Add(1)
+		case request.Method == http.MethodGet && (strings.HasSuffix(request.URL.Path, "/configmaps/app") || strings.Contains(request.URL.Path, "/secrets/")):
+			reads.Add(1)
+		}
+		return false
+	}, "--charts-sync-interval", "300ms")
+	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0")), "values: {note: ours}")
+	h.waitForReady("app", 1)
+
+	comesToRest := func() {
+		since, read := censuses.Load(), reads.Load()
+		h.waitFor("five intervals without a read", func() bool {
+			if now := reads.Load(); now != read {
+				since, read = censuses.Load(), now
+			}
+			return censuses.Load() >= since+5
+		})
+	}
+	isRepaired := func() {
+		h.waitFor("the repair", func() bool {
+			live := h.find("ConfigMap", "app")
+			return live != nil && field(live, "data", "note") == "ours"
+		})
+	}
+	comesToRest()
+	h.editAs("kubectl-edit", "ConfigMap", "app", "data: {note: edited}")
+	isRepaired()
+	comesToRest()
+	h.remove("ConfigMap", "app")
+	isRepaired()
+	comesToRest()
+	refused.Store(true)
+	h.editAs("kubectl-edit", "ConfigMap", "app", "data: {note: edited}")
+	isRepaired()
+}
+
+func TestWatchBeginsAnewWhenItsVersionIsUnusable(t *testing.T) {
+	t.Parallel()
+	for name, status := range map[string]string{
+		"expired":  `"code": 410, "reason": "Expired"`,
+		"restored": `"code": 504, "reason": "Timeout", "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHarness(t)
+			var relists atomic.Int32
+			edited := make(chan struct{})
+			h.startOperatorBehind(func(w http.ResponseWriter, request *http.Request) bool {
+				if !isOfConfigMaps(request) || (!isWatch(request) && relists.Add(1) > 0) || relists.Load() > 1 {
+					return false
+				}
+				w.Header().Set("Content-Type", "application/json")
+				_ = http.NewResponseController(w).Flush()
+				select {
+				case <-edited:
+					_, _ = io.WriteString(w, `{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "status": "Failure", `+status+`}}`)
+				case <-request.Context().Done():
+				}
+				return true
+			}, "--charts-sync-interval", "1h")
+			h.applyRelease("app", h.servedChart(h.noteChart("1.0.0")), "values: {note: ours}")
+			h.waitForReady("app", 1)
+			h.editAs("kubectl-edit", "ConfigMap", "app", "data: {note: edited}")
+			close(edited)
+			h.waitFor("the repair", func() bool { return relists.Load() > 1 && field(h.get("ConfigMap", "app"), "data", "note") == "ours" })
+			assert.EqualValues(t, 2, relists.Load())
+		})
+	}
+}
