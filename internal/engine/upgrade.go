@@ -13,7 +13,6 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/render"
@@ -158,7 +157,7 @@ func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
 	var kept []plan.Finding
 	for _, f := range finding.Arrange(findings, nil) {
 		passing := slices.Contains(foundEveryTime, f) ||
-			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, generated.CodeCertificateNotRenewable}, f.Code)
+			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable}, f.Code)
 		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
 			kept = append(kept, f)
 		}

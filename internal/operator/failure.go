@@ -15,6 +15,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -104,12 +105,12 @@ func blockedBy(planned *engine.Plan) failure {
 		case finding.IdentityChanged:
 			failed.reason, failed.stalled = v1.ReasonIdentityChanged, true
 		}
-		causes = append(causes, strings.TrimPrefix(found.Object+": "+found.Message, ": "))
+		causes = append(causes, finding.Cause(found))
 	}
+	failed.message = strings.Join(phrase.Few(causes, shown), "; ")
 	if len(causes) > shown {
-		causes = append(causes[:shown], fmt.Sprintf("and %d more in status.findings", len(causes)-shown))
+		failed.message += " in status.findings"
 	}
-	failed.message = strings.Join(causes, "; ")
 	return failed
 }
 

@@ -143,7 +143,7 @@ func (p *pass) markFindings(planned *engine.Plan) {
 		}
 		p.release.Status.Findings = append(p.release.Status.Findings, entry)
 		if found.Severity == plan.SeverityWarning && !slices.Contains(known, entry) {
-			p.announce(corev1.EventTypeWarning, found.Code, strings.TrimPrefix(found.Object+": "+found.Message, ": "))
+			p.announce(corev1.EventTypeWarning, found.Code, finding.Cause(found))
 		}
 	}
 }
@@ -186,7 +186,7 @@ func (p *pass) markDrift(drift []plan.Finding) {
 	}
 	parts := make([]string, len(drift))
 	for i, found := range drift {
-		parts[i] = strings.TrimPrefix(found.Object+": "+found.Message, ": ")
+		parts[i] = finding.Cause(found)
 	}
 	p.set(v1.ConditionDrifted, true, reason, strings.Join(parts, "; "))
 }

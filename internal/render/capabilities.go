@@ -41,7 +41,7 @@ func (c Capabilities) forChart(loaded *chart.Chart) (*common.Capabilities, error
 	}
 	version.Major, version.Minor = cmp.Or(c.Major, version.Major), cmp.Or(c.Minor, version.Minor)
 	if want := loaded.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, version.String()) {
-		return nil, fmt.Errorf("chart %s requires kubeVersion %s, which excludes Kubernetes %s: choose another version of the chart",
+		return nil, fmt.Errorf("chart %s requires kubeVersion %s, which excludes Kubernetes %s; choose another version of the chart",
 			loaded.Name(), want, version.Version)
 	}
 	capabilities := common.DefaultCapabilities.Copy()

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/render"
 )
 
 const bundleField = "ValidatingWebhookConfiguration/w webhooks[0].clientConfig.caBundle"
@@ -105,7 +105,7 @@ func TestANewHostNameIsSignedByTheHeldCA(t *testing.T) {
 
 	out := r.apply(r.chart, "hosts: [c.test]")
 	assert.Equal(t, []string{"Secret/s data.tls.crt"}, r.changed)
-	assert.Equal(t, []string{render.CodeValueChanged}, codes(out.Findings))
+	assert.Equal(t, []string{finding.GeneratedValueChanged}, codes(out.Findings))
 	assert.Contains(t, out.Findings[0].Message, "host names")
 	requireServes(t, r, "c.test")
 }
@@ -141,7 +141,7 @@ func TestACAWhoseKeyWasNeverStored(t *testing.T) {
 		assert.Empty(t, r.held.Findings(r.now.Add(59*day)))
 		r.now = r.now.Add(61 * day)
 		warnings := r.held.Findings(r.now)
-		assert.Equal(t, []string{render.CodeCertificateNotRenewable, render.CodeCertificateNotRenewable}, codes(warnings))
+		assert.Equal(t, []string{finding.CertificateNotRenewable, finding.CertificateNotRenewable}, codes(warnings))
 		assert.Equal(t, warnings, r.apply(r.chart, "").Findings)
 		assert.Empty(t, r.changed)
 
@@ -157,14 +157,14 @@ func TestACAWhoseKeyWasNeverStored(t *testing.T) {
 		r := install(t)
 		out := r.apply(r.chart, "hosts: [a.test, b.test]")
 		assert.Empty(t, r.changed)
-		assert.Equal(t, []string{render.CodeCertificateOutdated}, codes(out.Findings))
+		assert.Equal(t, []string{finding.CertificateOutdated}, codes(out.Findings))
 		assert.Contains(t, out.Findings[0].Message, "b.test")
 	})
 	t.Run("is replaced when another name is needed, and stays trusted", func(t *testing.T) {
 		r := install(t)
 		old := r.secret("tls.crt")
 		out := r.apply(r.chart, "hosts: [b.test]")
-		assert.Equal(t, []string{render.CodeValueChanged, render.CodeValueChanged}, codes(out.Findings))
+		assert.Equal(t, []string{finding.GeneratedValueChanged, finding.GeneratedValueChanged}, codes(out.Findings))
 		requireServes(t, r, "b.test")
 		require.NoError(t, verify(t, old, r.field(bundleField), "a.test", r.now))
 		r.apply(r.chart, "hosts: [b.test]")
@@ -194,6 +194,6 @@ func TestACertificateThatTheChartKeepsGetsAWarningInTime(t *testing.T) {
 
 	assert.Empty(t, r.changed)
 	assert.Zero(t, r.held.RenewAt())
-	assert.Equal(t, []string{render.CodeCertificateNotRenewable}, codes(out.Findings))
+	assert.Equal(t, []string{finding.CertificateNotRenewable}, codes(out.Findings))
 	assert.Contains(t, out.Findings[0].Message, "lookup")
 }

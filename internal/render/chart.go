@@ -53,10 +53,10 @@ func loadChart(files []*archive.BufferedFile, values map[string]any) (*chart.Cha
 
 func checkInstallable(c *chart.Chart) error {
 	if v := c.Metadata.APIVersion; v != chart.APIVersionV1 && v != chart.APIVersionV2 {
-		return fmt.Errorf("chart %s has apiVersion %q in Chart.yaml: only v1 and v2 can be installed", c.Name(), v)
+		return fmt.Errorf("chart %s has apiVersion %q in Chart.yaml; only v1 and v2 can be installed", c.Name(), v)
 	}
 	if c.Metadata.Type == "library" {
-		return fmt.Errorf("chart %s is a library chart and cannot be installed: install a chart that depends on it", c.Name())
+		return fmt.Errorf("chart %s is a library chart and cannot be installed; install a chart that depends on it", c.Name())
 	}
 	var missing []string
 	for _, declared := range c.Metadata.Dependencies {
@@ -65,7 +65,7 @@ func checkInstallable(c *chart.Chart) error {
 		}
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("chart %s declares dependencies that are missing from charts/: %s: add them with `helm dependency build`",
+		return fmt.Errorf("chart %s declares dependencies that are missing from charts/: %s; add them with `helm dependency build`",
 			c.Name(), strings.Join(missing, ", "))
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/testenv"
@@ -152,7 +153,7 @@ func TestBitnamiUpgradeSeesTheCluster(t *testing.T) {
 
 	out := r.rotate(values, generated.Selection{Key: "redis-password"})
 	assert.True(t, out.UsedLookup)
-	assert.Equal(t, []string{render.CodeValueKeptByChart}, codes(out.Findings))
+	assert.Equal(t, []string{finding.GeneratedValueKeptByChart}, codes(out.Findings))
 	assert.Empty(t, out.Rotated)
 	assert.Empty(t, r.changed)
 }

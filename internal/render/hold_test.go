@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"sigs.k8s.io/yaml"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/render"
 )
@@ -294,14 +295,14 @@ func TestChangesAreNeverSilent(t *testing.T) {
 		foreign               bool
 		code, message         string
 	}{
-		{"another length", "a: {{ randAlpha 12 }}", "a: {{ randAlpha 16 }}", false, render.CodeValueChanged, "16 letters instead of 12 letters"},
-		{"another function", "a: {{ randAlpha 12 }}", "a: {{ uuidv4 }}", false, render.CodeValueChanged, "a UUID instead of 12 letters"},
-		{"another password", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, false, render.CodeValueChanged, "the password changed"},
-		{"another password at a takeover", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, true, render.CodeValueChanged, "the password changed"},
-		{"another key", "b: {{ randAlpha 12 }}", "a: {{ randAlpha 12 }}", false, render.CodeValueMoved, "Secret/apps/s b"},
-		{"a value that does not fit", "a: chosen-by-hand", "a: {{ randAlpha 12 }}", true, render.CodeValueNotRecovered, "(12 letters)"},
-		{"a value that was never stored", `a: {{ bcrypt (randAlpha 12) }}`, `a: {{ bcrypt (randAlpha 12) }}`, true, render.CodeValueChanged, "password"},
-		{"two values become one", "{a: {{ randAlpha 12 }}, b: {{ randAlpha 12 }} }", "{{ $v := randAlpha 12 }}{b: {{ $v }}, a: {{ $v }} }", false, render.CodeValueChanged, "one value in fields"},
+		{"another length", "a: {{ randAlpha 12 }}", "a: {{ randAlpha 16 }}", false, finding.GeneratedValueChanged, "16 letters instead of 12 letters"},
+		{"another function", "a: {{ randAlpha 12 }}", "a: {{ uuidv4 }}", false, finding.GeneratedValueChanged, "a UUID instead of 12 letters"},
+		{"another password", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, false, finding.GeneratedValueChanged, "the password changed"},
+		{"another password at a takeover", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, true, finding.GeneratedValueChanged, "the password changed"},
+		{"another key", "b: {{ randAlpha 12 }}", "a: {{ randAlpha 12 }}", false, finding.GeneratedValueMoved, "Secret/apps/s b"},
+		{"a value that does not fit", "a: chosen-by-hand", "a: {{ randAlpha 12 }}", true, finding.GeneratedValueNotRecovered, "(12 letters)"},
+		{"a value that was never stored", `a: {{ bcrypt (randAlpha 12) }}`, `a: {{ bcrypt (randAlpha 12) }}`, true, finding.GeneratedValueChanged, "password"},
+		{"two values become one", "{a: {{ randAlpha 12 }}, b: {{ randAlpha 12 }} }", "{{ $v := randAlpha 12 }}{b: {{ $v }}, a: {{ $v }} }", false, finding.GeneratedValueChanged, "one value in fields"},
 	} {
 		t.Run(tc.reason, func(t *testing.T) {
 			r := newRelease(t)
@@ -337,7 +338,7 @@ func TestAnUnreadableValueThatGainsAVisibleDestinationIsReported(t *testing.T) {
 	out := r.apply(chart, "show: true")
 
 	assert.Equal(t, []string{"Secret/s data.plain"}, r.changed)
-	assert.Equal(t, []string{render.CodeValueNotRecovered}, codes(out.Findings))
+	assert.Equal(t, []string{finding.GeneratedValueNotRecovered}, codes(out.Findings))
 
 	assert.Empty(t, r.rotate("show: true", generated.Selection{Key: "plain"}).Findings)
 	assert.Equal(t, "x"+sha256Hex(r.secret("plain")), r.secret("hash"), "the remedy works")
@@ -432,7 +433,7 @@ func TestRotateLeavesWhatTheChartKeeps(t *testing.T) {
 
 	out := r.rotate("", generated.Selection{})
 	assert.Empty(t, r.changed)
-	assert.Equal(t, []string{render.CodeValueKeptByChart}, codes(out.Findings))
+	assert.Equal(t, []string{finding.GeneratedValueKeptByChart}, codes(out.Findings))
 	assert.Equal(t, generated.StateKeptByChart, out.Held.Entries()[0].State)
 
 	r.objects = nil
@@ -540,7 +541,7 @@ func TestTheClusterHasAnotherValueThanHelmStored(t *testing.T) {
 		want             []string
 	}{
 		{"a hook that did not run", strings.Replace(plain, "name: s", "name: s\n  annotations: {helm.sh/hook: pre-install}", 1), true, nil},
-		{"an upgrade that failed half-way", plain, false, []string{render.CodeValueChanged}},
+		{"an upgrade that failed half-way", plain, false, []string{finding.GeneratedValueChanged}},
 	} {
 		r := newRelease(t)
 		r.helmInstall(chartOf("templates/secret.yaml", tc.template), "")

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/render"
 )
 
 // listShape is a way to write one password for each user. In item, USER and CALL stand for the two.
@@ -103,7 +103,7 @@ func TestAnEntryThatReplacesAnotherNeverInheritsSilently(t *testing.T) {
 			if strings.Contains(shape.item, "username") || strings.Contains(shape.item, "--") || name == "JSON" {
 				assert.NotEqual(t, bob, shape.password(r, "alice"))
 			} else if shape.password(r, "alice") == bob {
-				assert.Equal(t, []string{render.CodeValueAmbiguous}, codes(out.Findings))
+				assert.Equal(t, []string{finding.GeneratedValueAmbiguous}, codes(out.Findings))
 			}
 		})
 	}
@@ -121,7 +121,7 @@ func TestAListInAnotherOrderIsRecoveredWithNoRecord(t *testing.T) {
 
 			assert.NotContains(t, []string{bob, carol}, shape.password(r, "alice"))
 			if name == "one line" {
-				assert.Contains(t, codes(out.Findings), render.CodeValueNotRecovered)
+				assert.Contains(t, codes(out.Findings), finding.GeneratedValueNotRecovered)
 				return
 			}
 			assert.Equal(t, []string{bob, carol}, []string{shape.password(r, "bob"), shape.password(r, "carol")})
@@ -136,7 +136,7 @@ func TestValuesThatOnlyTheirOrderTellsApart(t *testing.T) {
 		first := regexp.MustCompile(`[A-Za-z]{16}`).FindString(r.previous.Manifest)
 		require.NotEmpty(t, first)
 		for _, users := range []string{usersOf("b"), usersOf("a", "b", "c")} {
-			assert.Equal(t, []string{render.CodeValueAmbiguous}, codes(r.apply(chart, users).Findings))
+			assert.Equal(t, []string{finding.GeneratedValueAmbiguous}, codes(r.apply(chart, users).Findings))
 			assert.Contains(t, r.previous.Manifest, first)
 			assert.Empty(t, r.apply(chart, users).Findings, "it is said once")
 			assert.Empty(t, r.changed)

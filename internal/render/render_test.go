@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/render"
 )
 
@@ -209,7 +210,7 @@ func TestLookupFailure(t *testing.T) {
 
 	out, err := render.Render(t.Context(), inputOf(t, secretChart(`a: {{ uuidv4 }}`), ""), failing)
 	require.NoError(t, err, "recovery may fail")
-	assert.Equal(t, []string{render.CodeValueNotRecovered}, codes(out.Findings))
+	assert.Equal(t, []string{finding.GeneratedValueNotRecovered}, codes(out.Findings))
 	assert.False(t, out.UsedLookup)
 }
 
