@@ -16,7 +16,7 @@ import (
 )
 
 // sample is frozen: every later skeg must read it.
-func sample(t *testing.T) string {
+func sample(t testing.TB) string {
 	t.Helper()
 	text, err := os.ReadFile("testdata/v1.jsonl")
 	require.NoError(t, err)
@@ -37,15 +37,7 @@ func TestFrozenSampleIsReadAndWrittenUnchanged(t *testing.T) {
 	read, err := decode(zipped(t, sample(t)))
 	require.NoError(t, err)
 	assert.Equal(t, Info{CRD: "widgets.example.com", Created: time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC), Release: "apps/web", Objects: 1}, read.Info)
-
-	var written bytes.Buffer
-	_, err = encode(&written, read.Info, read.Definition, func(visit visitor) error { return visit(read.Objects[0]) })
-	require.NoError(t, err)
-	unzipped, err := gzip.NewReader(&written)
-	require.NoError(t, err)
-	text, err := io.ReadAll(unzipped)
-	require.NoError(t, err)
-	assert.Equal(t, sample(t), string(text))
+	assert.Equal(t, sample(t), unzipped(t, rewritten(t, read)))
 }
 
 func TestBadBackupsAreRefused(t *testing.T) {

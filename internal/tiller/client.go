@@ -45,15 +45,6 @@ func New(options Options, services corev1client.ServicesGetter) *Client {
 	return &Client{options: options, services: services}
 }
 
-// Version returns Tiller's version, such as v2.17.0.
-func (c *Client) Version(ctx context.Context) (version string, err error) {
-	err = c.call(ctx, "get the version", "", func(_ context.Context, tiller *connection) error {
-		version = tiller.version
-		return nil
-	})
-	return version, err
-}
-
 // Get returns the latest revision of a release, whatever its status.
 func (c *Client) Get(ctx context.Context, name string) (*Release, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)

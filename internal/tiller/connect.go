@@ -56,8 +56,7 @@ func (c *Client) Address(ctx context.Context) (string, error) {
 type connection struct {
 	services.ReleaseServiceClient
 
-	version string
-	close   func()
+	close func()
 }
 
 func (c *Client) connect(ctx context.Context) (*connection, error) {
@@ -128,12 +127,10 @@ func greet(ctx context.Context, conn net.Conn, address string) (*connection, err
 		_ = channel.Close()
 		_ = conn.Close()
 	}}
-	reply, err := greeted.GetVersion(ctx, &services.GetVersionRequest{})
-	if err != nil {
+	if _, err := greeted.GetVersion(ctx, &services.GetVersionRequest{}); err != nil {
 		greeted.close()
 		return nil, errors.New(status.Convert(err).Message())
 	}
-	greeted.version = reply.GetVersion().GetSemVer()
 	return greeted, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"encoding/json"
 	"io"
 	"os"
 	"os/exec"
@@ -52,7 +53,7 @@ func zipped(t testing.TB, data []byte) []byte {
 }
 
 // changedRecord returns the sample with a change, stored without compression.
-func changedRecord(t *testing.T, change func(*hapi.Release)) []byte {
+func changedRecord(t testing.TB, change func(*hapi.Release)) []byte {
 	t.Helper()
 	_, message := frozenRecord(t)
 	release := &hapi.Release{}
@@ -131,14 +132,31 @@ func FuzzDecodeRecord(f *testing.F) {
 	_, message := frozenRecord(f)
 	f.Add(message)
 	f.Add(zipped(f, message))
+	for _, values := range []string{"a: &a {b: [1e3, 010, ~, !!binary /w==]}\nc: {<<: *a, 1: 2024-01-02}", `{"a": 9007199254740993}`} {
+		data, err := base64.StdEncoding.AppendDecode(nil, changedRecord(f, func(r *hapi.Release) {
+			r.Config.Raw, r.Chart.Templates, r.Chart.Files, r.Manifest = values, nil, nil, "kind: Secret"
+		}))
+		require.NoError(f, err)
+		f.Add(data)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		release, err := tiller.DecodeRecord(encoded(data))
 		if err != nil {
 			return
 		}
-		if _, err := history.EncodeRecord(release); err != nil {
+		stored, err := history.EncodeRecord(release)
+		if err != nil {
 			require.ErrorIs(t, err, history.ErrTooLarge, "whatever decodes can be stored for Helm")
+			return
 		}
+		again, err := history.DecodeRecord(stored)
+		require.NoError(t, err)
+		want, err := json.Marshal(release)
+		require.NoError(t, err)
+		got, err := json.Marshal(again)
+		require.NoError(t, err)
+		require.JSONEq(t, string(want), string(got), "and is read back the same")
+		require.Equal(t, release.Manifest, again.Manifest, "to the byte, or the next upgrade would see a change")
 	})
 }
 

@@ -110,10 +110,9 @@ func TestEachTLSMistakeHasItsMessage(t *testing.T) {
 			if test.change != nil {
 				test.change(&options.TLS)
 			}
-			version, err := tiller.New(options, nil).Version(t.Context())
+			_, err := tiller.New(options, nil).Get(t.Context(), "absent")
 			if test.want == nil {
-				require.NoError(t, err)
-				assert.Equal(t, "v2.17.0", version)
+				require.ErrorIs(t, err, tiller.ErrNotFound, "Tiller has answered")
 				return
 			}
 			require.ErrorIs(t, err, tiller.ErrUnavailable)
@@ -131,12 +130,12 @@ func TestRepairedFileCountsWithoutARestart(t *testing.T) {
 	options.TLS.CACertPath = filepath.Join(t.TempDir(), "ca.crt")
 	require.NoError(t, os.WriteFile(options.TLS.CACertPath, nil, 0o600))
 	client := tiller.New(options, nil)
-	_, err := client.Version(t.Context())
+	_, err := client.Get(t.Context(), "absent")
 	require.ErrorContains(t, err, "has no certificate in it")
 
 	require.NoError(t, os.Rename(certificates.CA, options.TLS.CACertPath))
-	_, err = client.Version(t.Context())
-	require.NoError(t, err)
+	_, err = client.Get(t.Context(), "absent")
+	require.ErrorIs(t, err, tiller.ErrNotFound, "Tiller has answered")
 }
 
 func TestClientOutlivesTiller(t *testing.T) {

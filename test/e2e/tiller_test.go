@@ -163,12 +163,12 @@ func TestTillerIsFoundByItsService(t *testing.T) {
 	}
 	client := tiller.New(options, h.client.CoreV1())
 
-	_, err := client.Version(t.Context())
+	_, err := client.Get(t.Context(), "absent")
 	require.ErrorIs(t, err, tiller.ErrUnavailable)
 	assert.ErrorContains(t, err, "has no Service tiller-deploy; set --tiller-namespace")
 
 	h.apply(metadataYAML("v1", "Service", "tiller-deploy", nil) + "spec: {clusterIP: None, ports: [{name: tiller, port: 44100}, {name: probe, port: 44135}]}")
-	_, err = client.Version(t.Context())
-	require.NoError(t, err)
+	_, err = client.Get(t.Context(), "absent")
+	require.ErrorIs(t, err, tiller.ErrNotFound, "Tiller has answered")
 	assert.Equal(t, []string{"tiller-deploy." + h.namespace + ":44100"}, asked)
 }
