@@ -66,6 +66,11 @@ func (p *planner) checkRivals(ctx context.Context) error {
 	}
 	marks := p.result.rivals.marks
 	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
+	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == rival.ArgoGroup }) {
+		for _, object := range p.result.Objects {
+			p.findings = append(p.findings, rival.ArgoAnnotations(object)...)
+		}
+	}
 	for _, mark := range marks {
 		if err := p.checkRival(ctx, mark); err != nil {
 			return fmt.Errorf("read %s: %w", mark, err)

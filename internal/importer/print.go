@@ -66,6 +66,10 @@ func (r Result) Remarks() []string {
 	return lines
 }
 
+const whyCautious = `# Once you stay with skeg, remove deletionPolicy and globalValues: until then, deleting this keeps the release, and no global
+# value reaches it. Where they are set, crds, drift and failurePolicy keep the other tool's behaviour in place of skeg's default.
+`
+
 // Resources returns the HelmReleases as a YAML stream, each under its remarks.
 func Resources(results []Result) (string, error) {
 	var out strings.Builder
@@ -77,7 +81,7 @@ func Resources(results []Result) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("encode the resource for %s: %w", result.From, err)
 		}
-		fmt.Fprintf(&out, "---\n# Imported from %s\n%s", strings.Join(result.Remarks(), "\n# "), document)
+		fmt.Fprintf(&out, "---\n# Imported from %s\n%s%s", strings.Join(result.Remarks(), "\n# "), whyCautious, document)
 	}
 	return out.String(), nil
 }

@@ -1,5 +1,5 @@
 // Package rival knows the marks that Flux, Argo CD and the Flux Helm Operator leave on a release's objects,
-// and finds out whether the resource that a mark names still manages them. It only reads.
+// and finds out whether the resource that a mark names still manages them, and what a hand-over loses. It only reads.
 package rival
 
 import (

@@ -1,0 +1,45 @@
+package rival
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+// ArgoAnnotations warns of what an object of a chart asks of Argo CD, and will not get from skeg.
+func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
+	warn := func(message, remedy string) {
+		findings = append(findings, finding.Warning(finding.AnnotationIgnored, object.ID().String(), message, remedy))
+	}
+	hooks := argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync")
+	switch withheld := argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip"); {
+	case len(hooks) > 0:
+		warn("it is Argo CD's "+strings.Join(hooks, " and ")+" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
+			"Give it helm.sh/hook in the chart, or turn it off in the values.")
+	case len(withheld) > 0:
+		warn("Argo CD holds it back as a "+strings.Join(withheld, " and ")+" hook, but skeg applies it with the other objects, so a Job runs at once",
+			"Before applying, turn it off in the values, or give it helm.sh/hook in the chart.")
+	}
+	guards := argoWords(object.Unstructured, "sync-options", "Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm")
+	if len(guards) > 0 && !manifest.Kept(object.Unstructured) {
+		warn("Argo CD's "+strings.Join(guards, " and ")+" will not keep it when the chart drops it or the release is uninstalled",
+			"Give it the annotation helm.sh/resource-policy: keep, in the chart or with spec.patches.")
+	}
+	return findings
+}
+
+// argoWords returns those words of one of Argo CD's annotations that are among the given.
+func argoWords(object *unstructured.Unstructured, annotation string, among ...string) []string {
+	var found []string
+	for word := range strings.SplitSeq(object.GetAnnotations()["argocd.argoproj.io/"+annotation], ",") {
+		if word = strings.TrimSpace(word); slices.Contains(among, word) && !slices.Contains(found, word) {
+			found = append(found, word)
+		}
+	}
+	return found
+}

@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/plan"
+)
+
+func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := sourcetest.Files{"Chart.yaml": "apiVersion: v2\nname: shop\nversion: 1.0.0\n"}
+	for name, annotations := range map[string]string{
+		"plain":    "",
+		"wipe":     "argocd.argoproj.io/hook: 'SyncFail, PostDelete'",
+		"migrate":  "argocd.argoproj.io/hook: PreSync",
+		"both":     "argocd.argoproj.io/hook: PostDelete, helm.sh/hook: post-delete",
+		"precious": "argocd.argoproj.io/sync-options: 'Replace=true, Prune=false'",
+		"kept":     "argocd.argoproj.io/sync-options: Prune=false, helm.sh/resource-policy: keep",
+	} {
+		chart["templates/"+name+".yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + ", annotations: {" + annotations + "}}\n"
+	}
+	file := h.writeFile("shop.yaml", metadataYAML("skeg.dev/v1", "HelmRelease", "shop", nil)+
+		"spec: {adopt: Any, chart: {path: "+chart.Write(t, t.TempDir())+"}}\n")
+	ignored := func() map[string]string {
+		messages := map[string]string{}
+		for _, found := range h.planRelease(file).Findings {
+			if found.Code == "AnnotationIgnored" && found.Severity == plan.SeverityWarning {
+				messages[found.Object] = found.Message
+			}
+		}
+		return messages
+	}
+	assert.Empty(t, ignored(), "a chart that was never Argo CD's means what it means to helm")
+
+	h.apply(metadataYAML("v1", "ConfigMap", "plain", nil) + "  labels: {argocd.argoproj.io/instance: " + h.namespace + "}\n")
+	messages := ignored()
+	assert.Len(t, messages, 3)
+	for name, want := range map[string]string{"wipe": "SyncFail and PostDelete hook, but skeg applies it", "migrate": "PreSync hook", "precious": "Prune=false will not keep it"} {
+		assert.Contains(t, messages["ConfigMap/"+h.namespace+"/"+name], want, messages)
+	}
+	h.skeg("apply", "-f", file).ok()
+	assert.Empty(t, ignored(), "the warnings end with the hand-over")
+}
