@@ -44,7 +44,7 @@ func TestBadBackupsAreRefused(t *testing.T) {
 	good := sample(t)
 	lines := strings.SplitAfter(good, "\n")
 	for reason, row := range map[string]struct{ text, want string }{
-		"newer":            {strings.Replace(good, `"version":1`, `"version":2`, 1), "use a newer skeg"},
+		"newer":            {strings.Replace(good, `"version":1`, `"version":2`, 1), "upgrade skeg"},
 		"another file":     {"{}\n", "not a skeg backup"},
 		"an edited object": {strings.Replace(good, "Running", "Stopped", 1), "damaged"},
 		"a lost object":    {lines[0] + lines[1] + lines[3], "damaged"},

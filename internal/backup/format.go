@@ -98,7 +98,7 @@ func scan(from io.Reader, visit func(line []byte)) (Info, error) {
 	case json.Unmarshal(line, &head) != nil || head.Format != formatName:
 		return Info{}, errors.New("it is not a skeg backup")
 	case head.Version != formatVersion:
-		return Info{}, fmt.Errorf("it has format version %d, and this skeg reads version %d; use a newer skeg", head.Version, formatVersion)
+		return Info{}, fmt.Errorf("it has format version %d, and this skeg reads version %d; upgrade skeg", head.Version, formatVersion)
 	}
 	info := Info{CRD: head.CRD, Created: head.Created, Release: head.Release}
 	sum.Write(line)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/yamltext"
@@ -157,7 +158,7 @@ func (d *draft) finish() Result {
 func (d *draft) noteSurprises(surprises []yamltext.Surprise, file string) {
 	for _, surprise := range surprises {
 		// A boolean or number means the same to the other tool, and is listed in many a harmless place.
-		if surprise.Code != yamltext.CodeBoolean && surprise.Code != yamltext.CodeNumber {
+		if surprise.Code != finding.YAMLBoolean && surprise.Code != finding.YAMLNumber {
 			d.note("", "%s", surprise.Finding(file, true).Message)
 		}
 	}

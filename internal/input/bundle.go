@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -44,25 +45,6 @@ type Bundled struct {
 	Layers []Layer
 	// Missing names the secret inputs for which Layers has only a placeholder.
 	Missing []string
-}
-
-// Selected is a bundle's releases under some profiles. It is also the public bundle.Set, so it shows no field.
-type Selected struct {
-	// releases is a function because fmt prints the fields of anything else, secret inputs included.
-	releases func() []Release
-}
-
-// Select wraps a bundle's releases.
-func Select(releases []Release) *Selected {
-	return &Selected{releases: func() []Release { return slices.Clone(releases) }}
-}
-
-// Releases returns the releases, which callers must not change.
-func (s *Selected) Releases() []Release {
-	if s.releases == nil {
-		return nil
-	}
-	return s.releases()
 }
 
 var bundleMark = regexp.MustCompile(`"format"\s*:\s*"` + BundleFormat + `"`)
@@ -106,7 +88,7 @@ func (l *loader) addBundle(o object) {
 	for _, s := range o.surprises() {
 		// Outside a profile's values, the schema has confirmed that a boolean or a number was meant.
 		inValues := len(s.Path) > 5 && s.Path[5].Key == "values"
-		if typed := s.Code == yamltext.CodeBoolean || s.Code == yamltext.CodeNumber; !typed || inValues {
+		if typed := s.Code == finding.YAMLBoolean || s.Code == finding.YAMLNumber; !typed || inValues {
 			l.set.Findings = append(l.set.Findings, s.Finding(o.file, false))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -17,7 +18,7 @@ import (
 func (l *loader) addData(o object) {
 	id := l.id(o)
 	if o.encrypted() {
-		l.warn(CodeEncryptedManifest, id, o.place(nil)+": the manifest is encrypted with SOPS and is left out, so the cluster's copy is used",
+		l.warn(finding.EncryptedManifest, id, o.place(nil)+": the manifest is encrypted with SOPS and is left out, so the cluster's copy is used",
 			"To plan with this copy, decrypt it: sops decrypt FILE | skeg plan -f - ...")
 		return
 	}
@@ -26,7 +27,7 @@ func (l *loader) addData(o object) {
 		return // Nothing can refer to it.
 	}
 	if first, twice := l.declared[id]; twice {
-		l.warn(CodeDeclaredTwice, id, fmt.Sprintf("%s replaces the declaration at %s", o.place(nil), first), "Keep one of the two.")
+		l.warn(finding.DeclaredTwice, id, fmt.Sprintf("%s replaces the declaration at %s", o.place(nil), first), "Keep one of the two.")
 	}
 	l.declared[id] = o.place(nil)
 	same := func(other metav1.ObjectMeta) bool {
@@ -90,7 +91,7 @@ func (s *Set) Unread(isRead func(kind, namespace, name string) bool) []plan.Find
 	check := func(kind, namespace, name string) {
 		if !isRead(kind, namespace, name) {
 			findings = append(findings, plan.Finding{
-				Code: CodeUnreadInput, Severity: plan.SeverityWarning, Object: kind + "/" + namespace + "/" + name,
+				Code: finding.UnreadInput, Severity: plan.SeverityWarning, Object: kind + "/" + namespace + "/" + name,
 				Message: "none of the chosen releases reads it, so it has no effect here",
 				Remedy:  "Check its name and namespace. Global values are in the namespace that --operator-namespace names.",
 			})

@@ -13,17 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
-)
-
-// Codes of findings. The YAML ones are in package yamltext.
-const (
-	CodeEncryptedManifest = "EncryptedManifest"
-	CodeEmptyInput        = "EmptyInput"
-	CodeUnreadInput       = "UnreadInput"
-	CodeDeclaredTwice     = "DeclaredTwice"
 )
 
 // Options says what to read.
@@ -230,7 +223,7 @@ func (l *loader) loadBytes(data []byte, file, dir string, named bool) {
 	if err != nil {
 		l.fail(file, err)
 	} else if named && len(docs) == 0 {
-		l.warn(CodeEmptyInput, "", file+" holds no document", "Check the command that wrote it.")
+		l.warn(finding.EmptyInput, "", file+" holds no document", "Check the command that wrote it.")
 	}
 	for _, doc := range docs {
 		l.add(object{doc: doc, file: file, dir: dir}, named)

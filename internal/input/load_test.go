@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
@@ -131,7 +132,7 @@ func TestEmptyInputWarns(t *testing.T) {
 	set, err := loadText("# only a comment\n")
 	require.NoError(t, err)
 	require.Len(t, set.Findings, 1)
-	assert.Equal(t, input.CodeEmptyInput, set.Findings[0].Code)
+	assert.Equal(t, finding.EmptyInput, set.Findings[0].Code)
 }
 
 func TestSecretsAndConfigMaps(t *testing.T) {
@@ -145,7 +146,7 @@ func TestSecretsAndConfigMaps(t *testing.T) {
 	assert.Equal(t, map[string]string{"a": "b"}, set.ConfigMaps[0].Data)
 	assert.Equal(t, map[string][]byte{"c": {0xff}}, set.ConfigMaps[0].BinaryData)
 	require.Len(t, set.Findings, 1)
-	assert.Equal(t, input.CodeDeclaredTwice, set.Findings[0].Code)
+	assert.Equal(t, finding.DeclaredTwice, set.Findings[0].Code)
 }
 
 func TestEncryptedSecretIsNeverData(t *testing.T) {
@@ -155,7 +156,7 @@ func TestEncryptedSecretIsNeverData(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, set.Secrets)
 		require.Len(t, set.Findings, 1)
-		assert.Equal(t, input.CodeEncryptedManifest, set.Findings[0].Code)
+		assert.Equal(t, finding.EncryptedManifest, set.Findings[0].Code)
 		assert.Equal(t, "Secret/default/s", set.Findings[0].Object)
 	}
 }

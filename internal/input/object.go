@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -100,7 +101,7 @@ func (l *loader) add(o object, mustBeObject bool) {
 }
 
 func repeatsKind(s yamltext.Surprise) bool {
-	return s.Code == yamltext.CodeDuplicateKey && s.Path.String() == "kind"
+	return s.Code == finding.YAMLDuplicateKey && s.Path.String() == "kind"
 }
 
 // item returns an item of a List. The API server leaves the type out of the items of a SecretList and its like.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -96,7 +97,7 @@ func (o object) findings() []plan.Finding {
 	var findings []plan.Finding
 	for _, s := range o.surprises() {
 		// Elsewhere the schema has confirmed that a boolean or a number was meant.
-		typed := s.Code == yamltext.CodeBoolean || s.Code == yamltext.CodeNumber
+		typed := s.Code == finding.YAMLBoolean || s.Code == finding.YAMLNumber
 		if !typed || s.Path.HasPrefix(valuesPath()) {
 			findings = append(findings, s.Finding(o.file, false))
 		}

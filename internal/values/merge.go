@@ -9,12 +9,6 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Codes of findings. The YAML ones are in package yamltext.
-const (
-	CodeGlobalValueLeftOut = "GlobalValueLeftOut"
-	CodeMisspeltValue      = "MisspeltValue"
-)
-
 // Merged is the values of one release for one chart.
 type Merged struct {
 	// Values is what `helm -f` would pass: nulls are kept and numbers are float64. It shares nothing with the layers.

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/testenv"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
@@ -65,7 +66,7 @@ func TestGlobalKeysThatASchemaForbids(t *testing.T) {
 					continue
 				}
 				require.Len(t, merged.Findings, 1)
-				assert.Equal(t, values.CodeGlobalValueLeftOut, merged.Findings[0].Code)
+				assert.Equal(t, finding.GlobalValueLeftOut, merged.Findings[0].Code)
 				assert.True(t, strings.HasSuffix(merged.Findings[0].Message, tt.leftOut), merged.Findings[0].Message)
 			}
 		})
@@ -110,7 +111,7 @@ func TestMisspellings(t *testing.T) {
 		if want == "" {
 			assert.Empty(t, findings, inline)
 		} else if assert.Len(t, findings, 1, inline) {
-			assert.Equal(t, values.CodeMisspeltValue, findings[0].Code)
+			assert.Equal(t, finding.MisspeltValue, findings[0].Code)
 			assert.Contains(t, findings[0].Message, want)
 		}
 	}
@@ -137,8 +138,8 @@ func TestRealCharts(t *testing.T) {
 			require.NoError(t, err)
 			merged, err := layers.Merge()
 			require.NoError(t, err)
-			for _, finding := range merged.Findings {
-				assert.NotEqual(t, values.CodeMisspeltValue, finding.Code, finding.Message)
+			for _, found := range merged.Findings {
+				assert.NotEqual(t, finding.MisspeltValue, found.Code, found.Message)
 			}
 			explanations, err := merged.Explain("", false)
 			require.NoError(t, err)

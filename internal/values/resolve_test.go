@@ -15,8 +15,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/values"
-	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 func TestOrderOfLayers(t *testing.T) {
@@ -65,7 +65,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		return text
 	}
 	const both = "{p: 1, q: 2}"
-	tests := []struct{ reason, text, want, finding, err string }{
+	tests := []struct{ reason, text, want, found, err string }{
 		{reason: "two documents", text: "p: 1\n---\nq: 2", want: both},
 		{reason: "two documents with CRLF", text: "p: 1\r\n---\r\nq: 2\r\n", want: both},
 		{reason: "an empty first document", text: "---\n# c\n---\np: 1\nq: 2\n", want: both},
@@ -74,9 +74,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{reason: "JSON with tabs", text: "{\n\t\"p\": 1,\n\t\"q\": 2\n}", want: both},
 		{reason: "CRLF in a block", text: "p: |\r\n  a\r\n  b\r\n", want: `p: "a\nb\n"`},
 		{reason: "nothing", text: "", want: "{}"},
-		{reason: "a key twice", text: "p: {a: 1}\np: {b: 2}\n", want: "p: {b: 2}", finding: yamltext.CodeDuplicateKey},
+		{reason: "a key twice", text: "p: {a: 1}\np: {b: 2}\n", want: "p: {b: 2}", found: finding.YAMLDuplicateKey},
 		{reason: "a merge", text: "p: &p {a: 1}\nq:\n  <<: *p\n  a: 2\n", want: "{p: {a: 1}, q: {a: 2}}"},
-		{reason: "a late merge", text: "p: &p {a: 1}\nq:\n  a: 2\n  <<: *p\n", want: "{p: {a: 1}, q: {a: 1}}", finding: yamltext.CodeMergeOrder},
+		{reason: "a late merge", text: "p: &p {a: 1}\nq:\n  a: 2\n  <<: *p\n", want: "{p: {a: 1}, q: {a: 1}}", found: finding.YAMLMergeOrder},
 		{reason: "UTF-16 without a mark", text: utf16(unicode.IgnoreBOM), err: "UTF-16"},
 		{reason: "Latin-1", text: "p: MARKER\xfc\n", err: "Latin-1"},
 		{reason: "a tab", text: "p: MARKER\nq:\n\tr: 1\n", err: "values.yaml:3: a tab"},
@@ -92,10 +92,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				}
 				assert.Equal(t, parse(t, tt.want), s.merge(t).Values)
 				var codes string
-				for _, finding := range s.resolve(t).Findings {
-					codes += finding.Code
+				for _, found := range s.resolve(t).Findings {
+					codes += found.Code
 				}
-				assert.Equal(t, tt.finding, codes)
+				assert.Equal(t, tt.found, codes)
 			})
 		}
 	}

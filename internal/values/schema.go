@@ -10,6 +10,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/skeg-dev/skeg/internal/chartschema"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -124,7 +125,7 @@ func (m *Merged) leaveOut(c member, paths []yamltext.Path) {
 	}
 	slices.Sort(names)
 	m.Findings = append(m.Findings, plan.Finding{
-		Code: CodeGlobalValueLeftOut, Severity: plan.SeverityWarning,
+		Code: finding.GlobalValueLeftOut, Severity: plan.SeverityWarning,
 		Message: fmt.Sprintf("the schema of chart %s forbids these global values, so this release does not get them: %s",
 			c.Name(), strings.Join(slices.Compact(names), ", ")),
 		Remedy: "Nothing, if the chart has no use for them. Set globalValues: Ignore if it needs no global values at all.",

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -28,7 +29,7 @@ func (f *family) misspellings(own stack) []plan.Finding {
 				remedy = "A key with dots is one key: nest its parts instead."
 			}
 			findings = append(findings, plan.Finding{
-				Code: CodeMisspeltValue, Severity: plan.SeverityWarning,
+				Code: finding.MisspeltValue, Severity: plan.SeverityWarning,
 				Message: fmt.Sprintf("%s: the chart has no value %s; did you mean %s?", setting.Place(), path, meant),
 				Remedy:  remedy,
 			})

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -72,19 +73,19 @@ func TestJSONEscapesThatYAMLLacks(t *testing.T) {
 
 func TestSurprises(t *testing.T) {
 	tests := []struct{ text, code, want string }{
-		{"country: no", yamltext.CodeBoolean, "f:1: country is read as a boolean: no becomes false"},
-		{"a: &a [On]\nb: *a", yamltext.CodeBoolean, "f:1: a[0] is read as a boolean: On becomes true"},
-		{"pos: {y: 1}", yamltext.CodeBoolean, "f:1: pos.true is what the key y becomes"},
-		{"big: 1000000", yamltext.CodeNumber, "f:1: big is a number that a template prints differently: 1000000 becomes 1e+06"},
-		{"id: 9007199254740993", yamltext.CodeNumber, "becomes 9.007199254740992e+15"},
-		{"tag: 1.10", yamltext.CodeNumber, "1.10 becomes 1.1"},
-		{"zip: 0123", yamltext.CodeNumber, "0123 becomes 83"},
-		{"sha: 12e3", yamltext.CodeNumber, "12e3 becomes 12000"},
-		{"a: 1\na: 2", yamltext.CodeDuplicateKey, "f:2: a is set twice, and all that line 1 gave it is lost"},
-		{"c: &c {z: 2}\nd:\n  z: 3\n  <<: *c", yamltext.CodeMergeOrder, "f:4: d.z is taken from <<, which in Helm overrides line 3"},
-		{"password: !abc", yamltext.CodeTag, "password starts with a YAML tag"},
-		{"a:\n\u00a0\u00a0b: 1", yamltext.CodeOddCharacter, "f:2:"},
-		{"a: “b”", yamltext.CodeOddCharacter, "typographic quote"},
+		{"country: no", finding.YAMLBoolean, "f:1: country is read as a boolean: no becomes false"},
+		{"a: &a [On]\nb: *a", finding.YAMLBoolean, "f:1: a[0] is read as a boolean: On becomes true"},
+		{"pos: {y: 1}", finding.YAMLBoolean, "f:1: pos.true is what the key y becomes"},
+		{"big: 1000000", finding.YAMLNumber, "f:1: big is a number that a template prints differently: 1000000 becomes 1e+06"},
+		{"id: 9007199254740993", finding.YAMLNumber, "becomes 9.007199254740992e+15"},
+		{"tag: 1.10", finding.YAMLNumber, "1.10 becomes 1.1"},
+		{"zip: 0123", finding.YAMLNumber, "0123 becomes 83"},
+		{"sha: 12e3", finding.YAMLNumber, "12e3 becomes 12000"},
+		{"a: 1\na: 2", finding.YAMLDuplicateKey, "f:2: a is set twice, and all that line 1 gave it is lost"},
+		{"c: &c {z: 2}\nd:\n  z: 3\n  <<: *c", finding.YAMLMergeOrder, "f:4: d.z is taken from <<, which in Helm overrides line 3"},
+		{"password: !abc", finding.YAMLTag, "password starts with a YAML tag"},
+		{"a:\n\u00a0\u00a0b: 1", finding.YAMLOddCharacter, "f:2:"},
+		{"a: “b”", finding.YAMLOddCharacter, "typographic quote"},
 		{`{a: "no", b: true, c: 999999, d: 0.5, e: -1, defaultMode: 0644, f: !!str 1.10, g: 1.2.3, "y": 1, 80: a, h: 2024-01-02}`, "", ""},
 		{"c: &c {z: 2}\nd:\n  <<: *c\n  z: 3", "", ""},
 	}
@@ -97,9 +98,9 @@ func TestSurprises(t *testing.T) {
 				return
 			}
 			require.Len(t, docs[0].Surprises, 1)
-			finding := docs[0].Surprises[0].Finding("f", false)
-			assert.Equal(t, tt.code, finding.Code)
-			assert.Contains(t, finding.Message, tt.want)
+			found := docs[0].Surprises[0].Finding("f", false)
+			assert.Equal(t, tt.code, found.Code)
+			assert.Contains(t, found.Message, tt.want)
 		})
 	}
 }

@@ -9,17 +9,18 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Codes of findings about YAML that means something else than it seems to.
+// Finding codes.
 const (
-	CodeBoolean      = "YAMLBoolean"
-	CodeNumber       = "YAMLNumber"
-	CodeDuplicateKey = "YAMLDuplicateKey"
-	CodeMergeOrder   = "YAMLMergeOrder"
-	CodeTag          = "YAMLTag"
-	CodeOddCharacter = "YAMLOddCharacter"
+	CodeBoolean      = finding.YAMLBoolean
+	CodeNumber       = finding.YAMLNumber
+	CodeDuplicateKey = finding.YAMLDuplicateKey
+	CodeMergeOrder   = finding.YAMLMergeOrder
+	CodeTag          = finding.YAMLTag
+	CodeOddCharacter = finding.YAMLOddCharacter
 )
 
 // Surprise is a place where a document probably does not mean what its author meant.
@@ -57,22 +58,22 @@ func (s survey) checkValue(n *yaml.Node, path Path) {
 		return
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
-		s.note(CodeTag, n, path, "starts with a YAML tag, which is dropped", n.Tag, "Quote a value that starts with an exclamation mark.")
+		s.note(finding.YAMLTag, n, path, "starts with a YAML tag, which is dropped", n.Tag, "Quote a value that starts with an exclamation mark.")
 	}
 	if n.Kind != yaml.ScalarNode || n.Style != 0 {
 		return
 	}
 	value := meaning(n)
 	if _, ok := value.(bool); ok && mayBeBoolean(n.Value) {
-		s.note(CodeBoolean, n, path, "is read as a boolean", fmt.Sprintf("%s becomes %v", n.Value, value),
+		s.note(finding.YAMLBoolean, n, path, "is read as a boolean", fmt.Sprintf("%s becomes %v", n.Value, value),
 			"Quote it if it is text, or write true or false.")
 	}
 	if number, ok := asNumber(value); ok && fmt.Sprint(number) != n.Value && !isFileMode(n, path) {
-		s.note(CodeNumber, n, path, "is a number that a template prints differently", fmt.Sprintf("%s becomes %v", n.Value, number),
+		s.note(finding.YAMLNumber, n, path, "is a number that a template prints differently", fmt.Sprintf("%s becomes %v", n.Value, number),
 			"Quote it, unless the chart passes it through int or toYaml.")
 	}
 	if strings.HasPrefix(n.Value, "“") || strings.HasPrefix(n.Value, "‘") {
-		s.note(CodeOddCharacter, n, path, "starts with a typographic quote, which stays in the value", "", `Use " or '.`)
+		s.note(finding.YAMLOddCharacter, n, path, "starts with a typographic quote, which stays in the value", "", `Use " or '.`)
 	}
 }
 
@@ -86,20 +87,20 @@ func (s survey) checkKey(n *yaml.Node, path Path, earlierLine int) {
 		return
 	}
 	if earlierLine != 0 {
-		s.note(CodeDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "", "Keep one of the two.")
+		s.note(finding.YAMLDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "", "Keep one of the two.")
 	}
 	if n.Kind != yaml.ScalarNode || n.Style != 0 {
 		return
 	}
 	if key := path[len(path)-1].Key; key != n.Value {
-		code := CodeNumber
+		code := finding.YAMLNumber
 		if _, ok := meaning(n).(bool); ok {
-			code = CodeBoolean
+			code = finding.YAMLBoolean
 		}
 		s.note(code, n, path, fmt.Sprintf("is what the key %s becomes", n.Value), "", "Quote the key.")
 	}
 	if strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		s.note(CodeOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "", "Type the key and its indentation again.")
+		s.note(finding.YAMLOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "", "Type the key and its indentation again.")
 	}
 }
 
@@ -109,7 +110,7 @@ func (s survey) checkMerge(n *yaml.Node, path Path, own, merged map[string]int) 
 	}
 	for _, key := range slices.Sorted(maps.Keys(merged)) {
 		if line, ok := own[key]; ok {
-			s.note(CodeMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "", "Put << first in its map.")
+			s.note(finding.YAMLMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "", "Put << first in its map.")
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -69,13 +70,12 @@ func (p *pass) finishOpenOperation(ctx context.Context) error {
 }
 
 func (p *pass) blocked(planned *engine.Plan) error {
-	const shown = 3
 	var causes []string
 	for _, found := range planned.Findings {
 		if found.Severity != plan.SeverityError {
 			continue
 		}
-		cause := describe(found)
+		cause := finding.Cause(found)
 		switch found.Code {
 		case finding.RetriesExhausted:
 			p.giveUp(cause)
@@ -85,23 +85,17 @@ func (p *pass) blocked(planned *engine.Plan) error {
 		}
 		causes = append(causes, cause)
 	}
-	if len(causes) > shown {
-		causes = append(causes[:shown], fmt.Sprintf("and %d more", len(causes)-shown))
-	}
+	causes = phrase.Few(causes, 3)
 	if planned.Action == plan.ActionInstall && hasCode(planned.Findings, finding.OwnershipConflict) {
 		causes = append(causes, "if Tiller installed this release, annotate the resource with "+legacy.MigrateAnnotation+"=true")
 	}
 	return errors.New(strings.Join(causes, "; "))
 }
 
-func describe(found plan.Finding) string {
-	return strings.TrimPrefix(found.Object+": "+found.Message, ": ")
-}
-
 func (p *pass) warnOf(findings []plan.Finding) {
 	for _, found := range findings {
 		if found.Severity == plan.SeverityWarning && found.Code != finding.SourceStale {
-			p.announceOnce(corev1.EventTypeWarning, found.Code, describe(found))
+			p.announceOnce(corev1.EventTypeWarning, found.Code, finding.Cause(found))
 		}
 	}
 }

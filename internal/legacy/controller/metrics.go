@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/metric"
 )
 
 // The old operator's names for what it did. The engine's actions have the same ones.
@@ -31,29 +32,35 @@ type metrics struct {
 }
 
 func newMetrics(registry prometheus.Registerer, queued, count func() int) (*metrics, error) {
-	const prefix = "flux_helm_operator_release_"
+	var set metric.Set
+	m := declareMetrics(&set, queued, count)
 	var errs []error
-	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
-		vector := prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + name, Help: help, Buckets: []float64{1, 5, 10, 30, 60, 120, 180, 300, 600, 1800},
-		}, labels)
-		errs = append(errs, registry.Register(vector))
-		return vector
+	for _, collector := range set.Collectors {
+		errs = append(errs, registry.Register(collector))
 	}
-	gauge := func(name, help string, read func() int) {
-		errs = append(errs, registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help}, func() float64 { return float64(read()) })))
+	return m, errors.Join(errs...)
+}
+
+// Metrics describes what the controller exports.
+func Metrics() []metric.Description {
+	var set metric.Set
+	declareMetrics(&set, nil, nil)
+	return set.Descriptions
+}
+
+func declareMetrics(set *metric.Set, queued, count func() int) *metrics {
+	const prefix = "flux_helm_operator_release_"
+	buckets := []float64{1, 5, 10, 30, 60, 120, 180, 300, 600, 1800}
+	set.GaugeFunc(prefix+"queue_length_count", "Legacy resources that wait for a worker.", nil, queued)
+	set.GaugeFunc(prefix+"count", "Legacy resources that this replica serves.", nil, count)
+	return &metrics{
+		syncs:  set.Histogram(prefix+"duration_seconds", "Time of one sync of a legacy resource.", buckets, "success", "namespace", "release_name"),
+		phases: set.Histogram(prefix+"phase_duration_seconds", "Time of one action within a sync.", buckets, "action", "success", "namespace", "release_name"),
+		actions: set.Histogram(prefix+"action_duration_seconds", "Time of a sync, or of one action within it.", buckets,
+			"action", "success", "target_namespace", "release_name"),
+		conditions: set.Gauge(prefix+"condition_info", "A legacy resource's condition: -1 for False, 0 for Unknown, 1 for True.",
+			"target_namespace", "release_name", "condition"),
 	}
-	gauge("queue_length_count", "Legacy resources that wait for a worker.", queued)
-	gauge("count", "Legacy resources that this replica serves.", count)
-	m := &metrics{
-		syncs:   histogram("duration_seconds", "Time of one sync of a legacy resource.", "success", "namespace", "release_name"),
-		phases:  histogram("phase_duration_seconds", "Time of one action within a sync.", "action", "success", "namespace", "release_name"),
-		actions: histogram("action_duration_seconds", "Time of a sync, or of one action within it.", "action", "success", "target_namespace", "release_name"),
-		conditions: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: prefix + "condition_info", Help: "A legacy resource's condition: -1 for False, 0 for Unknown, 1 for True.",
-		}, []string{"target_namespace", "release_name", "condition"}),
-	}
-	return m, errors.Join(append(errs, registry.Register(m.conditions))...)
 }
 
 func (p *pass) observe(action string, began time.Time, succeeded bool) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -49,7 +50,7 @@ func (p Plan) refusal() error {
 	var causes []string
 	for _, found := range p.Findings {
 		if found.Severity == plan.SeverityError {
-			causes = append(causes, strings.TrimPrefix(found.Object+": ", ": ")+found.Message+". "+found.Remedy)
+			causes = append(causes, finding.Cause(found)+". "+found.Remedy)
 		}
 	}
 	if len(causes) == 0 {
