@@ -20,6 +20,9 @@ import (
 // helm has no lock and no heartbeat. It is given as long as one of the release's waits may take, and at least this.
 const helmPatience = 30 * time.Second
 
+// BusyHelm is [Plan.Busy] for a pending revision that skeg did not make.
+const BusyHelm = "helm"
+
 // Plan is what would be done to one release, and what was seen of it on the way.
 type Plan struct {
 	plan.Release
@@ -173,7 +176,7 @@ func (p *planner) checkBusy() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
 	if last.Status.IsPending() && last.Stamp == "" && time.Now().Before(until) {
-		p.result.Busy = "helm"
+		p.result.Busy = BusyHelm
 		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", last.Revision, last.Status),
 			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg takes it for dead and goes on.")
 	}

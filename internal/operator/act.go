@@ -2,18 +2,14 @@ package operator
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -21,14 +17,11 @@ import (
 // A pod's trouble often shows in no object of the release, so unready ones are looked at again.
 const unreadyRecheck = 5 * time.Second
 
-// A wait pauses this many times as long as its last look took, up to a limit.
-const lookSpacing, longestPause = 3, 4 * time.Second
-
 // act carries out the declaration's plan as far as it goes now.
 func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Busy != "" {
 		p.lookAgain(soon)
-		if planned.Busy == "helm" || planned.Resumes || planned.Action != plan.ActionNone {
+		if planned.Busy == engine.BusyHelm || planned.Resumes || planned.Action != plan.ActionNone {
 			p.markProgress(v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
 		}
 		return nil
@@ -93,106 +86,6 @@ func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
 	}
 }
 
-// step works on an install, upgrade, rollback or uninstall.
-func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
-	wording := wordingOf(planned.Action)
-	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
-	// A brief operation has one Event, unless it turns out to take longer.
-	brief := !planned.Resumes && isBrief(planned)
-	story := func(verb string) string { return strings.TrimSuffix(verb+" "+subject+": "+planned.Reason, ": ") }
-	if !planned.Resumes {
-		if err := p.markBegun(ctx, planned, wording.during, wording.doing+" "+subject); err != nil {
-			return err
-		}
-		if !brief {
-			p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
-		}
-		p.logPlan(planned)
-	}
-	waiting, err := p.execute(ctx, planned)
-	if brief && (waiting != nil || err != nil) {
-		p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
-	}
-	switch {
-	case err != nil:
-		return err
-	case waiting == nil:
-		message := strings.ToLower(wording.done) + " " + subject
-		if brief {
-			message = story(strings.ToLower(wording.done))
-		}
-		p.announce(corev1.EventTypeNormal, wording.done, message)
-		// A rollback does not undo the failure that caused it.
-		if planned.Action != plan.ActionRollback {
-			p.clearFailure()
-		}
-		p.finished = true
-	default:
-		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
-		p.await(waiting)
-		if planned.Resumes {
-			return p.markRevision(ctx, planned)
-		}
-	}
-	return nil
-}
-
-// await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
-// following a large rollout leaves the server time to carry it out.
-func (p *pass) await(waiting *execute.Waiting) {
-	p.awaited, p.pause = sets.New(waiting.Unready...), min(lookSpacing*waiting.Effort, longestPause)
-	p.lookAgain(max(waiting.NextLook(), 2*objectPause, p.pause))
-}
-
-// isBrief reports whether an operation will likely end within this pass.
-func isBrief(planned *engine.Plan) bool {
-	const fewChanges = 20
-	return (planned.Action == plan.ActionInstall || planned.Action == plan.ActionUpgrade) && len(planned.Hooks) == 0 && len(planned.Changes) <= fewChanges
-}
-
-// markBegun has the status name the release before anything is written, so that a deletion knows what to uninstall.
-// A brief upgrade need not write it, as long as the observedGeneration shows that it is outdated.
-func (p *pass) markBegun(ctx context.Context, planned *engine.Plan, reason, message string) error {
-	if planned.Action != plan.ActionRollback {
-		p.release.Status.Retry = waived(p.release.Status.Retry)
-	}
-	p.markProgress(reason, message)
-	p.markOverwritten(planned)
-	if stored := p.memory.status; planned.Action == plan.ActionUpgrade && isBrief(planned) && stored.ReleaseName != "" &&
-		stored.ObservedGeneration != p.release.Generation && stored.LastHandledSync == p.release.Status.LastHandledSync {
-		return nil
-	}
-	return p.writeStatus(ctx)
-}
-
-// execute takes a step of an operation, and times the operation if that ends it.
-func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Waiting, error) {
-	started := time.Now()
-	if planned.Resumes {
-		started = planned.Stored.State.Operation.Started
-	}
-	linger, done := p.lingerer(len(planned.Objects))
-	defer done()
-	progress := engine.Progress{Object: p.announceBackup, Linger: linger}
-	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
-		progress.Doubtful = func(id manifest.ID) bool { return awaited.Has(id) || p.news.concerns(id) }
-	}
-	waiting, err := p.engine.Step(ctx, planned, progress)
-	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
-		p.metrics.ended(planned.Action, started, !failed)
-	}
-	return waiting, err
-}
-
-func (p *pass) announceBackup(event execute.Event) {
-	switch {
-	case event.Backup != "":
-		p.announce(corev1.EventTypeNormal, "BackedUp", event.Object.String()+" backed up to "+event.Backup)
-	case event.Problem != "":
-		p.announce(corev1.EventTypeWarning, "BackupFailed", event.Object.String()+" not backed up: "+event.Problem)
-	}
-}
-
 func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
 	if !p.memory.repairs.Allow() {
 		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
@@ -230,38 +123,5 @@ func changedObjects(planned *engine.Plan) string {
 func (p *pass) logPlan(planned *engine.Plan) {
 	if p.options.Describe != nil {
 		p.log.Info("plan", "diff", p.options.Describe(planned.Release))
-	}
-}
-
-// classifyStep turns an operation's error into a failure, unless it only means that someone else came between.
-func (p *pass) classifyStep(ctx context.Context, planned *engine.Plan, err error) error {
-	_, recorded := errors.AsType[*execute.Failure](err)
-	if !recorded && (ctx.Err() != nil || isRace(err)) {
-		return err
-	}
-	failed := failure{reason: wordingOf(planned.Action).failed, message: err.Error(), backoff: planBackoff}
-	if recorded {
-		failed.backoff, failed.wrote = operationBackoff, true
-	}
-	return failed
-}
-
-// wording is how status and Events speak of an action.
-type wording struct{ during, doing, done, failed string }
-
-func wordingOf(action plan.Action) wording {
-	switch action {
-	case plan.ActionInstall:
-		return wording{v1.ReasonInstalling, "installing", "Installed", v1.ReasonInstallFailed}
-	case plan.ActionUpgrade:
-		return wording{v1.ReasonUpgrading, "upgrading to", "Upgraded", v1.ReasonUpgradeFailed}
-	case plan.ActionRollback:
-		return wording{v1.ReasonRollingBack, "rolling back to", "Restored", v1.ReasonRollbackFailed}
-	case plan.ActionUninstall:
-		return wording{v1.ReasonUninstalling, "uninstalling", "Uninstalled", v1.ReasonUninstallFailed}
-	case plan.ActionRepair:
-		return wording{failed: v1.ReasonRepairFailed}
-	default:
-		return wording{failed: v1.ReasonPlanFailed}
 	}
 }
