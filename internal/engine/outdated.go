@@ -20,6 +20,8 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 	switch {
 	case in.Chart == nil:
 		return "", nil
+	case p.last == nil && p.unreadable != nil:
+		return "its records could not be read", nil
 	case p.last == nil:
 		return "it is not installed", nil
 	case options.Rotate != nil:

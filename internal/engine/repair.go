@@ -73,7 +73,7 @@ func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) e
 		switch {
 		case seen.write == nil:
 		case mode == v1.DriftReport:
-			survey.Drift = append(survey.Drift, o.describeDrift(seen, "Apply the manifest again, or set spec.drift.mode to Repair."))
+			survey.Drift = append(survey.Drift, o.describeDrift(seen, "Run `skeg sync --force` or `skeg apply --force`, or set spec.drift.mode to Repair."))
 		default:
 			o.addRepair(operation, seen)
 		}
