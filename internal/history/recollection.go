@@ -81,7 +81,7 @@ func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, 
 		secret = nil
 	}
 	s.remember(ctx, func(r *recollection) {
-		if r.secrets[name] = secret.DeepCopy(); name == s.stateName() {
+		if r.secrets[name] = sharingData(secret); name == s.stateName() {
 			return
 		}
 		if secret == nil {
@@ -110,12 +110,20 @@ func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, er
 		}
 	})
 	if secret != nil {
-		return secret.DeepCopy(), nil
+		return sharingData(secret), nil
 	}
 	if secret, err = s.secrets().Get(ctx, name, metav1.GetOptions{}); err == nil {
-		s.remember(ctx, func(r *recollection) { r.secrets[name] = secret.DeepCopy() })
+		s.remember(ctx, func(r *recollection) { r.secrets[name] = sharingData(secret) })
 	}
 	return secret, err
+}
+
+// sharingData copies all of a Secret but its bulk, which nobody changes.
+func sharingData(secret *corev1.Secret) *corev1.Secret {
+	if secret == nil {
+		return nil
+	}
+	return &corev1.Secret{ObjectMeta: *secret.ObjectMeta.DeepCopy(), Type: secret.Type, Data: secret.Data}
 }
 
 func (s Store) noteDecoded(ctx context.Context, data []byte, release *helm.Release) {

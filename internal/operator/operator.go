@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -20,6 +22,9 @@ import (
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/plan"
 )
+
+// gcPercent trades a little CPU for a smaller peak of memory.
+const gcPercent = 75
 
 // Options configure the operator.
 type Options struct {
@@ -57,6 +62,9 @@ func (o Options) EngineOptions() engine.Options {
 // Run runs the operator until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	ctrllog.SetLogger(logr.FromSlogHandler(quiet{options.Log.Handler()}))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	host, err := newHost(options)
 	if err != nil {

@@ -20,7 +20,7 @@ const (
 	// It writes its status a few times in a row.
 	lingerPause = 40 * time.Millisecond
 	// lingeringObjects bounds the memory of the passes that linger.
-	lingeringObjects = 512
+	lingeringObjects = 256
 )
 
 // turn is a pass's hold on a worker.
