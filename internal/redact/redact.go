@@ -164,6 +164,21 @@ func (r *Redactor) Error(err error) error {
 	return &redactedError{message: r.Text(err.Error()), cause: err}
 }
 
+// ErrorSparing is like Error, but leaves the parts of the message that match spared. An error with no secret is returned as it is.
+func (r *Redactor) ErrorSparing(err error, spared *regexp.Regexp) error {
+	var message strings.Builder
+	text, done := err.Error(), 0
+	for _, part := range spared.FindAllStringIndex(text, -1) {
+		message.WriteString(r.Text(text[done:part[0]]) + text[part[0]:part[1]])
+		done = part[1]
+	}
+	message.WriteString(r.Text(text[done:]))
+	if message.String() == text {
+		return err
+	}
+	return &redactedError{message: message.String(), cause: err}
+}
+
 type redactedError struct {
 	message string
 	cause   error
