@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -35,7 +34,8 @@ func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
 		for _, kind := range []schema.GroupKind{{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}} {
 			workloads, err := p.list(ctx, kind, namespace)
 			if err != nil {
-				findings = append(findings, finding.Unchecked(finding.RotationReaches, "", fmt.Sprintf("cannot tell whether a %s uses what changes: %v", kind.Kind, err)))
+				workloads = p.ownWorkloads(kind, namespace)
+				findings = append(findings, finding.Unchecked(finding.RotationReaches, "", fmt.Sprintf("cannot tell whether a %s outside the release uses what changes: %v", kind.Kind, err)))
 			}
 			for _, workload := range workloads {
 				if found, ok := p.reach(&workload, changed[namespace]); ok {
@@ -47,16 +47,26 @@ func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
 	return findings
 }
 
+// ownWorkloads stands in for a list, which an account with the least rights may not make.
+func (p *planner) ownWorkloads(kind schema.GroupKind, namespace string) (own []unstructured.Unstructured) {
+	contents := p.standing().objects()
+	if contents == nil {
+		return nil
+	}
+	for _, object := range contents.Objects {
+		if object.GroupVersionKind().GroupKind() == kind && object.GetNamespace() == namespace {
+			own = append(own, *object.Unstructured)
+		}
+	}
+	return own
+}
+
 func (p *planner) list(ctx context.Context, kind schema.GroupKind, namespace string) ([]unstructured.Unstructured, error) {
 	resource, err := p.client.Discovery.AnyVersion(ctx, kind.WithVersion("v1"))
 	if err != nil {
 		return nil, err
 	}
-	list, err := p.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+	return p.client.List(ctx, resource, namespace, "")
 }
 
 func (p *planner) reach(workload *unstructured.Unstructured, changed []manifest.ID) (plan.Finding, bool) {
@@ -109,14 +119,14 @@ func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, contents *ma
 			before, was := p.standing().objects().Find(id)
 			after, is := contents.Find(id)
 			told := slices.ContainsFunc(p.findings, func(found plan.Finding) bool {
-				return found.Code == generated.CodeValueChanged && found.Object == to.Object()
+				return found.Code == finding.GeneratedValueChanged && found.Object == to.Object()
 			})
 			if !was || !is || told || !id.IsCore("Secret") || !p.replaces(to) {
 				continue
 			}
 			old, _ := path.Get(before.Object)
 			if planned, _ := path.Get(after.Object); reflect.DeepEqual(old, planned) {
-				p.findings = append(p.findings, finding.Warning(generated.CodeValueChanged, to.Object(),
+				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
 					fmt.Sprintf("the live %s is not that of revision %d, which this plan puts back", to.Key, p.standing().Revision),
 					"If the live value is the one in use, give it to the chart as a value."))
 			}

@@ -6,30 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/plan"
-)
-
-// Finding codes.
-const (
-	// CodeValueChanged: the chart asks for something else than before, so a held value is replaced.
-	CodeValueChanged = "GeneratedValueChanged"
-	// CodeValueMoved: a call now lands in another field, which gets a new value.
-	CodeValueMoved = "GeneratedValueMoved"
-	// CodeValueAmbiguous: values in one field or list could not be told apart.
-	CodeValueAmbiguous = "GeneratedValueAmbiguous"
-	// CodeValueNotRecovered: a value could not be read back from what stands in the cluster.
-	CodeValueNotRecovered = "GeneratedValueNotRecovered"
-	// CodeValueKeptByChart: rotation cannot replace a value that the chart keeps through lookup.
-	CodeValueKeptByChart = "GeneratedValueKeptByChart"
-	// CodeCertificateNotRenewable: a certificate that skeg cannot renew is past two thirds of its life.
-	CodeCertificateNotRenewable = "CertificateNotRenewable"
-	// CodeCertificateOutdated: a certificate lacks a name that the chart asks for, and cannot be signed again.
-	CodeCertificateOutdated = "CertificateOutdated"
 )
 
 const (
 	remedySetValue  = "To keep the present value, give it to the chart through its values."
-	remedyChartKept = "Delete the object, then run `skeg rotate` at once; or give the chart a new value through its values."
+	remedyChartKept = "Give the chart a new value through its values, for instance from a Secret with valuesFrom and targetPath."
 )
 
 // watchedCertificate is a certificate that only the chart can replace.
@@ -45,13 +28,13 @@ func (t Table) Findings(now time.Time) []plan.Finding {
 		life, ok := r.life()
 		destinations := r.destinations()
 		if ok && r.NoRenewal && r.State == "" && len(destinations) > 0 && !now.Before(life.twoThirds()) {
-			findings = append(findings, warning(CodeCertificateNotRenewable, destinations[0], remedyRotate(destinations[0]),
+			findings = append(findings, warning(finding.CertificateNotRenewable, destinations[0], remedyRotate(destinations[0]),
 				"the %s in %s %s and cannot be renewed, because the key of its CA was never stored", r.Sort, destinations[0].Key, life.expiry(now)))
 		}
 	}
 	for _, w := range t.watched {
 		if !now.Before(w.twoThirds()) {
-			findings = append(findings, warning(CodeCertificateNotRenewable, w.Destination, remedyChartKept,
+			findings = append(findings, warning(finding.CertificateNotRenewable, w.Destination, remedyChartKept,
 				"the certificate in %s %s and cannot be renewed, because the chart keeps it through lookup", w.Key, w.expiry(now)))
 		}
 	}
@@ -63,7 +46,7 @@ func remedyRotate(d Destination) string {
 }
 
 func warning(code string, d Destination, remedy, format string, args ...any) plan.Finding {
-	return plan.Finding{Code: code, Severity: plan.SeverityWarning, Object: d.Object(), Message: fmt.Sprintf(format, args...), Remedy: remedy}
+	return finding.Warning(code, d.Object(), fmt.Sprintf(format, args...), remedy)
 }
 
 // findings tells of every field whose value is not the one that stood there.
@@ -73,8 +56,8 @@ func (s *settlement) findings(shown *rendering) []plan.Finding {
 		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == SortTime {
 			continue
 		}
-		if finding, ok := s.findingFor(slot, shown); ok {
-			findings = appendNew(findings, finding)
+		if found, ok := s.findingFor(slot, shown); ok {
+			findings = appendNew(findings, found)
 		}
 	}
 	return findings
@@ -85,39 +68,39 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, boo
 	switch {
 	case slot.rotated:
 	case progress.changed != "":
-		return warning(CodeValueChanged, d, remedySetValue, "the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), true
+		return warning(finding.GeneratedValueChanged, d, remedySetValue, "the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), true
 	case len(slot.lacks) > 0:
-		return warning(CodeCertificateOutdated, d, remedyRotate(d),
+		return warning(finding.CertificateOutdated, d, remedyRotate(d),
 			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), true
 	case progress.uncertain:
-		return warning(CodeValueAmbiguous, d, "Check which entry has which value. To be sure of one, give it to the chart through its values.",
+		return warning(finding.GeneratedValueAmbiguous, d, "Check which entry has which value. To be sure of one, give it to the chart through its values.",
 			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), true
 	case slot.record.Pinned:
 		if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 {
 			d = slot.landings[i].Destination
-			return warning(CodeValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
+			return warning(finding.GeneratedValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
 				"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), true
 		}
 	case progress.missed:
 		if d, ok := s.firstAltered(slot, shown); ok {
-			return warning(CodeValueNotRecovered, d, remedySetValue,
+			return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
 				"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), true
 		}
 	case slot.movedFrom != nil:
-		return warning(CodeValueMoved, d, remedySetValue,
+		return warning(finding.GeneratedValueMoved, d, remedySetValue,
 			"%s gets a new %s; the one that was in %s is not handed to another field", d.Key, slot.sort, slot.movedFrom), true
 	case slot.unread:
-		finding := warning(CodeValueNotRecovered, d, "Allow skeg to read the object.",
+		found := warning(finding.GeneratedValueNotRecovered, d, "Allow skeg to read the object.",
 			"could not read the object to see whether %s already has a value", d.Key)
-		finding.Severity = plan.SeverityUnchecked
-		return finding, true
+		found.Severity = plan.SeverityUnchecked
+		return found, true
 	}
 	if d, ok := s.firstOverwritten(slot, shown); ok {
-		return warning(CodeValueChanged, d, remedySetValue,
+		return warning(finding.GeneratedValueChanged, d, remedySetValue,
 			"%s has another %s in the cluster than in the release's stored manifest, and gets the stored one", d.Key, slot.sort), true
 	}
 	if d, ok := s.firstDiverted(slot); ok {
-		return warning(CodeValueChanged, d, remedySetValue,
+		return warning(finding.GeneratedValueChanged, d, remedySetValue,
 			"%s does not get its held value, because the chart's course depends on other random values", d.Key), true
 	}
 	return plan.Finding{}, false

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -94,7 +95,7 @@ func (s *settlement) keptByChart(job Job) []plan.Finding {
 	var findings []plan.Finding
 	for _, d := range slices.SortedFunc(maps.Keys(readBack), compareDestinations) {
 		if job.Rotate.matches(d) && (err != nil || offline.lands(d)) {
-			findings = append(findings, warning(CodeValueKeptByChart, d, remedyChartKept,
+			findings = append(findings, warning(finding.GeneratedValueKeptByChart, d, remedyChartKept,
 				"%s is not rotated, because the chart keeps it through lookup", d.Key))
 		}
 	}

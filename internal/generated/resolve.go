@@ -89,7 +89,7 @@ func (s *session) run(chart Chart, orders map[string][]string, supply func(*call
 		for _, c := range pass.calls {
 			secrets = append(secrets, record{Sort: c.request.sort(), Value: c.value.text, Key: c.value.key}.secrets()...)
 		}
-		return nil, Redact(err, tidySecrets(secrets))
+		return nil, Redact(err, secrets)
 	}
 	pass.output = s.parser.rendering(files)
 	return pass, nil
@@ -158,6 +158,12 @@ func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, err
 		kept := s.keptByChart(job)
 		if len(kept)+len(result.Rotated) == 0 {
 			return nil, &NoMatchError{Held: result.Held.Entries()}
+		}
+		if len(result.Rotated) == 0 {
+			// A revision that replaces nothing would pass for a rotation.
+			for i := range kept {
+				kept[i].Severity = plan.SeverityError
+			}
 		}
 		result.Findings = append(result.Findings, kept...)
 	}

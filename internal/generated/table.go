@@ -121,11 +121,11 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 	var stored storedTable
 	err := json.Unmarshal(data, &stored)
 	if stored.Version > tableVersion {
-		return fmt.Errorf("read held values: their format is version %d, and this skeg knows only %d: upgrade skeg", stored.Version, tableVersion)
+		return fmt.Errorf("read held values: their format is version %d, and this skeg knows only %d; upgrade skeg", stored.Version, tableVersion)
 	}
 	if err != nil || stored.Version < 1 {
 		// The decoder's own message may quote a value.
-		return errors.New("read held values: the table is damaged: delete it, and skeg recovers the values from the release's manifest")
+		return errors.New("read held values: the table is damaged; delete it, and skeg recovers the values from the release's manifest")
 	}
 	*t = Table{records: stored.Values, pins: stored.Pins, orders: stored.Orders, watched: stored.Watched}
 	return nil

@@ -9,12 +9,6 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Codes of findings.
-const (
-	CodePatchUnmatched = "PatchUnmatched"
-	CodeImageUnmatched = "ImageUnmatched"
-)
-
 // ErrInvalid marks a fault in the [Spec] itself, which no chart could satisfy.
 var ErrInvalid = errors.New("invalid")
 

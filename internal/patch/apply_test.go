@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
@@ -265,10 +266,10 @@ func TestWarnsOfWhatMatchesNothing(t *testing.T) {
 	})
 	require.NoError(t, err)
 	require.Len(t, findings, 2)
-	assert.Equal(t, patch.CodePatchUnmatched, findings[0].Code)
+	assert.Equal(t, finding.PatchUnmatched, findings[0].Code)
 	assert.Equal(t, "spec.patches[0] matches no object (group apps, version v1, kind Deployment, name wbe)", findings[0].Message)
 	assert.Contains(t, findings[0].Remedy, "apps/v1 web")
-	assert.Equal(t, patch.CodeImageUnmatched, findings[1].Code)
+	assert.Equal(t, finding.ImageUnmatched, findings[1].Code)
 	assert.Contains(t, findings[1].Remedy, "nginx, nginx-exporter, registry.example:5000/tool")
 }
 

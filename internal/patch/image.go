@@ -9,6 +9,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -96,10 +97,7 @@ func imageUnmatched(field string, image v1.Image, objects []*object) plan.Findin
 	if len(names) > 0 {
 		remedy = "Give the name as the chart renders it, without tag or digest: " + listSome(names) + "."
 	}
-	return plan.Finding{
-		Code: CodeImageUnmatched, Severity: plan.SeverityWarning, Remedy: remedy,
-		Message: fmt.Sprintf("%s matches no container: none uses the image %s", field, image.Name),
-	}
+	return finding.Warning(finding.ImageUnmatched, "", fmt.Sprintf("%s matches no container: none uses the image %s", field, image.Name), remedy)
 }
 
 func imageName(reference string) string {

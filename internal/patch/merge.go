@@ -9,13 +9,14 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 // mergePatch compiles a strategic merge patch. Like kustomize it reads YAML 1.2, where on and no are text.
 func mergePatch(doc yamltext.Document) (func(*object) error, error) {
 	for _, s := range doc.Surprises {
-		if s.Code == yamltext.CodeDuplicateKey {
+		if s.Code == finding.YAMLDuplicateKey {
 			return nil, &yamltext.Error{Line: s.Line, Cause: s.Path.String() + " is set twice"}
 		}
 	}

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -114,17 +115,9 @@ func patchUnmatched(field string, target v1.Selector, objects []*object) plan.Fi
 	if target.Group == "^$" {
 		target.Group = ""
 	}
-	return plan.Finding{
-		Code: CodePatchUnmatched, Severity: plan.SeverityWarning, Remedy: remedy,
-		Message: fmt.Sprintf("%s matches no object (%s)", field, describeSelector(target)),
-	}
+	return finding.Warning(finding.PatchUnmatched, "", fmt.Sprintf("%s matches no object (%s)", field, describeSelector(target)), remedy)
 }
 
 func listSome(names []string) string {
-	const limit = 8
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) > limit {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-	}
-	return strings.Join(names, ", ")
+	return phrase.List(slices.Compact(slices.Sorted(slices.Values(names))), 8)
 }

@@ -104,3 +104,14 @@ func TestRotate(t *testing.T) {
 	assert.Equal(t, []bool{false, false, true}, []bool{last[0] == after[0], last[1] == after[1], last[2] == after[2]})
 	h.waitForReady("app", 3)
 }
+
+func TestRotationThatReplacesNothingIsRefused(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	kept := metadataYAML("v1", "Secret", "kept", nil) +
+		`data: {token: {{ dig "data" "token" (randAlphaNum 20 | b64enc) (lookup "v1" "Secret" .Release.Namespace "kept") }} }`
+	file := h.writeRelease("app", localChart(h.noteChart("1.0.0", kept)))
+	h.skeg("apply", "-f", file).ok()
+	h.skeg("rotate", "-f", file).fails("GeneratedValueKeptByChart", "valuesFrom")
+	assert.Equal(t, []string{"deployed"}, h.statuses("app"))
+}
