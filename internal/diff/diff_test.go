@@ -152,3 +152,15 @@ func TestShowHidesWhatFacesASecret(t *testing.T) {
 		{Path: ".args", Before: []any{"-v"}, After: []any{"-v", plan.Hidden}},
 	}, presenter.Show(diff.Compare(object(t, "{a: an older one, args: [-v]}"), object(t, "{a: hunter2x, args: [-v, --key=hunter2x]}"))))
 }
+
+func TestShowHidesASecretsDataThatNobodyKnows(t *testing.T) {
+	const copied = "kubectl.kubernetes.io/last-applied-configuration"
+	presenter := diff.Presenter{Object: manifest.ID{Kind: "Secret"}, Secrets: &redact.Redactor{}}
+	fields := presenter.Show(diff.Compare(
+		object(t, "{data: {a: by-hand}, stringData: {b: by-hand}, metadata: {annotations: {"+copied+": by-hand}}}"),
+		object(t, "{data: {a: new}, stringData: {b: new}, metadata: {annotations: {"+copied+": new}}}")))
+	assert.Len(t, fields, 3)
+	for _, field := range fields {
+		assert.Equal(t, []any{plan.Hidden, plan.Hidden}, []any{field.Before, field.After}, field.Path)
+	}
+}

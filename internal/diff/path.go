@@ -1,4 +1,5 @@
 // Package diff compares objects field by field, and knows which manager owns which field.
+// It touches nothing outside memory.
 // It never talks to a cluster.
 package diff
 

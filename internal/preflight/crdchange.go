@@ -10,12 +10,10 @@ import (
 
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -69,29 +67,36 @@ func (g DataGuard) droppedBy(ctx context.Context, crd *unstructured.Unstructured
 	// The server fills defaults in when it reads, so an object shows fields that nobody ever set.
 	defaults := schemaOf(manifest.Object{Unstructured: crd}, version)
 	dropped := map[string]bool{}
-	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return g.Client.In(resource, "").List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		object, ok := item.(*unstructured.Unstructured)
-		if !ok || g.Doomed(manifest.IDOf(object)) {
-			return nil
+	for page, err := range cluster.Pages(ctx, g.Client.In(resource, "").List, "") {
+		if err != nil {
+			return nil, nil, err
 		}
-		// Controllers write the status again.
-		delete(object.Object, "status")
-		removeDefaults(object.Object, defaults)
-		var paths []string
-		for _, schema := range schemas {
-			paths = append(paths, pruning.PruneWithOptions(object.Object, schema, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+		for _, object := range page.Items {
+			id := manifest.IDOf(&object)
+			if g.Doomed(id) {
+				continue
+			}
+			paths := prunedFrom(object.Object, defaults, schemas)
+			for _, path := range paths {
+				dropped[listIndex.ReplaceAllString(path, "[]")] = true
+			}
+			if len(paths) > 0 {
+				objects = append(objects, id.String())
+			}
 		}
-		for _, path := range paths {
-			dropped[listIndex.ReplaceAllString(path, "[]")] = true
-		}
-		if len(paths) > 0 {
-			objects = append(objects, manifest.IDOf(object).String())
-		}
-		return nil
-	})
-	return slices.Sorted(maps.Keys(dropped)), objects, err
+	}
+	return slices.Sorted(maps.Keys(dropped)), objects, nil
+}
+
+// prunedFrom returns the fields that someone set and that one of the schemas lacks. It changes the object.
+func prunedFrom(object map[string]any, defaults *structural.Structural, schemas []*structural.Structural) (paths []string) {
+	// Controllers write the status again.
+	delete(object, "status")
+	removeDefaults(object, defaults)
+	for _, schema := range schemas {
+		paths = append(paths, pruning.PruneWithOptions(object, schema, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+	}
+	return paths
 }
 
 func removeDefaults(value any, s *structural.Structural) {

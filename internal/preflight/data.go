@@ -9,10 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -113,14 +111,15 @@ func (g DataGuard) countIfServed(ctx context.Context, resource cluster.Resource,
 func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (int, error) {
 	objects := g.Client.Metadata.Resource(resource.GroupVersionResource).Namespace(namespace)
 	var count int
-	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return objects.List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		object, ok := item.(*metav1.PartialObjectMetadata)
-		if !ok || (!derived(object) && !g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name})) {
-			count++
+	for page, err := range cluster.Pages(ctx, objects.List, "") {
+		if err != nil {
+			return 0, err
 		}
-		return nil
-	})
-	return count, err
+		for _, object := range page.Items {
+			if !derived(&object) && !g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name}) {
+				count++
+			}
+		}
+	}
+	return count, nil
 }

@@ -19,20 +19,20 @@ import (
 )
 
 // doubtOvertaken lowers to unchecked the errors whose cause an earlier step may have removed by the time that they matter.
-func (c *Checker) doubtOvertaken(ctx context.Context, findings []plan.Finding) error {
+func (c *Checker) doubtOvertaken(ctx context.Context, findings []plan.Finding) ([]plan.Finding, error) {
 	for i, f := range findings {
 		if f.Severity != plan.SeverityError {
 			continue
 		}
 		why, err := c.overtaken(ctx, f)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if why != "" {
 			findings[i] = finding.Unchecked(f.Code, f.Object, why+": "+f.Message)
 		}
 	}
-	return nil
+	return findings, nil
 }
 
 // overtaken says what may remove the cause of a finding, or returns "".

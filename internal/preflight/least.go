@@ -164,7 +164,7 @@ type SCCUse struct {
 
 // LeastSCCs returns the narrowest SCC for each account whose pods need more than every account gets, or than the chart gives it.
 func (c *Checker) LeastSCCs(ctx context.Context) ([]SCCUse, []plan.Finding, error) {
-	if !IsOpenShift(c.APIs) {
+	if !isOpenShift(c.APIs) {
 		return nil, nil, nil
 	}
 	known, err := readCatalogue(ctx, c.Caller, c.APIs, c.Steps)

@@ -1,21 +1,13 @@
 package preflight
 
 import (
-	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/plan"
 )
 
 // Stage is a part of an operation. What one stage writes is there for the later ones.
@@ -63,6 +55,9 @@ func (s Step) goneBy(stage Stage) bool {
 	return s.Hook != nil && s.Stage < stage && s.Hook.DeletedOn(helm.HookSucceeded)
 }
 
+// thereBy reports whether the step's object is there by the end of a stage.
+func (s Step) thereBy(stage Stage) bool { return s.Stage <= stage && !s.goneBy(stage) }
+
 // Operation is an install, upgrade, rollback or uninstall as the checks see it.
 type Operation struct {
 	// Steps are in the order of writing.
@@ -88,115 +83,5 @@ func (o Operation) before(index int) []Step {
 
 // upTo returns the steps whose objects are there by the end of a stage.
 func (o Operation) upTo(stage Stage) []Step {
-	return slices.DeleteFunc(slices.Clone(o.Steps), func(step Step) bool { return step.Stage > stage || step.goneBy(stage) })
+	return slices.DeleteFunc(slices.Clone(o.Steps), func(step Step) bool { return !step.thereBy(stage) })
 }
-
-func (o Operation) creates(id manifest.ID) bool {
-	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.Creates && !step.recreates() && step.ID() == id })
-}
-
-func (o Operation) writes(id manifest.ID) bool {
-	return slices.ContainsFunc(o.Steps, func(step Step) bool { return step.ID() == id })
-}
-
-func (o Operation) prunes(id manifest.ID) bool {
-	return slices.ContainsFunc(o.Pruned, func(object manifest.Object) bool { return object.ID() == id })
-}
-
-// Checker runs the checks that need the whole operation. It serves one plan, and asks nothing twice.
-type Checker struct {
-	Operation
-	// Account acts for the release, and Caller reads policy. They are the same without an account.
-	Account, Caller *cluster.Client
-	// Actor names the account in messages.
-	Actor string
-	// Discreet withholds the policy of namespaces where the account may not write.
-	Discreet bool
-	APIs     *cluster.APIs
-	Secrets  *redact.Redactor
-	// Runner evaluates the schemas of the chart's own CRDs.
-	Runner isolate.Runner
-
-	access   *access
-	exists   map[manifest.ID]presence
-	roles    map[manifest.ID]liveRole
-	reviewed map[accountQuestion]answer
-}
-
-// Check returns the findings of the dry runs together with its own, less those that its own say better.
-func (c *Checker) Check(ctx context.Context, findings []plan.Finding) ([]plan.Finding, error) {
-	c.access, c.exists, c.roles = newAccess(c.Account.Reviews), map[manifest.ID]presence{}, map[manifest.ID]liveRole{}
-	c.reviewed = map[accountQuestion]answer{}
-	findings, err := c.checkPermissions(ctx, findings)
-	if err != nil {
-		return nil, fmt.Errorf("check permissions: %w", err)
-	}
-	invalid, err := c.checkSchemas(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("check custom resources: %w", err)
-	}
-	if findings, err = c.checkPods(ctx, append(findings, invalid...)); err != nil {
-		return nil, fmt.Errorf("check pods: %w", err)
-	}
-	if err := c.doubtOvertaken(ctx, findings); err != nil {
-		return nil, fmt.Errorf("check what hooks may do: %w", err)
-	}
-	missing, err := c.checkReferences(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("check references: %w", err)
-	}
-	return append(findings, missing...), nil
-}
-
-// mayReveal reports whether the caller's view of a namespace may be shown to whoever declared the release.
-func (c *Checker) mayReveal(ctx context.Context, namespace string) (bool, error) {
-	if !c.Discreet {
-		return true, nil
-	}
-	for _, step := range c.Steps {
-		if step.GetNamespace() != namespace {
-			continue
-		}
-		if allowed, err := c.access.allowsAll(ctx, step.writing()); allowed || err != nil {
-			return allowed, unlessAnswer(err)
-		}
-	}
-	return false, nil
-}
-
-// unlessAnswer drops a refusal, after which a check cannot tell, and keeps an error that should end the plan.
-func unlessAnswer(err error) error {
-	if cluster.IsAnswer(err) {
-		return nil
-	}
-	return err
-}
-
-// decode reads an object or a part of one. What does not fit its type is left for the dry run to report.
-func decode[T any](fields map[string]any) (value T, ok bool) {
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &value)
-	return value, err == nil
-}
-
-func text(fields map[string]any, path ...string) string {
-	value, _, _ := unstructured.NestedString(fields, path...)
-	return value
-}
-
-func mapping(fields map[string]any, path ...string) map[string]any {
-	value, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
-	found, _ := value.(map[string]any)
-	return found
-}
-
-// some lists the first few of the items, without repeats.
-func some(items []string) string {
-	const shown = 3
-	items = distinct(items)
-	if len(items) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-	}
-	return strings.Join(items, ", ")
-}
-
-func distinct(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }

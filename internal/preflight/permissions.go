@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
@@ -146,12 +147,19 @@ func (c *Checker) describeMissing(missing []Need) []plan.Finding {
 }
 
 func (c *Checker) describeGroup(what string, needs []Need) plan.Finding {
+	// skeg itself looks up the release's own Secrets, to recover generated values. Their names say more than that purpose.
+	ofObjects := sets.New[Permission]()
+	for _, need := range needs {
+		if need.Object != "" && need.Name != "" && !need.granting {
+			ofObjects.Insert(need.Permission)
+		}
+	}
 	var verbs, objects, users, granters, names []string
 	for _, need := range needs {
 		verbs, objects = append(verbs, need.Verb), append(objects, need.Object)
 		if need.granting {
 			granters, names = append(granters, need.Object), append(names, need.Name)
-		} else {
+		} else if need.Object != "" || !ofObjects.Has(need.Permission) {
 			users = append(users, cmp.Or(need.Object, need.Purpose))
 		}
 	}

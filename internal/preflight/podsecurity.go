@@ -53,7 +53,7 @@ func (p *podCheck) checkSecurity(ctx context.Context) error {
 		}
 		// An SCC fills in much of what the standards ask for.
 		w.podSet = new(*w.podSet)
-		w.uncertain = w.uncertain || (IsOpenShift(p.APIs) && answer.code != finding.PodSecurityViolated)
+		w.uncertain = w.uncertain || (isOpenShift(p.APIs) && answer.code != finding.PodSecurityViolated)
 		p.refuse(w, finding.PodSecurityViolated,
 			fmt.Sprintf("its pods violate the Pod Security level %q of namespace %s: %s", levels.Enforce.String(), p.name, result.ForbiddenDetail()),
 			"Set these fields through the chart's values or spec.patches, or lower the namespace's label "+psa.EnforceLevelLabel+".")

@@ -155,15 +155,10 @@ func (c *Checker) checkReferences(ctx context.Context) ([]plan.Finding, error) {
 	return findings, nil
 }
 
-func (c *Checker) declares(id manifest.ID) bool {
-	return slices.ContainsFunc(c.Declared, func(object manifest.Object) bool { return object.ID() == id })
-}
-
 // presenceFor says whether an object is there when a step needs it.
 func (c *Checker) presenceFor(ctx context.Context, step Step, id manifest.ID) (presence, error) {
 	switch {
-	case slices.ContainsFunc(c.upTo(step.Stage), func(other Step) bool { return other.ID() == id }),
-		c.declares(id) && (step.Stage >= StageObjects || !c.creates(id)):
+	case c.writtenBy(step.Stage, id), c.declares(id) && (step.Stage >= StageObjects || !c.creates(id)):
 		return present, nil
 	case c.prunes(id) && step.Stage >= StageObjects, c.creates(manifest.ID{Kind: "Namespace", Name: id.Namespace}):
 		return absent, nil

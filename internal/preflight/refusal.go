@@ -1,4 +1,3 @@
-// Package preflight turns what the cluster says about planned objects into findings. It only reads.
 package preflight
 
 import (

@@ -154,6 +154,15 @@ func TestQuotaSums(t *testing.T) {
 	}
 }
 
+func TestALookupOfTheReleasesOwnObjectGoesByItsName(t *testing.T) {
+	own := NeedsOf(manifest.ID{Kind: "Secret", Namespace: "apps", Name: "db"}, corev1.Resource("secrets"), "get")[0]
+	lookup := Need{Permission: own.Permission, Purpose: "a lookup"}
+	checker := &Checker{Actor: "you"}
+	assert.Equal(t, "you may not get secrets; needed for Secret/apps/db", checker.describeGroup("secrets", []Need{own, lookup}).Message)
+	lookup.Name = "other"
+	assert.Contains(t, checker.describeGroup("secrets", []Need{own, lookup}).Message, "a lookup")
+}
+
 func TestRulesGrantExactlyTheRights(t *testing.T) {
 	var all []Permission
 	for _, namespace := range []string{"", "apps"} {

@@ -32,8 +32,8 @@ func useOf(namespace, name string) Permission {
 	return Permission{Namespace: namespace, Verb: "use", Resource: schema.GroupResource{Group: sccKind().Group, Resource: "securitycontextconstraints"}, Name: name}
 }
 
-// IsOpenShift reports whether the cluster admits pods by SCCs.
-func IsOpenShift(apis *cluster.APIs) bool { return apis.PreferredVersion(sccKind()) != "" }
+// isOpenShift reports whether the cluster admits pods by SCCs.
+func isOpenShift(apis *cluster.APIs) bool { return apis.PreferredVersion(sccKind()) != "" }
 
 // catalogue is the SCCs by which pods are judged, the narrowest first.
 type catalogue struct {
@@ -47,14 +47,13 @@ const assumedSCCs = "judged against OpenShift's default SCCs, because the cluste
 // readCatalogue adds the SCCs that the steps write to the cluster's.
 func readCatalogue(ctx context.Context, client *cluster.Client, apis *cluster.APIs, steps []Step) (*catalogue, error) {
 	resource, _ := apis.Preferred(sccKind())
-	list, err := client.In(resource, "").List(ctx, metav1.ListOptions{})
+	items, err := client.List(ctx, resource, "", "")
 	result := &catalogue{assumed: err != nil}
 	if result.assumed {
 		result.all = defaultSCCs()
-	} else {
-		for _, item := range list.Items {
-			result.add(item.Object)
-		}
+	}
+	for _, item := range items {
+		result.add(item.Object)
 	}
 	for _, step := range steps {
 		if step.ID().GroupKind() == sccKind() {
@@ -175,7 +174,7 @@ type constraints struct {
 }
 
 func (c *constraints) check(ctx context.Context, namespace metav1.ObjectMeta, workloads []workload) (findings []plan.Finding, err error) {
-	if !IsOpenShift(c.APIs) {
+	if !isOpenShift(c.APIs) {
 		return nil, nil
 	}
 	if c.catalogue == nil {
@@ -256,12 +255,12 @@ func (c *constraints) otherGrant(ctx context.Context, account podAccount, planne
 	}
 	var bindings []manifest.Object
 	resource, _ := c.APIs.Preferred(schema.GroupKind{Group: rbacv1.GroupName, Kind: "RoleBinding"})
-	if list, err := c.Caller.In(resource, account.namespace).List(ctx, metav1.ListOptions{}); err == nil {
-		for i := range list.Items {
-			bindings = append(bindings, manifest.Object{Unstructured: &list.Items[i]})
-		}
-	} else if err = unlessAnswer(err); err != nil {
+	items, err := c.Caller.List(ctx, resource, account.namespace, "")
+	if err = unlessAnswer(err); err != nil {
 		return unknown, err
+	}
+	for i := range items {
+		bindings = append(bindings, manifest.Object{Unstructured: &items[i]})
 	}
 	live, err := c.rulesFor(ctx, account, account.namespace, bindings)
 	c.asked[account.user()] = absent

@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -89,9 +90,7 @@ func (j schemaJob) faults() ([][]string, error) {
 	}
 	all := make([][]string, len(j.Objects))
 	for i, resource := range j.Objects {
-		if all[i] = schemaFaults(resource, schemas[resource.Schema]); len(all[i]) > shown {
-			all[i] = append(all[i][:shown], fmt.Sprintf("and %d more", len(all[i])-shown))
-		}
+		all[i] = phrase.Few(schemaFaults(resource, schemas[resource.Schema]), shown)
 	}
 	return all, nil
 }
