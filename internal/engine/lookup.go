@@ -65,11 +65,9 @@ func (p *planner) read(ctx context.Context, kind schema.GroupVersionKind, namesp
 
 // readList reads in pages, so that it can stop at a list which no render could hold.
 func (p *planner) readList(ctx context.Context, resource cluster.Resource, namespace string) (map[string]any, error) {
-	const pageSize = 250
 	budget := yamltext.NewBudget(p.engine.options.Limits.listSize())
-	var items []unstructured.Unstructured
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := p.client.In(resource, namespace).List(ctx, options)
+	whole := &unstructured.UnstructuredList{}
+	for page, err := range cluster.Pages(ctx, p.client.In(resource, namespace).List, "") {
 		if err != nil {
 			return nil, err
 		}
@@ -78,10 +76,7 @@ func (p *planner) readList(ctx context.Context, resource cluster.Resource, names
 				return nil, limit.Errorf("the list is too large or too deep for a render: the limit is half of --render-memory; look up one namespace or one name")
 			}
 		}
-		items = append(items, page.Items...)
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			page.Items = items
-			return page.UnstructuredContent(), nil
-		}
+		whole.Object, whole.Items = page.Object, append(whole.Items, page.Items...)
 	}
+	return whole.UnstructuredContent(), nil
 }

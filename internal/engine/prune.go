@@ -102,13 +102,18 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGuard, live *unstructured.Unstructured) bool {
 	id, change := manifest.IDOf(live), changeOf(plan.OpKeep, live)
 	declared, known := o.standing().objects().Find(id)
+	if !known {
+		declared.Unstructured = live
+	}
 	switch owner := manifest.Owner(live); {
 	case !o.owner.Owns(live) && owner != "":
 		change.Reason = "it now belongs to " + owner
 	case !o.owner.Owns(live):
 		change.Reason = "it is not marked as this release's"
-	case manifest.Kept(live) || (known && manifest.Kept(declared.Unstructured)):
+	case manifest.Kept(live) || manifest.Kept(declared.Unstructured):
 		change.Reason = "its helm.sh/resource-policy is keep"
+	case o.result.Action == plan.ActionUninstall && manifest.HasPolicy(declared.Unstructured):
+		change.Reason = "it has a helm.sh/resource-policy, and helm too leaves it whatever the value"
 	case slices.Contains(o.stored.State.Borrowed, id):
 		change.Reason = "it was there before the revision that adopted it, which did not succeed"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:

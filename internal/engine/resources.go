@@ -44,15 +44,15 @@ func getRelease(ctx context.Context, client *cluster.Client, namespace, name str
 
 // List reads the HelmReleases of a namespace, or of all if it is empty.
 func (e *Engine) List(ctx context.Context, namespace string) ([]*v1.HelmRelease, error) {
-	list, err := e.home.Reader.In(HelmReleases(), namespace).List(ctx, metav1.ListOptions{})
+	items, err := e.home.Reader.List(ctx, HelmReleases(), namespace, "")
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list HelmReleases: %w", err)
 	}
-	releases := make([]*v1.HelmRelease, len(list.Items))
-	for i, item := range list.Items {
+	releases := make([]*v1.HelmRelease, len(items))
+	for i, item := range items {
 		releases[i] = &v1.HelmRelease{}
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, releases[i]); err != nil {
 			return nil, fmt.Errorf("read the HelmRelease %s/%s: %w", item.GetNamespace(), item.GetName(), err)

@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -11,7 +13,6 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
@@ -71,8 +72,23 @@ func (p *planner) planRollback(ctx context.Context, header history.Header) error
 	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
 		return err
 	}
+	record.Labels = labelsAfterRollback(record.Labels, earlier.labels)
 	p.warnOfOlderHeldValues(earlier)
 	return nil
+}
+
+// labelsAfterRollback brings back the labels that `helm upgrade --labels` gave a revision, as helm does.
+// skeg's own are about the release's history, and go on from the latest.
+func labelsAfterRollback(latest, earlier map[string]string) map[string]string {
+	isOurs := func(key, _ string) bool { return strings.HasPrefix(key, v1.GroupVersion.Group+"/") }
+	labels := maps.Clone(earlier)
+	maps.DeleteFunc(labels, isOurs)
+	for key, value := range latest {
+		if isOurs(key, value) {
+			labels[key] = value
+		}
+	}
+	return labels
 }
 
 // warnOfOlderHeldValues names the held values that were rotated or renewed since the revision that comes back.
@@ -80,7 +96,7 @@ func (p *planner) warnOfOlderHeldValues(earlier *revision) {
 	for _, entry := range p.stored.State.Held.Entries() {
 		for _, to := range entry.Destinations {
 			if !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
-				p.findings = append(p.findings, finding.Warning(generated.CodeValueChanged, to.Object(),
+				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
 					fmt.Sprintf("%s was replaced after revision %d, and the rollback brings the old value back", to.Key, earlier.Revision),
 					"If the old value must not be used again, run `skeg rotate` afterwards."))
 			}

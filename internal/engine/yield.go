@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -139,13 +138,13 @@ func (a *autoscalers) in(ctx context.Context, namespace string) ([]unstructured.
 		GroupVersionResource: schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"},
 		Namespaced:           true,
 	}
-	list, err := a.client.In(resource, namespace).List(ctx, metav1.ListOptions{})
+	items, err := a.client.List(ctx, resource, namespace, "")
 	if err != nil {
 		return nil, fmt.Errorf("list the autoscalers in namespace %s: %w", namespace, err)
 	}
 	if a.live == nil {
 		a.live = map[string][]unstructured.Unstructured{}
 	}
-	a.live[namespace] = list.Items
-	return list.Items, nil
+	a.live[namespace] = items
+	return items, nil
 }

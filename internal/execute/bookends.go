@@ -241,12 +241,13 @@ func (r *Run) conclude(ctx context.Context, status common.Status, description st
 	headers := slices.DeleteFunc(slices.Clone(r.work.Base.Headers), func(header history.Header) bool {
 		return header.Revision == r.operation.Revision
 	})
+	replaced := []common.Status{common.StatusDeployed, common.StatusUninstalling, common.StatusUninstalled}
 	surplus := history.Surplus(append(headers, r.record.Header), r.work.MaxHistory)
 	for _, header := range headers {
 		var err error
 		if slices.Contains(surplus, header) {
 			err = r.store.Delete(ctx, header)
-		} else if status == common.StatusDeployed && (header.Status == common.StatusDeployed || header.Status == common.StatusUninstalling) {
+		} else if status == common.StatusDeployed && slices.Contains(replaced, header.Status) {
 			err = r.supersede(ctx, header)
 		}
 		if err != nil {
@@ -261,7 +262,12 @@ func (r *Run) supersede(ctx context.Context, header history.Header) error {
 	if err != nil {
 		return err
 	}
-	return r.store.Update(ctx, record, common.StatusSuperseded, record.Info.Description)
+	status := common.StatusSuperseded
+	if header.NeverDeployed {
+		// A superseded revision counts as one that worked, and a rollback would choose it.
+		status = common.StatusFailed
+	}
+	return r.store.Update(ctx, record, status, record.Info.Description)
 }
 
 func (r *Run) recordHookRuns() {

@@ -66,8 +66,20 @@ func (r *Run) runHook(ctx context.Context, run *history.HookRun) error {
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	r.progress(Event{Verb: "succeeded", Object: run.ID, Hook: run.Event})
+	r.progress(Event{Verb: "succeeded", Object: run.ID, Hook: run.Event, Logs: r.wantedLogs(ctx, run)})
 	return nil
+}
+
+// wantedLogs follows helm.sh/hook-output-log-policy for a hook that has succeeded. A failed one's log is shown unasked.
+func (r *Run) wantedLogs(ctx context.Context, run *history.HookRun) []health.Log {
+	if !r.work.Logs || !run.Runs() || !slices.Contains(r.hookOf(run).Spec.OutputLogPolicies, helm.HookOutputOnSucceeded) {
+		return nil
+	}
+	live, _, _ := r.find(ctx, run.Target)
+	if live == nil {
+		return nil
+	}
+	return r.examiner().FinalLogs(ctx, live)
 }
 
 // startHook clears the way and creates the object. A Job or Pod is marked as running first, so that after

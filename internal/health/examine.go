@@ -29,7 +29,7 @@ type Examiner struct {
 	Checks []v1.HealthCheck
 	// Rules runs them.
 	Rules Rules
-	// Logs lets AddLogs read the logs of containers.
+	// Logs lets AddLogs and FinalLogs read the logs of containers.
 	Logs bool
 }
 

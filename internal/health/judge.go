@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/phrase"
 )
 
 // State is how an object is doing.
@@ -65,15 +66,11 @@ func Hopeless(verdicts []Verdict) bool {
 
 // Summary joins the first few verdicts into one line.
 func Summary(verdicts []Verdict) string {
-	const shown = 3
 	var parts []string
-	for _, verdict := range verdicts[:min(shown, len(verdicts))] {
+	for _, verdict := range verdicts {
 		parts = append(parts, verdict.String())
 	}
-	if len(verdicts) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(verdicts)-shown))
-	}
-	return strings.Join(parts, "; ")
+	return phrase.Clauses(parts)
 }
 
 // Judge gives the health of one of a manifest's objects from its live form alone, which is nil if there is none.
@@ -102,6 +99,9 @@ func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
 	return verdict
 }
 
+// surplusPods begins kstatus's count of the pods beyond spec.replicas.
+const surplusPods = "Pending termination: "
+
 func byConvention(live *unstructured.Unstructured) (State, string) {
 	result, err := status.Compute(live)
 	switch {
@@ -113,6 +113,9 @@ func byConvention(live *unstructured.Unstructured) (State, string) {
 		return Failed, result.Message
 	case manifest.IDOf(live).IsCore("Pod"):
 		return Progressing, "not ready"
+	case strings.HasPrefix(result.Message, surplusPods):
+		// They may go on serving for as long as the new ones are not ready.
+		return Progressing, "Pods still to go: " + strings.TrimPrefix(result.Message, surplusPods)
 	case result.Status == status.FailedStatus, Condition(live, "Ready")["status"] == "False":
 		return Broken, cmp.Or(result.Message, "not ready")
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const (
@@ -26,7 +27,7 @@ var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 // Log is the end of a container's log. It is for a terminal, and never for status or Events.
 type Log struct {
 	Pod, Container string
-	// Lines have no known secret in them. They, or Problem, are set by AddLogs.
+	// Lines have no known secret in them. They, or Problem, are set once the log is read.
 	Lines string
 	// Problem says why the log could not be read.
 	Problem string
@@ -54,6 +55,28 @@ func (e Examiner) AddLogs(ctx context.Context, verdicts []Verdict) []Verdict {
 	}
 	group.Wait()
 	return verdicts
+}
+
+// FinalLogs returns the last lines of each container in the newest pod of a Job or Pod, if Logs is set.
+func (e Examiner) FinalLogs(ctx context.Context, live *unstructured.Unstructured) []Log {
+	if !e.Logs {
+		return nil
+	}
+	pods := e.readPods(ctx, live)
+	if len(pods) == 0 {
+		return nil
+	}
+	pod := pods[len(pods)-1]
+	logs := make([]Log, min(len(pod.Spec.Containers), logCount))
+	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	defer cancel()
+	var group sync.WaitGroup
+	for i := range logs {
+		logs[i] = Log{Pod: pod.Name, Container: pod.Spec.Containers[i].Name}
+		group.Go(func() { e.readLog(ctx, pod.Namespace, &logs[i]) })
+	}
+	group.Wait()
+	return logs
 }
 
 func (e Examiner) readLog(ctx context.Context, namespace string, log *Log) {

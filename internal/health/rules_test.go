@@ -194,6 +194,12 @@ func TestWorkloadsThatHelmDoesNotWaitFor(t *testing.T) {
 	}
 }
 
+func TestOldPodsAreNotSaidToBeTerminating(t *testing.T) {
+	live := parse(t, workload("Deployment", 2, "replicas: 1", "replicas: 2, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1"))
+	verdict := Judge(manifest.Object{Unstructured: live}, live)
+	assert.Equal(t, []any{Progressing, "Pods still to go: 1"}, []any{verdict.State, verdict.Message})
+}
+
 func TestClaims(t *testing.T) {
 	const wanted = "volume.kubernetes.io/selected-node: a"
 	failed := event("ProvisioningFailed", "11:59:00", "no space")

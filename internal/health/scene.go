@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	podPage = 500
 	// Pods that wait nearly always wait for the same reason, so only a few are asked about.
 	pendingSample = 5
 	// A pod that is younger has had no time to fail at mounting its volumes.
@@ -83,13 +82,14 @@ func (e Examiner) readPods(ctx context.Context, live *unstructured.Unstructured)
 		}
 		return pods
 	}
-	selector, more := selectorOf(live)
-	for options := (metav1.ListOptions{LabelSelector: selector, Limit: podPage}); more; more = options.Continue != "" {
-		list, err := e.Client.Core.Pods(live.GetNamespace()).List(ctx, options)
+	selector, ok := selectorOf(live)
+	if !ok {
+		return nil
+	}
+	for list, err := range cluster.Pages(ctx, e.Client.Core.Pods(live.GetNamespace()).List, selector) {
 		if err != nil {
 			break
 		}
-		options.Continue = list.Continue
 		pods = append(pods, slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !belongs(&pod, live) })...)
 	}
 	slices.SortFunc(pods, func(a, b corev1.Pod) int {
@@ -121,12 +121,9 @@ func (e Examiner) readNewest(ctx context.Context, deployment *unstructured.Unstr
 		return nil
 	}
 	replicaSets := cluster.Resource{GroupVersionResource: appsv1.SchemeGroupVersion.WithResource("replicasets"), Namespaced: true}
-	list, err := e.Client.In(replicaSets, deployment.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
-		return nil
-	}
-	for i := range list.Items {
-		if set := &list.Items[i]; metav1.IsControlledBy(set, deployment) && sameTemplate(set, deployment) {
+	sets, _ := e.Client.List(ctx, replicaSets, deployment.GetNamespace(), selector)
+	for i := range sets {
+		if set := &sets[i]; metav1.IsControlledBy(set, deployment) && sameTemplate(set, deployment) {
 			return set
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	ManagedSelector = managedByLabel + "=Helm"
 )
 
+const policyAnnotation = "helm.sh/resource-policy"
+
 // Release identifies a release as its objects name it.
 type Release struct {
 	Name      string
@@ -94,5 +96,11 @@ func IsHook(object *unstructured.Unstructured) bool {
 
 // Kept reports whether an object asks to outlive its release.
 func Kept(object *unstructured.Unstructured) bool {
-	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()["helm.sh/resource-policy"]), "keep")
+	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[policyAnnotation]), "keep")
+}
+
+// HasPolicy reports whether an object has a resource policy. Whatever that says, `helm uninstall` leaves the object.
+func HasPolicy(object *unstructured.Unstructured) bool {
+	_, has := object.GetAnnotations()[policyAnnotation]
+	return has
 }

@@ -29,6 +29,8 @@ func TestFixturesMatchHelm(t *testing.T) {
 		"failing post-delete hook":    failingHook("post-delete"),
 		"objects that never start":    unreadyObjects,
 		"prune and keep":              pruneAndKeep,
+		"other resource policies":     otherResourcePolicies,
+		"install over kept history":   installOverKeptHistory,
 		"crds folder":                 crdsFolder,
 		"subcharts, notes and lookup": subchartsAndLookup,
 	} {
@@ -198,6 +200,28 @@ func pruneAndKeep(h *harness) []step {
 			return t.deploy(second)
 		}},
 		uninstallStep(second).then(leaves(kept...)),
+	}
+}
+
+func otherResourcePolicies(h *harness) []step {
+	stay := []string{
+		configMapYAML("settings", ""), claimYAML("misspelt", "helm.sh/resource-policy: retain"), configMapYAML("empty", "", `helm.sh/resource-policy: ""`),
+	}
+	first := h.rolloutOf("1.0.0", append(stay, configMapYAML("dropped", "", "helm.sh/resource-policy: retain"))...)
+	second := h.rolloutOf("2.0.0", stay...)
+	return []step{
+		deployStep("install", first), deployStep("upgrade", second),
+		uninstallStep(second).then(leaves("PersistentVolumeClaim/misspelt", "ConfigMap/empty")),
+	}
+}
+
+func installOverKeptHistory(h *harness) []step {
+	chart := h.rolloutOf("1.0.0", configMapYAML("settings", `install: "{{ .Release.IsInstall }}"`))
+	return []step{
+		deployStep("install", chart), helmStep("uninstall", releaseName, "--keep-history"),
+		deployStep("install again", chart).then(func(t tool, _ outcome) {
+			assert.Equal(t.t, []string{"superseded", "deployed"}, t.statuses(releaseName), t.name)
+		}),
 	}
 }
 
