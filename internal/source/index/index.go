@@ -5,6 +5,8 @@ package index
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -21,6 +23,8 @@ const (
 	maxCharts   = 100_000
 	maxVersions = 50_000
 	maxName     = 250
+	// handWritten is the size up to which an index is parsed whole, if it is well formed.
+	handWritten = 64 << 10
 	// maxPiece is the most that is parsed at once: one entry, or an index that cannot be split.
 	maxPiece = 2 << 20
 	// An entry beyond these is skipped, as a malformed one is.
@@ -54,6 +58,18 @@ type section struct {
 
 // Scan reads an index in YAML or JSON.
 func Scan(file *io.SectionReader) (*Index, error) {
+	// An index that was written by hand may use all of YAML, such as an anchor that joins two entries.
+	if file.Size() <= handWritten {
+		text, _ := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
+		var document yaml.Node
+		if !json.Valid(text) && yaml.Unmarshal(text, &document) == nil && isTame(&document, new(maxPieceNodes)) {
+			return scanWhole(file)
+		}
+	}
+	return scanStream(file)
+}
+
+func scanStream(file *io.SectionReader) (*Index, error) {
 	start := make([]byte, 512)
 	n, _ := file.ReadAt(start, 0)
 	text := bytes.TrimLeft(start[:n], "\xEF\xBB\xBF \t\r\n")
@@ -122,7 +138,7 @@ func (x *Index) Entries(file io.ReaderAt, name string) ([]Entry, error) {
 	return entries, err
 }
 
-// scanWhole serves small indexes in YAML's flow style, which has no lines to split at.
+// scanWhole serves small indexes, and those in YAML's flow style, which has no lines to split at.
 func scanWhole(file *io.SectionReader) (*Index, error) {
 	charts, err := decodeWhole(io.NewSectionReader(file, 0, file.Size()))
 	if err != nil {
@@ -135,7 +151,9 @@ func scanWhole(file *io.SectionReader) (*Index, error) {
 	whole := x.sections[""]
 	clear(x.sections)
 	for name := range charts {
-		x.sections[name] = whole
+		if len(name) <= maxName {
+			x.sections[name] = whole
+		}
 	}
 	return x, nil
 }
@@ -155,7 +173,8 @@ func decodeWhole(r io.Reader) (map[string]*yaml.Node, error) {
 func fieldsOf(node *yaml.Node) map[string]*yaml.Node {
 	fields := map[string]*yaml.Node{}
 	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		fields[node.Content[i].Value] = node.Content[i+1]
+		key, value := node.Content[i], node.Content[i+1]
+		fields[cmp.Or(key.Alias, key).Value] = cmp.Or(value.Alias, value)
 	}
 	return fields
 }

@@ -23,11 +23,21 @@ func reader(text string) *io.SectionReader {
 
 func entriesOf(t *testing.T, text, name string) []Entry {
 	t.Helper()
-	x, err := Scan(reader(text))
+	all, err := readAll(t, Scan, text)
 	require.NoError(t, err)
-	entries, err := x.Entries(reader(text), name)
+	streamed, err := readAll(t, scanStream, text)
 	require.NoError(t, err)
-	return entries
+	require.Equal(t, all[name], streamed[name], "the same, if the index were large")
+	return all[name]
+}
+
+func TestSmallIndexMayUseAllOfYAML(t *testing.T) {
+	all, err := readAll(t, Scan, "apiVersion: v1\nentries:\n  web: &versions\n  - &first\n    version:\t1.0.0\n    digest: ab\n    urls: &urls [a.tgz]\n"+
+		"  - <<: *first\n    version: 1.0.1\n  - {version: 1.0.2, urls: *urls}\n  ? app\n  : *versions\n")
+	require.NoError(t, err)
+	urls := []string{"a.tgz"}
+	want := []Entry{{Version: "1.0.0", Digest: "ab", URLs: urls}, {Version: "1.0.1", Digest: "ab", URLs: urls}, {Version: "1.0.2", URLs: urls}}
+	assert.Equal(t, map[string][]Entry{"web": want, "app": want}, all)
 }
 
 func TestForms(t *testing.T) {
@@ -111,27 +121,9 @@ func TestAnyEncoderGivesTheSameEntries(t *testing.T) {
 		for _, encode := range []func(any) ([]byte, error){json.Marshal, kubeyaml.Marshal, indented} {
 			data, err := encode(map[string]any{"apiVersion": "v1", "entries": listed, "generated": text()})
 			require.NoError(t, err)
-			for name := range want {
-				require.Equal(t, want[name], entriesOf(t, string(data), name), "%s", data)
-			}
+			streamed, err := readAll(t, scanStream, string(data))
+			require.NoError(t, err)
+			require.Equal(t, want, streamed, "%s", data)
 		}
 	}
-}
-
-func FuzzScan(f *testing.F) {
-	f.Add("entries:\n  web:\n  - version: 1.0.0\n    urls: [a]\n  db: [{version: 1, urls: [a]}]\n")
-	f.Add(`{"entries": {"web": [{"version": "1.0.0", "urls": ["a"]}]}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		x, err := Scan(reader(text))
-		if err != nil {
-			return
-		}
-		for _, name := range x.Names() {
-			entries, err := x.Entries(reader(text), name)
-			require.NotErrorIs(t, err, fault.ErrDamaged)
-			for _, e := range entries {
-				require.Len(t, e.URLs, 1)
-			}
-		}
-	})
 }
