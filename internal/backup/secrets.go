@@ -156,13 +156,12 @@ func (s Secrets) remove(ctx context.Context, names []string) error {
 
 // survey returns the complete backups, and the Secrets of all by the backup's name, each with its last part last.
 func (s Secrets) survey(ctx context.Context, selector string) (complete []index, secrets map[string][]string, err error) {
-	list, err := s.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(s.Namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: selector})
+	items, err := s.Client.ListMetadata(ctx, "secrets", s.Namespace, selector)
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the backups in namespace %s: %w", s.Namespace, err)
 	}
 	secrets = map[string][]string{}
-	for _, secret := range list.Items {
+	for _, secret := range items {
 		name := secret.Annotations[nameAnnotation]
 		encoded, isLast := secret.Annotations[indexAnnotation]
 		if !isLast {

@@ -17,11 +17,8 @@ import (
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
 
-const (
-	pageSize = 200
-	// A backup's name must fit a file's and a Secret's, with their additions.
-	longestCRDName = 180
-)
+// A backup's name must fit a file's and a Secret's, with their additions.
+const longestCRDName = 180
 
 type visitor func(*unstructured.Unstructured) error
 
@@ -56,8 +53,7 @@ func (s Source) Probe(ctx context.Context) error {
 }
 
 func (s Source) each(ctx context.Context, visit visitor) error {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := s.page(ctx, options)
+	for page, err := range cluster.Pages(ctx, s.page, "") {
 		if err != nil {
 			return err
 		}
@@ -66,10 +62,8 @@ func (s Source) each(ctx context.Context, visit visitor) error {
 				return err
 			}
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
 	}
+	return nil
 }
 
 func (s Source) page(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {

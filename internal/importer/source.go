@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -150,13 +149,13 @@ func (l live) list(ctx context.Context, kind schema.GroupKind, namespace, select
 	if err != nil {
 		return nil, err
 	}
-	list, err := l.client.In(resource, namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	items, err := l.client.List(ctx, resource, namespace, selector)
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", resource.GroupResource(), err)
 	}
 	var found []object
-	for i := range list.Items {
-		found = append(found, object{Unstructured: &list.Items[i]})
+	for i := range items {
+		found = append(found, object{Unstructured: &items[i]})
 	}
 	return found, nil
 }

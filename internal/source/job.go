@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"time"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -51,10 +52,18 @@ func (j *job) fromRepository(ctx context.Context, chart v1.Chart) (content, erro
 	if err != nil {
 		return content{}, err
 	}
-	if u.Scheme == "oci" {
-		return j.fromRegistry(ctx, u, chart, want)
+	return fetcherFor(u.Scheme)(j, ctx, u, chart, want)
+}
+
+// fetcherFor returns what fetches charts from repositories with a URL scheme, or nil if nothing does.
+func fetcherFor(scheme string) func(*job, context.Context, *url.URL, v1.Chart, wanted) (content, error) {
+	switch scheme {
+	case "https", "http":
+		return (*job).fromIndex
+	case "oci":
+		return (*job).fromRegistry
 	}
-	return j.fromIndex(ctx, u, chart, want)
+	return nil
 }
 
 // client shares connections, and a server's request for a pause, among all who have the same access.

@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -67,7 +66,7 @@ func gitPath(c v1.Chart) string { return path.Clean(strings.TrimLeft(c.Path, "/"
 // parseRepository reads the URL of a chart repository or registry.
 func parseRepository(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"https", "http", "oci"}, u.Scheme) {
+	if err != nil || u.Hostname() == "" || fetcherFor(u.Scheme) == nil {
 		return nil, fmt.Errorf("%q is not a repository's URL; use the form https://HOST/PATH or oci://HOST/PATH", remote.Redact(raw))
 	}
 	return u, nil

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/legacy"
 )
 
@@ -108,15 +109,16 @@ func (c *controller) all(ctx context.Context, api legacy.API) (objects []*unstru
 		}
 		return objects, nil
 	}
-	list, err := c.client.Resource(api.Resource()).Namespace(c.host.Options.AllowNamespace).List(ctx, metav1.ListOptions{})
-	switch {
-	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("list %s: %w", api.Resource().GroupResource(), err)
-	}
-	for i := range list.Items {
-		objects = append(objects, &list.Items[i])
+	for page, err := range cluster.Pages(ctx, c.client.Resource(api.Resource()).Namespace(c.host.Options.AllowNamespace).List, "") {
+		switch {
+		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+			return nil, nil
+		case err != nil:
+			return nil, fmt.Errorf("list %s: %w", api.Resource().GroupResource(), err)
+		}
+		for i := range page.Items {
+			objects = append(objects, &page.Items[i])
+		}
 	}
 	return objects, nil
 }

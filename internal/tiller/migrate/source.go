@@ -11,7 +11,6 @@ import (
 	"time"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -90,12 +89,11 @@ func (s Source) list(ctx context.Context, selector labels.Set) (entries []entry,
 	}
 	selector["OWNER"] = "TILLER"
 	for _, storage := range kinds {
-		found, err := s.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(storage)).Namespace(s.Namespace).
-			List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+		found, err := s.Client.ListMetadata(ctx, storage, s.Namespace, selector.String())
 		if err != nil {
 			return nil, fmt.Errorf("look for Tiller's records in namespace %s: %w; it takes the right to list and get %s there, unless the other storage is named", s.Namespace, err, storage)
 		}
-		for _, item := range found.Items {
+		for _, item := range found {
 			e := entry{storage: storage, name: item.Name, resourceVersion: item.ResourceVersion, release: item.Labels["NAME"], code: item.Labels["STATUS"]}
 			e.revision, _ = strconv.Atoi(item.Labels["VERSION"])
 			if seconds, err := strconv.ParseInt(item.Labels["MODIFIED_AT"], 10, 64); err == nil {
