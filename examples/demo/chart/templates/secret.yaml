@@ -4,4 +4,4 @@ kind: Secret
 metadata:
   name: {{ .Release.Name }}
 data:
-  password: {{ randAlphaNum 24 | b64enc }}
+  password: {{ .Values.password | default (randAlphaNum 24) | b64enc }}
