@@ -101,6 +101,11 @@ func (n narrator) Object(_ *engine.Plan, event execute.Event) {
 		subject = event.Hook.String() + " hook " + subject
 	}
 	n.terminal.say(report.Printable(fmt.Sprintf("  %-9s %s", event.Verb, subject)))
+	for _, log := range event.Logs {
+		if text := logText(log); text != "" {
+			n.terminal.say(text)
+		}
+	}
 }
 
 func (n narrator) Waiting(_ *engine.Plan, waiting execute.Waiting) {

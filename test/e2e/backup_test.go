@@ -278,7 +278,7 @@ func TestBackupReadsEveryPage(t *testing.T) {
 	h := newHarness(t)
 	h.apply(h.widgetCRDYAML("colour"))
 	h.skeg("backup", h.widgetCRD()).ok()
-	documents := make([]string, 201)
+	documents := make([]string, 251)
 	for i := range documents {
 		documents[i] = h.widgetYAML(fmt.Sprint("w", i), "colour: red")
 	}
@@ -286,6 +286,6 @@ func TestBackupReadsEveryPage(t *testing.T) {
 	h.skeg("backup", h.widgetCRD()).ok()
 	saved := h.listBackups(h.widgetCRD())
 	require.Len(t, saved, 2)
-	assert.Equal(t, []int{0, 201}, []int{saved[0].Objects, saved[1].Objects})
+	assert.Equal(t, []int{0, 251}, []int{saved[0].Objects, saved[1].Objects})
 	h.as("nobody-"+h.id).skeg("backup", h.widgetCRD()).fails("forbidden")
 }
