@@ -17,7 +17,7 @@ const module = "github.com/skeg-dev/skeg/"
 // A subpackage that is not listed counts as its parent.
 func layers() []string {
 	return []string{
-		"api plan deploy internal/crd internal/chartschema internal/limit internal/phrase internal/metric",
+		"api plan deploy internal/crd internal/chartschema internal/limit internal/phrase internal/metric internal/jsonshape",
 		"internal/finding",
 		"internal/redact internal/yamltext internal/isolate internal/legacy internal/report",
 		"internal/source/chartfs",

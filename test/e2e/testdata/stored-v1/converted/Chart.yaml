@@ -1,0 +1,3 @@
+apiVersion: v1
+name: converted
+version: 1.1.0
