@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 USER_CACHE := $(if $(filter Darwin,$(shell uname -s)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 GOLANGCI_LINT := $(USER_CACHE)/skeg-dev/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint generate bench sandbox demo tools bin/golangci-lint
+.PHONY: build test test-race fuzz lint generate freeze bench sandbox demo tools bin/golangci-lint
 
 build:
 	go build -o bin/skeg ./cmd/skeg
@@ -13,6 +13,21 @@ build:
 # -count=1 because the test cache cannot see the skeg binary that test/e2e builds and runs.
 test: tools
 	go test -count=1 -timeout 60m ./...
+
+# The race detector needs cgo, and so a C compiler. test/e2e then builds skeg with it too, and a report from any process fails its test.
+test-race: tools
+	CGO_ENABLED=1 go test -race -count=1 -timeout 180m ./...
+
+# Runs each fuzz target for FUZZTIME, and goes on after one that fails. go test keeps a failing input under testdata/fuzz.
+FUZZTIME ?= 1m
+fuzz:
+	@targets=$$(grep -rEo --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sed 's/func //'); \
+	test -n "$$targets" || { echo "There is no fuzz target." >&2; exit 1; }; \
+	for target in $$targets; do \
+		folder=$$(dirname "$$target"); name=$${target##*:}; echo "== $$name in $$folder"; \
+		go -C "$$folder" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || failed="$$failed $$name"; \
+	done; \
+	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
 # Each checkout has its own lint cache. A shared one answers with another checkout's paths, and once that
 # checkout is gone, with findings whose nolint comments can no longer be read.
@@ -23,6 +38,11 @@ lint: bin/golangci-lint
 generate:
 	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
 	go run ./deploy/cmd/generate
+	go run ./internal/surface/cmd/reference
+
+# Adds what is new in the public surface to test/surface/testdata. It never takes a line out.
+freeze:
+	go test -count=1 ./test/surface -run TestSurfaceIsFrozen -freeze
 
 # BENCH takes flags, such as BENCH="-flux DIR -scenarios small".
 bench: build

@@ -48,7 +48,8 @@ const (
 	GeneratedValueAmbiguous = "GeneratedValueAmbiguous"
 	// GeneratedValueChanged (warning): a held value is replaced, or a rollback brings an older one back.
 	GeneratedValueChanged = "GeneratedValueChanged"
-	// GeneratedValueKeptByChart (warning): rotation left a value that the chart keeps through `lookup`.
+	// GeneratedValueKeptByChart (warning): rotation left a value that the chart keeps through `lookup`. An error if the rotation
+	// would replace nothing.
 	GeneratedValueKeptByChart = "GeneratedValueKeptByChart"
 	// GeneratedValueMoved (warning): a generating call now lands in another field, which gets a new value.
 	GeneratedValueMoved = "GeneratedValueMoved"
@@ -64,7 +65,8 @@ const (
 	ImageUnmatched = "ImageUnmatched"
 	// ImmutableField (error): the plan changes a field that the server does not let change.
 	ImmutableField = "ImmutableField"
-	// InvalidObject (error): the server, or the schema of a CRD in the plan, refuses the object's form.
+	// InvalidObject (error): the server, or the schema of a CRD in the plan, refuses the object's form. A warning for a custom
+	// resource over etcd's default limit of 1.5 MiB.
 	InvalidObject = "InvalidObject"
 	// LimitRangeViolated (error): a LimitRange refuses a workload's pods, or a claim.
 	LimitRangeViolated = "LimitRangeViolated"
@@ -84,7 +86,7 @@ const (
 	PolicyUnknown = "PolicyUnknown"
 	// QuotaExceeded (error): the release does not fit in a ResourceQuota, or a container lacks a figure that the quota counts.
 	QuotaExceeded = "QuotaExceeded"
-	// RecordTooLarge (error): the revision does not fit in a Secret, even without the chart's files.
+	// RecordTooLarge (error): the revision does not fit in a Secret even without the chart's files, or skeg's state does not.
 	RecordTooLarge = "RecordTooLarge"
 	// ReferenceMissing (warning): a Secret, ConfigMap, account, claim or class neither exists nor is planned. Unchecked if
 	// something may create it, or it may not be read.
