@@ -25,7 +25,7 @@ fuzz:
 	test -n "$$targets" || { echo "There is no fuzz target." >&2; exit 1; }; \
 	for target in $$targets; do \
 		folder=$$(dirname "$$target"); name=$${target##*:}; echo "== $$name in $$folder"; \
-		go -C "$$folder" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || failed="$$failed $$name"; \
+		go -C "$$folder" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || failed="$$failed $$folder:$$name"; \
 	done; \
 	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 

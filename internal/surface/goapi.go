@@ -25,7 +25,7 @@ func goList(ctx context.Context, root string, args ...string) ([]string, error) 
 	return strings.FieldsFunc(string(listed), func(c rune) bool { return c == '\n' }), nil
 }
 
-// goFacts lists the exports of every package that another module can import, as the compiler sees them.
+// goFacts lists the exports of every package outside internal/ and test/, as the compiler sees them.
 func goFacts(ctx context.Context, root string) (facts []string, err error) {
 	importable, err := goList(ctx, root, "-find", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")
 	if err != nil {
@@ -33,7 +33,7 @@ func goFacts(ctx context.Context, root string) (facts []string, err error) {
 	}
 	var public []string
 	for _, path := range importable {
-		if !strings.Contains(path+"/", "/internal/") {
+		if !strings.Contains(path+"/", "/internal/") && !strings.HasPrefix(path, module+"test/") {
 			public = append(public, path)
 		}
 	}
