@@ -208,7 +208,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 		return d, err
 	}
 	if known {
-		d.write.Drop = droppedSecretKeys(previous, object, live, owners)
+		d.write.Drop = append(droppedSecretKeys(previous, object, live, owners), droppedAccount(previous, object, owners)...)
 	}
 	differences, shape, err := o.previewWrite(ctx, &d, object, live, d.write)
 	if err != nil {
