@@ -13,16 +13,6 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Finding codes.
-const (
-	CodeBoolean      = finding.YAMLBoolean
-	CodeNumber       = finding.YAMLNumber
-	CodeDuplicateKey = finding.YAMLDuplicateKey
-	CodeMergeOrder   = finding.YAMLMergeOrder
-	CodeTag          = finding.YAMLTag
-	CodeOddCharacter = finding.YAMLOddCharacter
-)
-
 // Surprise is a place where a document probably does not mean what its author meant.
 type Surprise struct {
 	Code string
