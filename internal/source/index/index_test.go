@@ -108,9 +108,9 @@ func TestAnyEncoderGivesTheSameEntries(t *testing.T) {
 	}
 	for range 60 {
 		want, listed := map[string][]Entry{}, map[string][]map[string]any{}
-		for _, name := range []string{"web", "123", "true", "entries", "a.b_c"}[random.IntN(5):] {
+		for _, name := range []string{"web", "123", "true", "entries", `it's "a": b`, "a.b_c"}[random.IntN(5):] {
 			for v := range 1 + random.IntN(4) {
-				e := Entry{Version: fmt.Sprintf("1.%d0", v), Digest: fmt.Sprintf("%064d", v), URLs: []string{"https://h/a b#" + name}}
+				e := Entry{Version: fmt.Sprintf("1.%d0", v), Digest: fmt.Sprintf("%064d", v), URLs: []string{"https://h/a b#" + name[:3]}}
 				want[name] = append(want[name], e)
 				listed[name] = append(listed[name], map[string]any{
 					"annotations": map[string]string{"version": text()}, "description": text(), "keywords": []string{text()},

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -20,18 +21,25 @@ func (l line) startsItem() bool {
 	return l.text[0] == '-' && (len(l.text) == 1 || l.text[1] == ' ')
 }
 
+var quotedKey = regexp.MustCompile(`^("([^"\\]|\\.)*"|'([^']|'')*')`)
+
 // key splits "key: value". The value lacks a trailing comment only if it is empty.
 func (l line) key() (key string, value []byte, ok bool) {
-	name, value, ok := bytes.Cut(l.text, []byte(": "))
+	quoted := quotedKey.Find(l.text)
+	name, value, ok := bytes.Cut(l.text[len(quoted):], []byte(": "))
 	if !ok {
-		if name, ok = bytes.CutSuffix(l.text, []byte(":")); !ok {
+		if name, ok = bytes.CutSuffix(l.text[len(quoted):], []byte(":")); !ok {
 			return "", nil, false
 		}
 	}
 	if value = bytes.TrimSpace(value); bytes.HasPrefix(value, []byte("#")) {
 		value = nil
 	}
-	return string(bytes.Trim(name, `"' `)), value, true
+	if quoted != nil {
+		err := yaml.Unmarshal(quoted, &key)
+		return key, value, err == nil
+	}
+	return string(bytes.TrimRight(name, " ")), value, true
 }
 
 // eachLine cuts off very long lines, which only descriptions have. It returns the size of the input.
