@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -45,6 +46,13 @@ var intendedDifferences = map[string]func(tool){
 	"CRD or Namespace in use":          containersInUseAreKept,
 	"CRD that drops a field":           crdMayNotDropData,
 	"Uninstall after a failed install": borrowedObjectsStay,
+	"`resource-policy: keep`":          keepCountsInEitherPlace,
+	"Hook that names an event twice":   hookRunsOnceForAnEvent,
+	"Hook logs":                        hookLogsAreCutAndRedacted,
+	"History of one":                   historyOfOneKeepsOne,
+	"Unfinished uninstall":             unfinishedUninstallIsNoObstacle,
+	"Rollback with no revision":        rollbackSkipsFailedRevisions,
+	"Failed rollback hook":             failedRollbackIsFailed,
 	"Schema `$ref`":                    schemaMayNotLeaveChart,
 }
 
@@ -365,4 +373,79 @@ func borrowedObjectsStay(t tool) {
 	}
 	t.uninstall(failing).ok()
 	expect(t, t.exists("ConfigMap", "shared"), false, true)
+}
+
+func keepCountsInEitherPlace(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", configMapYAML("in-chart", "", keepPolicy), configMapYAML("by-hand", ""))).ok()
+	t.patch("ConfigMap", "in-chart", "metadata: {annotations: {helm.sh/resource-policy: null}}")
+	second := t.rolloutOf("2.0.0", configMapYAML("by-hand", ""))
+	t.deploy(second).ok()
+	t.patch("ConfigMap", "by-hand", "metadata: {annotations: {"+keepPolicy+"}}")
+	t.uninstall(second).ok()
+	expect(t, t.survives("ConfigMap", "in-chart"), false, true)
+	expect(t, t.survives("ConfigMap", "by-hand"), false, true)
+}
+
+func hookRunsOnceForAnEvent(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", settingsYAML(), configMapYAML("twice", "", hook("pre-install,pre-install", "")...))).ok()
+	created := slices.DeleteFunc(t.objectWrites(t.name, "configmaps", "twice", time.Time{}), func(r sandbox.Request) bool { return r.Code != http.StatusCreated })
+	expect(t, len(created), 2, 1)
+}
+
+func hookLogsAreCutAndRedacted(t tool) {
+	const secret = "a-rather-long-password"
+	logging := t.withPodLogs(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "first line\n%sdone in %.5s with %s\n", strings.Repeat("more\n", 20), r.PathValue("pod"), secret)
+	}).tool(t.name)
+	output := logging.deploy(t.rolloutOf("1.0.0",
+		metadataYAML("v1", "Secret", "credentials", nil)+"stringData: {password: "+secret+"}",
+		jobYAML("asked", sandbox.Succeed, hook("post-install", "hook-succeeded", "helm.sh/hook-output-log-policy: hook-succeeded")...),
+		podYAML("quiet", sandbox.Succeed, hook("post-install", "", "helm.sh/hook-output-log-policy: hook-failed")...),
+	)).ok().output()
+	assert.Contains(t.t, output, "done in asked")
+	assert.NotContains(t.t, output, "done in quiet")
+	expect(t, strings.Contains(output, "first line"), true, false)
+	expect(t, strings.Contains(output, secret), true, false)
+}
+
+func historyOfOneKeepsOne(t tool) {
+	limited := t.withEnv("HELM_MAX_HISTORY=1").tool(t.name)
+	for _, version := range []string{"1.0.0", "2.0.0"} {
+		chart := t.rolloutOf(version, settingsYAML())
+		chart.spec = []string{"maxHistory: 1"}
+		limited.deploy(chart).ok()
+	}
+	expect(t, t.statuses(releaseName), []string{"superseded", "deployed"}, []string{"deployed"})
+}
+
+func unfinishedUninstallIsNoObstacle(t tool) {
+	chart := t.rolloutOf("1.0.0", settingsYAML(), podYAML("check", sandbox.Fail, hook("pre-delete", "")...))
+	t.deploy(chart).ok()
+	t.uninstall(chart).fails()
+	expect(t, t.deploy(chart).code, 1, 0)
+	expect(t, t.statuses(releaseName), []string{"uninstalling"}, []string{"superseded", "deployed"})
+}
+
+// rollBack names no revision.
+func (t tool) rollBack() result {
+	t.t.Helper()
+	if t.name == "skeg" {
+		return t.skeg("rollback", releaseName)
+	}
+	return t.runHelm("rollback", releaseName, "--wait")
+}
+
+func rollbackSkipsFailedRevisions(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", settingsYAML())).ok()
+	t.deploy(t.rolloutOf("2.0.0", settingsYAML(), podYAML("check", sandbox.Fail, hook("pre-upgrade", "")...))).fails()
+	t.deploy(t.rolloutOf("3.0.0", settingsYAML())).ok()
+	t.rollBack().ok()
+	expect(t, field(t.get("ConfigMap", "settings"), "data", "version"), "2.0.0", "1.0.0")
+}
+
+func failedRollbackIsFailed(t tool) {
+	t.deploy(t.rolloutOf("1.0.0", settingsYAML(), podYAML("check", sandbox.Fail, hook("pre-rollback", "")...))).ok()
+	t.deploy(t.rolloutOf("2.0.0", settingsYAML())).ok()
+	t.rollBack().fails()
+	expect(t, t.statuses(releaseName)[2], "pending-rollback", "failed")
 }
