@@ -87,16 +87,7 @@ func wrongCalls(page Page) (faults []string, checked int) {
 
 func TestCommandLinesParse(t *testing.T) {
 	t.Parallel()
-	total := 0
-	for _, page := range pages(t) {
-		faults, checked := wrongCalls(page)
-		for _, fault := range faults {
-			t.Error(fault)
-		}
-		total += checked
-	}
-	t.Logf("checked %d command lines", total)
-	assert.Positive(t, total)
+	checkPages(t, wrongCalls)
 }
 
 func TestWrongCommandLinesAreFound(t *testing.T) {

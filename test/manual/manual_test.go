@@ -33,6 +33,21 @@ func pages(t *testing.T) (all []Page) {
 	return all
 }
 
+// checkPages reports each page's faults, and fails if check found nothing to look at.
+func checkPages(t *testing.T, check func(Page) (faults []string, checked int)) {
+	t.Helper()
+	total := 0
+	for _, page := range pages(t) {
+		faults, checked := check(page)
+		for _, fault := range faults {
+			t.Error(fault)
+		}
+		total += checked
+	}
+	t.Logf("checked %d examples", total)
+	assert.Positive(t, total)
+}
+
 func parse(t *testing.T, markdown string) Page {
 	t.Helper()
 	page, err := Parse("docs/sample.md", markdown)

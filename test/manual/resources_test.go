@@ -82,16 +82,7 @@ func invalidResources(page Page) (faults []string, checked int) {
 
 func TestHelmReleasesLoad(t *testing.T) {
 	t.Parallel()
-	total := 0
-	for _, page := range pages(t) {
-		faults, checked := invalidResources(page)
-		for _, fault := range faults {
-			t.Error(fault)
-		}
-		total += checked
-	}
-	t.Logf("loaded %d HelmReleases", total)
-	assert.Positive(t, total)
+	checkPages(t, invalidResources)
 }
 
 func TestInvalidHelmReleasesAreFound(t *testing.T) {
