@@ -3,8 +3,8 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"time"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
