@@ -21,7 +21,7 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 	case in.Chart == nil:
 		return "", nil
 	case p.last == nil && p.unreadable != nil:
-		return "its records could not be read", nil
+		return "its records could not be read", nil //nolint:nilerr // Planning goes on, to name every other missing permission.
 	case p.last == nil:
 		return "it is not installed", nil
 	case options.Rotate != nil:
