@@ -153,14 +153,21 @@ func TestOperatorOnRealCharts(t *testing.T) {
 	}
 	t.Log("20 plans are empty")
 	operator.stop().ok()
-	everywhere.startOperator("--charts-sync-interval", "2s")
-	restarted := time.Now()
-	h.waitFor("20 passes over each release and a minute", func() bool {
+	everywhere.startOperator("--charts-sync-interval", "3s")
+	h.waitForPasses(charts[0].name, 5)
+	assert.Empty(t, h.writes("operator", quiet), "over a restart and at rest")
+	// With an interval below the flag's a release never rests, so that each pass makes a whole plan.
+	for _, chart := range charts {
+		chart.editAs("kubectl", shr, chart.name, "spec: {interval: 2s}")
+		chart.waitForReady(chart.name, 1)
+	}
+	quiet = time.Now()
+	h.waitFor("20 plans of each release", func() bool {
 		passes := map[string]int{}
-		for _, request := range h.audit(sandbox.Query{User: h.user("operator"), Verb: "get", Resource: "secrets", Since: restarted}) {
+		for _, request := range h.audit(sandbox.Query{User: h.user("operator"), Verb: "get", Resource: "secrets", Since: quiet}) {
 			passes[request.Name]++
 		}
-		return time.Since(quiet) > time.Minute && !slices.ContainsFunc(charts, func(chart placedChart) bool { return passes["skeg.state.v1."+chart.name] < 20 })
+		return !slices.ContainsFunc(charts, func(chart placedChart) bool { return passes["skeg.state.v1."+chart.name] < 20 })
 	})
 	requireEmptyPlans(h, len(charts))
 	assert.Empty(t, h.writes("operator", quiet))
