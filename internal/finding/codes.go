@@ -5,7 +5,7 @@ const (
 	// AdmissionDenied (error): a webhook, an admission policy or another part of admission refused the dry run.
 	AdmissionDenied = "AdmissionDenied"
 	// AnnotationIgnored (warning): at a hand-over from Argo CD, an object has one of its hook annotations, or `Prune` or `Delete`
-	// set to `false` or `confirm`. skeg applies and deletes it like any other.
+	// set to `false` or `confirm`. skeg applies and deletes it like any other. An error for a hook that Argo CD would not run at a sync.
 	AnnotationIgnored = "AnnotationIgnored"
 	// APINotServed (error): the cluster lacks the kind or version. Unchecked for a hook whose CRD an earlier step may install.
 	APINotServed = "APINotServed"

@@ -41,7 +41,7 @@ func Allowable(code string) bool {
 // AllowableCodes lists the codes that preflight.allow takes.
 func AllowableCodes() []string {
 	return []string{
-		AdmissionDenied, APINotServed, BackupFailed, Forbidden, ImmutableField, InvalidObject,
+		AdmissionDenied, AnnotationIgnored, APINotServed, BackupFailed, Forbidden, ImmutableField, InvalidObject,
 		LimitRangeViolated, PodSecurityViolated, QuotaExceeded, SCCDenied,
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// ArgoAnnotations warns of what an object of a chart asks of Argo CD, and will not get from skeg.
+// ArgoAnnotations reports what an object of a chart asks of Argo CD, and will not get from skeg.
 func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 	warn := func(message, remedy string) {
 		findings = append(findings, finding.Warning(finding.AnnotationIgnored, object.ID().String(), message, remedy))
@@ -22,8 +22,10 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 		warn("it is Argo CD's "+strings.Join(hooks, " and ")+" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
 			"Give it helm.sh/hook in the chart, or turn it off in the values.")
 	case len(withheld) > 0:
-		warn("Argo CD holds it back as a "+strings.Join(withheld, " and ")+" hook, but skeg applies it with the other objects, so a Job runs at once",
-			"Before applying, turn it off in the values, or give it helm.sh/hook in the chart.")
+		// Such a hook often cleans up after the application, so running it may delete data.
+		findings = append(findings, finding.Error(finding.AnnotationIgnored, object.ID().String(),
+			"Argo CD holds it back as a "+strings.Join(withheld, " and ")+" hook, but skeg applies it with the other objects, so a Job runs at once",
+			"Turn it off in the values, or give it helm.sh/hook in the chart. If it may be applied, add AnnotationIgnored to spec.preflight.allow."))
 	}
 	guards := argoWords(object.Unstructured, "sync-options", "Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm")
 	if len(guards) > 0 && !manifest.Kept(object.Unstructured) {

@@ -23,8 +23,10 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 	} {
 		chart["templates/"+name+".yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + ", annotations: {" + annotations + "}}\n"
 	}
-	file := h.writeFile("shop.yaml", metadataYAML("skeg.dev/v1", "HelmRelease", "shop", nil)+
-		"spec: {adopt: Any, chart: {path: "+chart.Write(t, t.TempDir())+"}}\n")
+	declare := func(spec ...string) string {
+		return h.writeRelease("shop", append(spec, "adopt: Any", localChart(chart.Write(t, t.TempDir())))...)
+	}
+	file := declare("preflight: {allow: [AnnotationIgnored]}")
 	ignored := func() map[string]string {
 		messages := map[string]string{}
 		for _, found := range h.planRelease(file).Findings {
@@ -42,6 +44,8 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 	for name, want := range map[string]string{"wipe": "SyncFail and PostDelete hook, but skeg applies it", "migrate": "PreSync hook", "precious": "Prune=false will not keep it"} {
 		assert.Contains(t, messages["ConfigMap/"+h.namespace+"/"+name], want, messages)
 	}
-	h.skeg("apply", "-f", file).ok()
+	h.skeg("apply", "-f", declare()).fails("SyncFail and PostDelete hook")
+	assert.False(t, h.exists("ConfigMap", "wipe"))
+	h.skeg("apply", "-f", declare("preflight: {allow: [AnnotationIgnored]}")).ok()
 	assert.Empty(t, ignored(), "the warnings end with the hand-over")
 }
