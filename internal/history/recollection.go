@@ -23,7 +23,8 @@ func AllRecords() manifest.ID { return manifest.ID{} }
 func RecordID(secret string) manifest.ID { return manifest.ID{Name: secret} }
 
 // recollection is what one pass has read and written of one release's Secrets. It answers only where
-// [cluster.MayRecall] allows. Taking the lock still asks the server, and a recalled record is rewritten only under the lock.
+// [cluster.MayRecall] allows. Taking the lock still lists the records, unless there were none,
+// and a recalled record is rewritten only under the lock.
 type recollection struct {
 	mu sync.Mutex
 	// It holds one release at a time, since a pass may look in two storage namespaces.

@@ -15,7 +15,7 @@ import (
 // takeCensuses lists a scope once an interval, and wakes the releases whose objects are not as their passes last saw them.
 // So a change is found even if its watch has kept silent, and at the cost of one list for all releases.
 func (w *watches) takeCensuses(ctx context.Context, scope cluster.Scope, watch *scopeWatch) {
-	for next := time.Now().Add(w.censusEvery); cluster.Sleep(ctx, time.Until(next)); next = time.Now().Add(w.censusEvery) {
+	for cluster.Sleep(ctx, w.censusEvery) {
 		began, found := time.Now(), sets.New[types.NamespacedName]()
 		err := cluster.Census(ctx, scope, func(object *metav1.PartialObjectMetadata) {
 			name := subjectOf(scope, object)
