@@ -2,8 +2,6 @@ package bundle
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,23 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skeg-dev/skeg/internal/jsonshape"
+	"github.com/skeg-dev/skeg/internal/testenv"
 )
 
 func TestEveryFieldOfTheFileIsInASample(t *testing.T) {
 	t.Parallel()
-	paths, err := filepath.Glob("testdata/bundle-v1*.json")
-	require.NoError(t, err)
 	var contents []string
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		parsed, err := Parse(text)
-		require.NoError(t, err, path)
-		again, err := parsed.MarshalJSON()
-		require.NoError(t, err, path)
-		assert.JSONEq(t, string(text), string(again), "nothing of %s is lost", path)
+	for _, text := range testenv.ReopenSamples(t, "testdata/bundle-v1*.json", Parse) {
 		var file envelope
-		require.NoError(t, json.Unmarshal(text, &file))
+		require.NoError(t, json.Unmarshal([]byte(text), &file))
 		contents = append(contents, string(file.Content))
 	}
 	// The spec's fields are frozen with the CRD.

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/lru"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
@@ -65,7 +65,7 @@ type Engine struct {
 	destination
 	remotes *remotes
 	// revisions caches parsed records by UID and resource version.
-	revisions *lru.Cache
+	revisions *lru.Cache[string, *revision]
 }
 
 // New makes an engine for a cluster. It sends no request.
@@ -83,9 +83,10 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 
 // Offline makes an engine that can only resolve and render.
 func Offline(options Options) *Engine {
+	revisions, _ := lru.New[string, *revision](cachedRevisions)
 	return &Engine{
-		options: options, revisions: lru.New(cachedRevisions),
-		destination: destination{sameOutput: &sync.Map{}}, remotes: &remotes{known: lru.New(rememberedClusters)},
+		options: options, revisions: revisions,
+		destination: destination{sameOutput: &sync.Map{}}, remotes: newRemotes(),
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"sync"
 
-	"k8s.io/utils/lru"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -27,7 +27,12 @@ type destination struct {
 // remotes keeps one connection for each kubeconfig Secret, until its content changes.
 type remotes struct {
 	mu    sync.Mutex
-	known *lru.Cache
+	known *lru.Cache[string, remote]
+}
+
+func newRemotes() *remotes {
+	known, _ := lru.New[string, remote](rememberedClusters)
+	return &remotes{known: known}
 }
 
 type remote struct {
@@ -94,8 +99,7 @@ func (r *remotes) connect(name string, kubeconfig []byte, userAgent string) (des
 	digest := sha256.Sum256(kubeconfig)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	cached, _ := r.known.Get(name)
-	if known, ok := cached.(remote); ok && known.digest == digest {
+	if known, ok := r.known.Get(name); ok && known.digest == digest {
 		return known.destination, nil
 	}
 	clients, err := cluster.ConnectRemote(kubeconfig, userAgent, unwatchedDiscoveryAge)

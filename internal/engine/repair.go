@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -17,6 +16,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/internal/rival"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -179,11 +179,10 @@ func (o *objectPlanner) declaresNamespace(object manifest.Object) bool {
 
 // describeDrift names fields and managers, but no values.
 func (o *objectPlanner) describeDrift(seen inspection, remedy string) plan.Finding {
-	const shown = 5
 	parts := []string{"it was deleted"}
 	if seen.live != nil {
 		parts = nil
-		for _, field := range o.present(seen)[:min(shown, len(seen.differences))] {
+		for _, field := range o.present(seen) {
 			switch {
 			case field.Manager != "":
 				parts = append(parts, field.Path+" was changed by "+field.Manager)
@@ -193,11 +192,8 @@ func (o *objectPlanner) describeDrift(seen inspection, remedy string) plan.Findi
 				parts = append(parts, field.Path+" was changed")
 			}
 		}
-		if more := len(seen.differences) - shown; more > 0 {
-			parts = append(parts, fmt.Sprintf("and %d more fields", more))
-		}
 	}
-	return finding.Warning(finding.Drifted, seen.object.ID().String(), strings.Join(parts, ", "), remedy)
+	return finding.Warning(finding.Drifted, seen.object.ID().String(), phrase.List(parts, 5), remedy)
 }
 
 func (o *objectPlanner) present(seen inspection) []plan.Field {

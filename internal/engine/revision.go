@@ -27,9 +27,7 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 	// A remote cluster may claim any UID.
 	key := ClusterOf(p.release) + "/" + string(header.UID) + "/" + header.ResourceVersion
 	if cached, ok := p.engine.revisions.Get(key); ok {
-		if found, ok := cached.(*revision); ok {
-			return found, nil
-		}
+		return cached, nil
 	}
 	record, err := p.store.Get(ctx, header.Revision)
 	if err != nil {

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -52,7 +49,7 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 			if live == nil {
 				return
 			}
-			if isNoticed(live) {
+			if health.Observed(live) {
 				break
 			}
 			if !r.work.Linger(ctx) {
@@ -62,27 +59,11 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 	}
 }
 
-func isNoticed(workload *unstructured.Unstructured) bool {
-	observed, _, _ := unstructured.NestedInt64(workload.Object, "status", "observedGeneration")
-	return observed >= workload.GetGeneration()
-}
-
-// isAwaitingItsController reports whether a workload's pods can say nothing yet about what was just written.
-func (r *Run) isAwaitingItsController(live *unstructured.Unstructured) bool {
-	const patience = 10 * time.Second
-	since := r.operation.WaitingSince
-	return live != nil && len(r.work.HealthChecks) == 0 && live.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) &&
-		!isNoticed(live) && (since.IsZero() || time.Since(since) < min(patience, r.work.Timeout/2))
-}
-
 func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
 	verdicts, err := cluster.Each(ctx, objects, func(object manifest.Object) (health.Verdict, error) {
 		live, _, err := r.client.Find(ctx, object.ID(), object.GroupVersionKind().Version)
 		if err != nil {
 			return health.Verdict{}, fmt.Errorf("read %s: %w", object.ID(), err)
-		}
-		if r.isAwaitingItsController(live) {
-			return health.Judge(object, live), nil
 		}
 		return r.examiner().Examine(ctx, object, live), nil
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // How long giving up the lock may delay an exit.
@@ -185,11 +186,10 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 			return nil, err
 		}
 	}
-	waiting := &Waiting{Message: cause.Message, Since: since, Deadline: since.Add(r.work.Timeout), Effort: r.effort}
-	for _, culprit := range cause.Culprits {
-		waiting.Unready = append(waiting.Unready, culprit.Object)
-	}
-	return waiting, nil
+	return &Waiting{
+		Message: cause.Message, Since: since, Deadline: since.Add(r.work.Timeout), Unready: cause.Culprits, Effort: r.effort,
+		ForReadiness: r.operation.Phase == history.PhaseWait && r.operation.Action != plan.ActionUninstall && len(cause.Culprits) > 0,
+	}, nil
 }
 
 // Finish steps until the operation has ended, holding the lock throughout. waiting hears of each new reason to wait.

@@ -77,8 +77,10 @@ type Waiting struct {
 	Since    time.Time
 	Deadline time.Time
 	// Unready lists the objects that are waited for, and Effort is how long it took to look at them.
-	Unready []manifest.ID
+	Unready []health.Verdict
 	Effort  time.Duration
+	// ForReadiness says that those are the revision's own objects, all written, and not hooks or deletions.
+	ForReadiness bool
 }
 
 // Failure is the recorded end of an operation that did not succeed. Any other error leaves the operation open.

@@ -12,9 +12,9 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/lru"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/limit"
@@ -32,7 +32,7 @@ var errFieldMissing = errors.New("a field that it reads is not there")
 // compiler remembers programs, which depend on their text alone.
 type compiler struct {
 	environment *cel.Env
-	programs    *lru.Cache
+	programs    *lru.Cache[string, cel.Program]
 }
 
 // sharedCompiler is made on first use, so that a process without checks pays nothing for it.
@@ -42,7 +42,8 @@ var sharedCompiler = sync.OnceValues(func() (compiler, error) {
 		cel.Variable("self", object), cel.Variable("metadata", object), cel.Variable("spec", cel.DynType), cel.Variable("status", cel.DynType),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(),
 	)
-	return compiler{environment: environment, programs: lru.New(cachedPrograms)}, err
+	programs, _ := lru.New[string, cel.Program](cachedPrograms)
+	return compiler{environment: environment, programs: programs}, err
 })
 
 func compile(expression string) (cel.Program, error) {
@@ -50,8 +51,7 @@ func compile(expression string) (cel.Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up CEL: %w", err)
 	}
-	cached, _ := c.programs.Get(expression)
-	if program, ok := cached.(cel.Program); ok {
+	if program, ok := c.programs.Get(expression); ok {
 		return program, nil
 	}
 	tree, issues := c.environment.Compile(expression)
@@ -133,7 +133,7 @@ func (e Examiner) check(ctx context.Context, live *unstructured.Unstructured, no
 }
 
 func (e Examiner) applyCheck(ctx context.Context, at int, live *unstructured.Unstructured) (state State, message string) {
-	if _, reported, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); reported && !observed(live) {
+	if _, reported, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); reported && !Observed(live) {
 		return Progressing, "its controller has not seen its current spec yet"
 	}
 	for _, rule := range rulesOf(e.Checks[at]) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -37,6 +38,8 @@ type Examiner struct {
 func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *unstructured.Unstructured) Verdict {
 	verdict, checked := e.check(ctx, live, time.Now())
 	switch {
+	case !checked && e.awaitsItsController(live):
+		return Judge(object, live)
 	case !checked:
 		return e.Explain(ctx, Judge(object, live), live)
 	case verdict.State == Ready || !hasPods(live):
@@ -46,6 +49,13 @@ func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *uns
 	found := e.look(ctx, live).cause()
 	found.state, found.crashLoop = Progressing, false
 	return verdict.with(found)
+}
+
+// awaitsItsController reports whether a Deployment's pods can say nothing yet about what an operation has just written.
+func (e Examiner) awaitsItsController(live *unstructured.Unstructured) bool {
+	const patience = 10 * time.Second
+	return !e.Since.IsZero() && live != nil && live.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) &&
+		!Observed(live) && time.Since(specWritten(live)) < min(patience, e.Patience/2)
 }
 
 // Explain adds the cause to a verdict where the object, its pods or its claims show one, and hides secrets in it.

@@ -65,8 +65,8 @@ func isApps(live *unstructured.Unstructured, kind string) bool {
 	return id.Group == "apps" && id.Kind == kind
 }
 
-// observed reports whether an object's controller has seen its current spec.
-func observed(live *unstructured.Unstructured) bool {
+// Observed reports whether an object's controller has seen its current spec.
+func Observed(live *unstructured.Unstructured) bool {
 	return number(live, "status", "observedGeneration") >= live.GetGeneration()
 }
 

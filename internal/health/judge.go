@@ -86,7 +86,7 @@ func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
 		verdict.State, verdict.Message = Broken, Terminating(live)
 	case flag(live, "spec", "paused") && id.Group == "apps", flag(live, "spec", "suspend") && id.IsJob():
 		verdict.Message = "paused"
-	case isApps(live, "DaemonSet") && updatesOnDelete(live) && observed(live) &&
+	case isApps(live, "DaemonSet") && updatesOnDelete(live) && Observed(live) &&
 		number(live, "status", "numberAvailable") >= number(live, "status", "desiredNumberScheduled"):
 		// No rollout will replace its old pods, so none is awaited.
 	case id.IsJob(), id.IsCore("Pod") && text(live, "status", "phase") == "Failed":

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/utils/lru"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/isolate"
@@ -25,10 +25,13 @@ type Rules struct {
 }
 
 // RuleMemory knows which expressions compile, and which passed a limit. It is safe for concurrent use.
-type RuleMemory struct{ known *lru.Cache }
+type RuleMemory struct{ known *lru.Cache[ruleKey, error] }
 
 // NewRuleMemory returns an empty memory.
-func NewRuleMemory() *RuleMemory { return &RuleMemory{known: lru.New(rememberedRules)} }
+func NewRuleMemory() *RuleMemory {
+	known, _ := lru.New[ruleKey, error](rememberedRules)
+	return &RuleMemory{known: known}
+}
 
 // ruleKey has no owner for an expression that compiles.
 type ruleKey struct{ owner, expression string }
@@ -37,8 +40,7 @@ func (m *RuleMemory) recall(key ruleKey) (known bool, err error) {
 	if m == nil {
 		return false, nil
 	}
-	value, known := m.known.Get(key)
-	err, _ = value.(error)
+	err, known = m.known.Get(key)
 	return known, err
 }
 

@@ -118,13 +118,13 @@ func (s *scene) lacksPods() bool {
 	case isApps(s.live, "StatefulSet"):
 		return int64(len(s.pods)) < number(s.live, "spec", "replicas")
 	case isApps(s.live, "DaemonSet"):
-		return int64(len(s.pods)) < number(s.live, "status", "desiredNumberScheduled") || !observed(s.live)
+		return int64(len(s.pods)) < number(s.live, "status", "desiredNumberScheduled") || !Observed(s.live)
 	}
 	return manifest.IDOf(s.live).IsJob() && number(s.live, "status", "active") == 0
 }
 
 func (s *scene) allUpdated() bool {
-	return observed(s.live) && number(s.live, "status", "updatedReplicas") == number(s.live, "status", "replicas")
+	return Observed(s.live) && number(s.live, "status", "updatedReplicas") == number(s.live, "status", "replicas")
 }
 
 // isCurrent reports whether a pod is known to be made from the current template, so that no rollout will replace it.
@@ -135,7 +135,7 @@ func (s *scene) isCurrent(pod *corev1.Pod) bool {
 	case isApps(s.live, "Deployment"):
 		return s.allUpdated()
 	case isApps(s.live, "StatefulSet"):
-		return observed(s.live) && pod.Labels[appsv1.StatefulSetRevisionLabel] == text(s.live, "status", "updateRevision")
+		return Observed(s.live) && pod.Labels[appsv1.StatefulSetRevisionLabel] == text(s.live, "status", "updateRevision")
 	case isApps(s.live, "DaemonSet"):
 		return pod.Labels["pod-template-generation"] == s.live.GetAnnotations()[appsv1.DeprecatedTemplateGeneration]
 	}

@@ -1,31 +1,16 @@
 package history
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
 	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/skeg-dev/skeg/internal/jsonshape"
+	"github.com/skeg-dev/skeg/internal/testenv"
 )
 
 func TestEveryStoredFieldIsInASample(t *testing.T) {
-	paths, err := filepath.Glob("testdata/state-v1*.json")
-	require.NoError(t, err)
-	var samples []string
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		opened, err := decodeState(text)
-		require.NoError(t, err, path)
-		again, err := json.Marshal(opened)
-		require.NoError(t, err)
-		assert.JSONEq(t, string(text), string(again), "nothing of %s is lost", path)
-		samples = append(samples, string(text))
-	}
+	samples := testenv.ReopenSamples(t, "testdata/state-v1*.json", decodeState)
 	assert.Empty(t, jsonshape.Unsampled(reflect.TypeFor[State](), samples...), "add a sample with these fields, and change none that is there")
 }

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	helm "helm.sh/helm/v4/pkg/release/v1"
-	"k8s.io/utils/lru"
 )
 
 // gzipHeader names deflate, and no file, time or system (RFC 1952).
@@ -25,7 +25,7 @@ var (
 		return writer
 	}}
 	// Most of a record is its chart, which is the same in each of the record's writes and often in many releases.
-	deflatedCharts = lru.New(8)
+	deflatedCharts, _ = lru.New[deflatedKey, []byte](8)
 )
 
 type deflatedKey struct {
@@ -48,8 +48,7 @@ func packRecord(release helm.Release, level int) ([]byte, error) {
 	head := slices.Concat([]byte(`{"chart":`), chart)
 	rest[0] = ','
 	key := deflatedKey{sha256.Sum256(head), level}
-	cached, _ := deflatedCharts.Get(key)
-	blocks, known := cached.([]byte)
+	blocks, known := deflatedCharts.Get(key)
 	if !known {
 		if blocks = deflate(head, level, (*flate.Writer).Flush); len(blocks) <= recordLimit {
 			deflatedCharts.Add(key, blocks)

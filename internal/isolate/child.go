@@ -17,8 +17,9 @@ var (
 	errDied        = errors.New("the render process died")
 
 	// The rest of what the runtime prints as it dies is not passed on.
-	fatalError  = regexp.MustCompile(`(?m)^fatal error: (.*)`)
-	memoryError = regexp.MustCompile(`out of memory|cannot allocate memory|stack overflow`)
+	fatalError = regexp.MustCompile(`(?m)^fatal error: (.*)`)
+	// Under the race detector, the heap runs out of addresses first.
+	memoryError = regexp.MustCompile(`out of memory|cannot allocate memory|stack overflow|address space collisions`)
 )
 
 // child is the parent's side of one process.

@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -63,15 +64,11 @@ func (p *pass) inventory() []manifest.ID {
 }
 
 func (p *pass) describeInventory() string {
-	const shown = 5
 	var names []string
-	for _, id := range p.inventory()[:min(shown, len(p.release.Status.Inventory))] {
+	for _, id := range p.inventory() {
 		names = append(names, id.String())
 	}
-	if more := len(p.release.Status.Inventory) - shown; more > 0 {
-		names = append(names, fmt.Sprintf("%d more in status.inventory", more))
-	}
-	return strings.Join(names, ", ")
+	return phrase.List(names, 5)
 }
 
 // ownEnding is ending for the resource's own namespace.

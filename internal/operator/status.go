@@ -154,8 +154,13 @@ func (p *pass) markSurvey(planned *engine.Plan) {
 		p.unset(v1.ConditionHealthy, v1.ConditionDrifted)
 		return
 	}
+	p.markHealth(survey.Unready)
+	p.markDrift(survey.Drift)
+}
+
+func (p *pass) markHealth(unready []health.Verdict) {
 	// Scaling or rolling out is healthy for as long as nothing is known to be wrong.
-	ill := slices.DeleteFunc(slices.Clone(survey.Unready), func(verdict health.Verdict) bool { return verdict.State == health.Progressing })
+	ill := slices.DeleteFunc(slices.Clone(unready), func(verdict health.Verdict) bool { return verdict.State == health.Progressing })
 	wasIll := meta.IsStatusConditionFalse(p.release.Status.Conditions, v1.ConditionHealthy)
 	if len(ill) > 0 {
 		p.set(v1.ConditionHealthy, false, v1.ReasonUnhealthy, health.Summary(ill))
@@ -168,7 +173,6 @@ func (p *pass) markSurvey(planned *engine.Plan) {
 			p.announce(corev1.EventTypeNormal, v1.ReasonHealthy, "healthy again")
 		}
 	}
-	p.markDrift(survey.Drift)
 }
 
 func (p *pass) markDrift(drift []plan.Finding) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -57,6 +58,10 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	default:
 		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
 		p.await(waiting)
+		// A first install has no health yet.
+		if waiting.ForReadiness && meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionHealthy) != nil {
+			p.markHealth(waiting.Unready)
+		}
 		if planned.Resumes {
 			return p.markRevision(ctx, planned)
 		}
@@ -67,7 +72,10 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 // await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
 // following a large rollout leaves the server time to carry it out.
 func (p *pass) await(waiting *execute.Waiting) {
-	p.awaited, p.pause = sets.New(waiting.Unready...), min(lookSpacing*waiting.Effort, longestPause)
+	p.awaited, p.pause = sets.New[manifest.ID](), min(lookSpacing*waiting.Effort, longestPause)
+	for _, verdict := range waiting.Unready {
+		p.awaited.Insert(verdict.Object)
+	}
 	p.lookAgain(max(waiting.NextLook(), 2*objectPause, p.pause))
 }
 

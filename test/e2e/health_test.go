@@ -121,6 +121,25 @@ func TestHealthGoesOnAfterTheRelease(t *testing.T) {
 	assert.Empty(t, h.audit(sandbox.Query{User: h.user("skeg"), Verb: "get", Namespace: h.namespace}))
 }
 
+func TestHealthIsReportedWhileAnUpgradeWaits(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	repo := h.newRepository()
+	repo.add(h.writeChart("app", "1.0.0", templates(deploymentYAML("web", sandbox.Succeed))))
+	repo.add(h.writeChart("app", "2.0.0", templates(deploymentYAML("web", sandbox.ImagePullFailure))))
+	h.startOperator()
+	h.applyRelease("app", repo.chart("app", "1.0.0"))
+	h.waitForReady("app", 1)
+
+	h.applyRelease("app", repo.chart("app", "2.0.0"))
+	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "ImagePullBackOff")
+	assert.Equal(t, []string{"deployed", "pending-upgrade"}, h.statuses("app"))
+
+	h.applyRelease("app", repo.chart("app", "1.0.0"))
+	h.waitForReady("app", 3)
+	h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionTrue, "")
+}
+
 func TestHealthEndsAHopelessWait(t *testing.T) {
 	t.Parallel()
 	// The gate lets Pod Security begin after preflight, which would have found it.

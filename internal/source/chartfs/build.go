@@ -6,13 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/lru"
 
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
@@ -27,7 +26,7 @@ const (
 var (
 	valuesPath = regexp.MustCompile(`^(charts/[^/]+/)*values\.yaml$`)
 	// parsedValues remembers values files, whose meaning depends on their text alone.
-	parsedValues = sync.OnceValue(func() *lru.Cache { return lru.New(cachedValues) })
+	parsedValues, _ = lru.New[[sha256.Size]byte, map[string]any](cachedValues)
 )
 
 // defaults is a values.yaml that Helm's loader is spared.
@@ -60,14 +59,13 @@ func Build(files []*archive.BufferedFile) (*chart.Chart, error) {
 
 func parseValues(text []byte) (map[string]any, bool) {
 	key := sha256.Sum256(text)
-	cached, _ := parsedValues().Get(key)
-	values, known := cached.(map[string]any)
+	values, known := parsedValues.Get(key)
 	if !known {
 		var err error
 		if values, err = loader.LoadValues(bytes.NewReader(text)); err != nil || yamltext.NewBudget(maxCachedValues).Weigh(values) != nil {
 			return values, err == nil
 		}
-		parsedValues().Add(key, values)
+		parsedValues.Add(key, values)
 	}
 	return runtime.DeepCopyJSON(values), true
 }
