@@ -12,7 +12,6 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/source/remote"
-	"github.com/skeg-dev/skeg/internal/source/signature"
 )
 
 func (f *Fetcher) fetchLocal(ctx context.Context, request Request) (*Chart, error) {
@@ -49,9 +48,7 @@ func (j *job) readLocal(ctx context.Context) (files chartfs.Files, digest string
 	case err != nil:
 		return nil, "", err
 	case !info.IsDir():
-		return j.readLocalArchive(name)
-	case j.request.Chart.Verify != nil:
-		return nil, "", invalid("chart.verify needs a packaged chart; name a signed .tgz, or set chart.digest")
+		return readLocalArchive(name)
 	}
 	if name, err = filepath.EvalSymlinks(name); err != nil {
 		return nil, "", err
@@ -61,35 +58,23 @@ func (j *job) readLocal(ctx context.Context) (files chartfs.Files, digest string
 	return files, "", err
 }
 
-func (j *job) readLocalArchive(name string) (chartfs.Files, string, error) {
-	archive, err := readLimited(name, maxArchiveSize)
+func readLocalArchive(name string) (chartfs.Files, string, error) {
+	archive, err := readArchive(name)
 	if err != nil {
 		return nil, "", err
 	}
-	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(archive))
-	if j.request.Chart.Verify != nil {
-		provenance, err := readLimited(name+".prov", maxSignatureSize)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = errNoProvenance
-		} else if err == nil {
-			err = signature.VerifyProvenance(j.request.VerifyKeys, provenance, digest)
-		}
-		if err != nil {
-			return nil, "", err
-		}
-	}
 	files, err := chartfs.Unpack(bytes.NewReader(archive), &chartfs.Budget{})
-	return files, digest, err
+	return files, fmt.Sprintf("sha256:%x", sha256.Sum256(archive)), err
 }
 
-func readLimited(name string, limit int64) ([]byte, error) {
+func readArchive(name string) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	var data bytes.Buffer
-	err = remote.Copy(&data, file, 0, limit)
+	err = remote.Copy(&data, file, 0, maxArchiveSize)
 	return data.Bytes(), err
 }
 

@@ -131,7 +131,7 @@ func TestInvalidSpecs(t *testing.T) {
 		"not a repository's URL":    {Repository: "file:///charts", Name: "a"},
 		`"https://127.0.0.1" is no`: {Repository: "https://me:" + password + "%zz/@127.0.0.1", Name: "a"},
 		"leaves the repository":     {Git: nowhere, Path: "a/../.."},
-		"needs a packaged chart":    {Git: nowhere, Verify: &v1.Verification{Provider: v1.VerifyProvenance}},
+		"needs chart.repository":    {Git: nowhere, Verify: &v1.Verification{Provider: v1.VerifyProvenance}},
 		"needs an oci://":           {Repository: nowhere, Name: "a", Verify: &v1.Verification{Provider: v1.VerifyCosign}},
 		"use Cosign or Provenance":  {Repository: nowhere, Name: "a", Verify: &v1.Verification{}},
 	} {

@@ -106,7 +106,7 @@ func (j *job) fromTag(ctx context.Context, r registry, chart v1.Chart, version s
 			return content{}, fault.New(fault.ErrMissing, "the registry has no version %s; push it, or choose another", version)
 		}
 		c, err := j.pulled(ctx, r, chart, digest)
-		if err == nil && chart.Verify != nil {
+		if err == nil && chart.Verify != nil && !isFloatingTagOf(version, c.Version) {
 			err = checkSigned(c, version)
 		}
 		if err != nil {

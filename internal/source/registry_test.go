@@ -234,7 +234,8 @@ func TestDockerConfigWithSeveralLoginsForOneHost(t *testing.T) {
 		"/charts/web": {"", "/charts", "/charts/web2", "/charts/we", "/a"},
 		"/charts/":    {"", "/chart", "/charts/db", "/a"},
 		"":            {"/a", "/b", "/c", "/d"},
-		"/v2/":        nil,
+		"/v2/":        {"/a"},
+		"/v1/charts":  {"", "/a"},
 	} {
 		auths := fmt.Sprintf(`"https://%s%s": {"username": "me", "password": %q}`, registry.Host(), right, password)
 		for _, path := range wrong {

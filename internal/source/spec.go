@@ -53,8 +53,8 @@ func validateVerify(c v1.Chart) error {
 		return nil
 	case c.Verify.Provider != v1.VerifyCosign && c.Verify.Provider != v1.VerifyProvenance:
 		return invalid("chart.verify.provider %q is unknown; use Cosign or Provenance", c.Verify.Provider)
-	case c.Git != "":
-		return invalid("chart.verify needs a packaged chart; for git, pin a commit in chart.ref or set chart.digest")
+	case c.Repository == "":
+		return invalid("chart.verify needs chart.repository; pin any other chart with chart.digest, or a commit in chart.ref")
 	case c.Verify.Provider == v1.VerifyCosign && !isOCI(c):
 		return invalid("chart.verify.provider Cosign needs an oci:// repository; use Provenance")
 	}

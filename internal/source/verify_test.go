@@ -42,7 +42,6 @@ func TestProvenance(t *testing.T) {
 	for name, at := range map[string]func(string) Request{
 		"repository": func(v string) Request { return fromRepo(repo.URL, "web", v) },
 		"registry":   func(v string) Request { return fromRegistry(registry, "web", v) },
-		"file":       func(v string) Request { return fromDir(dir, archives[v]) },
 	} {
 		t.Log(name)
 		for _, key := range [][]byte{signer.Public, signer.Armored, bytes.Join([][]byte{stranger.Armored, signer.Armored}, []byte("\n"))} {
@@ -60,7 +59,7 @@ func TestProvenance(t *testing.T) {
 	f.Refresh()
 	_ = f.fails(fromRepo(repo.URL, "web", "").verified(v1.VerifyProvenance, signer.Public), "offered as version 9.0.0 was signed as 1.0.0")
 	_ = f.fails(fromRepo(repo.URL, "db", "").verified(v1.VerifyProvenance, signer.Public), "the signed chart is web, not db")
-	assert.ErrorIs(t, f.fails(fromDir(dir, ".").verified(v1.VerifyProvenance, signer.Public), "needs a packaged chart"), ErrInvalid)
+	assert.ErrorIs(t, f.fails(fromDir(dir, signed).verified(v1.VerifyProvenance, signer.Public), "needs chart.repository"), ErrInvalid)
 }
 
 func TestCosign(t *testing.T) {
@@ -87,6 +86,11 @@ func TestCosign(t *testing.T) {
 
 			registry.Tag("signed", "1.0.0", "9.0.0")
 			_ = f.fails(with("9.0.0", key), "was signed as 1.0.0")
+			registry.Tag("signed", "1.0.0", "1.0")
+			registry.Tag("signed", "1.0.0", "1.1")
+			f.Refresh()
+			assert.Equal(t, "1.0.0", f.get(with("1.0", key)).Version, "a floating tag")
+			_ = f.fails(with("1.1", key), "was signed as 1.0.0")
 
 			unsigned := registry.Push(st.Chart("signed", "2.0.0"))
 			f.get(fromRegistry(registry, "signed", "2.0.0"))

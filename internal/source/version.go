@@ -91,6 +91,12 @@ func (w wanted) amongTags(tags []string) []string {
 	})
 }
 
+// isFloatingTagOf reports whether a tag is a short one, such as 1.2, that may stand for the version.
+func isFloatingTagOf(tag, version string) bool {
+	want, err := parseWanted(tag)
+	return err == nil && want.exact == nil && want.admits(version)
+}
+
 // nearest suggests the names most like one that was not found.
 func nearest(name string, names []string) string {
 	if len(names) == 0 {

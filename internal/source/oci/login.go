@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,6 +23,8 @@ import (
 )
 
 const helperTimeout = 30 * time.Second
+
+var apiPath = regexp.MustCompile(`^v[12](/|$)`)
 
 // Login lists where to look for a registry's credentials, in order.
 type Login struct {
@@ -46,8 +49,10 @@ func (l Login) For(host, repository string) Login {
 	bestFit := -1
 	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {
 		name, path, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+		// The API's own path, as in Docker Hub's usual key, names no repository.
+		path = strings.Trim(apiPath.ReplaceAllString(path, ""), "/")
 		fit := 0
-		if path = strings.Trim(path, "/"); path == "" || strings.HasPrefix(repository+"/", path+"/") {
+		if path == "" || strings.HasPrefix(repository+"/", path+"/") {
 			fit = 1 + len(path)
 		}
 		if fit > bestFit && slices.Contains(namesOf(serverOf(host)), name) {
