@@ -207,9 +207,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	if d.write.Yield, err = o.yields(ctx, object, live, owners); err != nil {
 		return d, err
 	}
-	if known {
-		d.write.Drop = append(droppedSecretKeys(previous, object, live, owners), droppedAccount(previous, object, owners)...)
-	}
+	d.write.Drop = o.drops(object, live, owners)
 	differences, shape, err := o.previewWrite(ctx, &d, object, live, d.write)
 	if err != nil {
 		differences, shape = estimate(object, live, previous, owners), owners
@@ -244,21 +242,6 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 }
 
 func isChange(difference diff.Difference) bool { return !difference.Reordered }
-
-// droppedSecretKeys finds keys that the chart no longer has and that nobody owns, as after helm applied them as stringData.
-func droppedSecretKeys(previous, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) []diff.Path {
-	if !object.ID().IsCore("Secret") {
-		return nil
-	}
-	var dropped []diff.Path
-	for _, difference := range diff.Compare(previous.Unstructured, object.Unstructured) {
-		path := difference.Path
-		if _, stays := path.Get(live.Object); stays && difference.After == nil && len(path) == 2 && path.Within(diff.Fields("data")) && owners.Other(path) == "" {
-			dropped = append(dropped, path)
-		}
-	}
-	return dropped
-}
 
 // estimate stands in for the server's diff when there is none to be had.
 func estimate(object manifest.Object, live *unstructured.Unstructured, previous manifest.Object, owners diff.Owners) []diff.Difference {

@@ -14,6 +14,7 @@ import (
 
 // previewWrite is preview, except that a write which fails over a person's edit becomes one that undoes the edit.
 func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *history.Write) ([]diff.Difference, diff.Owners, error) {
+	object = write.Desired(object)
 	differences, shape, refusal := o.preview(ctx, d, object, live, *write)
 	if !apierrors.IsInvalid(refusal) {
 		return differences, shape, refusal
@@ -28,6 +29,9 @@ func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object ma
 		return nil, nil, refusal
 	}
 	write.Restore = true
+	for _, path := range write.Drop {
+		path.Remove(result.Object)
+	}
 	shape = append(diff.OwnersOf(live), diff.OwnersOf(result)...)
 	return diff.Compare(live, result, shape), shape, nil
 }

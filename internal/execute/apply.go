@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -46,7 +47,7 @@ func (r *Run) applyObjects(ctx context.Context) error {
 			if !ok {
 				return struct{}{}, &Failure{Message: write.String() + " is in the plan but not in the stored manifest"}
 			}
-			return struct{}{}, r.write(ctx, object, write)
+			return struct{}{}, r.write(ctx, write.Desired(object), write)
 		}); err != nil {
 			return err
 		}
@@ -232,6 +233,9 @@ func (r *Run) drop(ctx context.Context, resource cluster.Resource, live *unstruc
 	without := live.DeepCopy()
 	for _, path := range paths {
 		path.Remove(without.Object)
+	}
+	if reflect.DeepEqual(live, without) {
+		return nil
 	}
 	_, err := r.client.Edit(ctx, resource, live, without, cluster.ForReal)
 	return err

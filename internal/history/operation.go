@@ -119,6 +119,19 @@ type Write struct {
 	IfMissing bool `json:"ifMissing,omitempty"`
 }
 
+// Desired returns the object with the fields of Drop emptied where that clears them. The server then refills none of them,
+// and a workload rolls out once. A Secret's keys cannot be cleared so, and take an edit after the apply.
+func (w Write) Desired(object manifest.Object) manifest.Object {
+	if len(w.Drop) == 0 || w.IsCore("Secret") {
+		return object
+	}
+	object.Unstructured = object.DeepCopy()
+	for _, path := range w.Drop {
+		path.Set(object.Object, "")
+	}
+	return object
+}
+
 // HookRun is one run of one hook.
 type HookRun struct {
 	// Hook is an index into the revision's parsed hooks.
