@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/rival"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // sightings collects other controllers' marks from the objects that a plan reads anyway.
@@ -67,9 +68,7 @@ func (p *planner) checkRivals(ctx context.Context) error {
 	marks := p.result.rivals.marks
 	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
 	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == rival.ArgoGroup }) {
-		for _, object := range p.result.Objects {
-			p.findings = append(p.findings, rival.ArgoAnnotations(object)...)
-		}
+		p.checkArgoAnnotations()
 	}
 	for _, mark := range marks {
 		if err := p.checkRival(ctx, mark); err != nil {
@@ -77,6 +76,20 @@ func (p *planner) checkRivals(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *planner) checkArgoAnnotations() {
+	if p.result.Action == plan.ActionUninstall {
+		return
+	}
+	for _, object := range p.result.Objects {
+		p.findings = append(p.findings, rival.ArgoAnnotations(object)...)
+	}
+	if work := p.result.work; work != nil && p.state.Operation != nil {
+		for _, run := range p.state.Operation.Hooks {
+			p.findings = append(p.findings, rival.ArgoHook(work.Contents.Hooks[run.Hook].Object)...)
+		}
+	}
 }
 
 // checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.

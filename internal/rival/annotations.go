@@ -17,7 +17,7 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 		findings = append(findings, finding.Warning(finding.AnnotationIgnored, object.ID().String(), message, remedy))
 	}
 	hooks := argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync")
-	switch withheld := argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip"); {
+	switch withheld := withheldAs(object); {
 	case len(hooks) > 0:
 		warn("it is Argo CD's "+strings.Join(hooks, " and ")+" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
 			"Give it helm.sh/hook in the chart, or turn it off in the values.")
@@ -33,6 +33,22 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 			"Give it the annotation helm.sh/resource-policy: keep, in the chart or with spec.patches.")
 	}
 	return findings
+}
+
+// ArgoHook reports a Helm hook that is about to run, although Argo CD holds it back.
+func ArgoHook(hook manifest.Object) []plan.Finding {
+	withheld := withheldAs(hook)
+	if len(withheld) == 0 {
+		return nil
+	}
+	return []plan.Finding{finding.Error(finding.AnnotationIgnored, hook.ID().String(),
+		"Argo CD holds it back as a "+strings.Join(withheld, " and ")+" hook, but skeg goes by its helm.sh/hook and runs it now",
+		"Turn it off in the values, or set spec.hooks to Skip. If it may run, add AnnotationIgnored to spec.preflight.allow.")}
+}
+
+// withheldAs returns an object's hooks of Argo CD that no ordinary sync runs.
+func withheldAs(object manifest.Object) []string {
+	return argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip")
 }
 
 // argoWords returns those words of one of Argo CD's annotations that are among the given.

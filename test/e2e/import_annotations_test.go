@@ -18,6 +18,7 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 		"wipe":     "argocd.argoproj.io/hook: 'SyncFail, PostDelete'",
 		"migrate":  "argocd.argoproj.io/hook: PreSync",
 		"both":     "argocd.argoproj.io/hook: PostDelete, helm.sh/hook: post-delete",
+		"unwanted": "argocd.argoproj.io/hook: Skip, helm.sh/hook: pre-install",
 		"precious": "argocd.argoproj.io/sync-options: 'Replace=true, Prune=false'",
 		"kept":     "argocd.argoproj.io/sync-options: Prune=false, helm.sh/resource-policy: keep",
 	} {
@@ -40,12 +41,25 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 
 	h.apply(metadataYAML("v1", "ConfigMap", "plain", nil) + "  labels: {argocd.argoproj.io/instance: " + h.namespace + "}\n")
 	messages := ignored()
-	assert.Len(t, messages, 3)
-	for name, want := range map[string]string{"wipe": "SyncFail and PostDelete hook, but skeg applies it", "migrate": "PreSync hook", "precious": "Prune=false will not keep it"} {
+	assert.Len(t, messages, 4)
+	for name, want := range map[string]string{
+		"wipe": "SyncFail and PostDelete hook, but skeg applies it", "unwanted": "Skip hook, but skeg goes by its helm.sh/hook",
+		"migrate": "PreSync hook", "precious": "Prune=false will not keep it",
+	} {
 		assert.Contains(t, messages["ConfigMap/"+h.namespace+"/"+name], want, messages)
 	}
 	h.skeg("apply", "-f", declare()).fails("SyncFail and PostDelete hook")
 	assert.False(t, h.exists("ConfigMap", "wipe"))
 	h.skeg("apply", "-f", declare("preflight: {allow: [AnnotationIgnored]}")).ok()
 	assert.Empty(t, ignored(), "the warnings end with the hand-over")
+}
+
+func TestArgoCDsHooksDoNotBlockAnUninstall(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := h.writeChart("app", "1.0.0", templates(metadataYAML("v1", "ConfigMap", "wipe", []string{"argocd.argoproj.io/hook: PostDelete"})))
+	h.helm("install", "shop", chart).ok()
+	h.patch("ConfigMap", "wipe", "metadata: {labels: {argocd.argoproj.io/instance: "+h.namespace+"}}")
+	h.skeg("delete", "-f", h.writeRelease("shop", localChart(chart))).ok()
+	assert.False(t, h.exists("ConfigMap", "wipe"))
 }
