@@ -90,7 +90,8 @@ const (
 
 	// ReasonFetched (SourceReady is True): the chart was fetched.
 	ReasonFetched = "Fetched"
-	// ReasonFetchFailed (SourceReady is False): the chart cannot be fetched or read. `Ready` is False too.
+	// ReasonFetchFailed (SourceReady is False): the chart cannot be fetched or read. `Ready` is False too, unless
+	// this generation is deployed already.
 	ReasonFetchFailed = "FetchFailed"
 	// ReasonSourceStale (SourceReady is False): the chart's source does not answer, so the last known chart is used.
 	ReasonSourceStale = "SourceStale"

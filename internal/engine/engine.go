@@ -111,7 +111,7 @@ type Progress struct {
 }
 
 // Apply carries out a plan to its end. When ctx ends it stops writing, and the next plan is to finish the operation.
-func (e *Engine) Apply(ctx context.Context, p *Plan, progress Progress) error {
+func (e *Engine) Apply(ctx context.Context, p *Plan, progress Progress) (err error) {
 	run, err := e.start(p, progress)
 	if run == nil {
 		return err
@@ -119,24 +119,25 @@ func (e *Engine) Apply(ctx context.Context, p *Plan, progress Progress) error {
 	if progress.Waiting == nil {
 		progress.Waiting = func(execute.Waiting) {}
 	}
-	return firstError(run.Finish(ctx, progress.Waiting), run.Close(ctx))
+	defer closeRun(ctx, run, &err)
+	return run.Finish(ctx, progress.Waiting)
 }
 
 // Step carries out a plan until it has ended or must wait. After a wait, the next plan is to go on with it.
-func (e *Engine) Step(ctx context.Context, p *Plan, progress Progress) (*execute.Waiting, error) {
+func (e *Engine) Step(ctx context.Context, p *Plan, progress Progress) (_ *execute.Waiting, err error) {
 	run, err := e.start(p, progress)
 	if run == nil {
 		return nil, err
 	}
-	waiting, err := run.Step(ctx)
-	return waiting, firstError(err, run.Close(ctx))
+	defer closeRun(ctx, run, &err)
+	return run.Step(ctx)
 }
 
-func firstError(err, closing error) error {
-	if err != nil {
-		return err
+// closeRun is deferred, or a panic that the caller recovers from would leave the lock renewed for ever.
+func closeRun(ctx context.Context, run *execute.Run, err *error) {
+	if closing := run.Close(ctx); *err == nil {
+		*err = closing
 	}
-	return closing
 }
 
 func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {

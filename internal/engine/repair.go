@@ -32,7 +32,7 @@ type inspection struct {
 	differences []diff.Difference
 	// drift describes what no repair will put right.
 	drift []plan.Finding
-	// dependent says that what is right for it depends on an object that is not the release's, such as an autoscaler.
+	// dependent says that what is right for it depends on an object that is not the release's, such as an autoscaler or a pod.
 	dependent bool
 }
 
@@ -103,9 +103,10 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 		Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks,
 		Rules: o.engine.options.Limits.rules(o.release),
 	}
-	// What a diagnosis reads is not inspected for drift, so it must not count as seen.
-	seen := inspection{object: object, live: live, verdict: examiner.Examine(cluster.WithMemo(ctx, nil), object, live)}
-	seen.dependent = live != nil && len(rival.Marks(live)) > 0
+	// Only that version is inspected for both health and drift, so no later read may count as seen.
+	ctx = cluster.WithMemo(ctx, nil)
+	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
+	seen.dependent = live != nil && (len(rival.Marks(live)) > 0 || health.ReadyByDecree(live))
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):

@@ -63,7 +63,7 @@ func (e Examiner) awaitsItsController(live *unstructured.Unstructured) bool {
 func (e Examiner) Explain(ctx context.Context, verdict Verdict, live *unstructured.Unstructured) Verdict {
 	switch {
 	case live == nil, live.GetDeletionTimestamp() != nil:
-	case verdict.State == Ready && e.Since.IsZero() && readyByDecree(live):
+	case verdict.State == Ready && e.Since.IsZero() && ReadyByDecree(live):
 		return e.look(ctx, live).doubt(verdict)
 	case verdict.State == Ready:
 	case hasPods(live):

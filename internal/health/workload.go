@@ -24,8 +24,8 @@ func hasPods(live *unstructured.Unstructured) bool {
 	return id.Runs() || id.Group == "apps" && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"}, id.Kind)
 }
 
-// readyByDecree reports whether a workload counts as ready, as it does for helm, though some of its pods are not.
-func readyByDecree(live *unstructured.Unstructured) bool {
+// ReadyByDecree reports whether a workload counts as ready, as it does for helm, though some of its pods are not.
+func ReadyByDecree(live *unstructured.Unstructured) bool {
 	exempt := isApps(live, "StatefulSet") && updatesOnDelete(live) || isApps(live, "Deployment") && flag(live, "spec", "paused")
 	return exempt && number(live, "status", "readyReplicas") < number(live, "spec", "replicas")
 }

@@ -71,7 +71,11 @@ func (s Store) noteList(ctx context.Context, headers []Header, began time.Time) 
 		r.headers, r.listed = slices.Clone(headers), true
 		cluster.MemoOf(ctx).Saw(AllRecords(), cluster.Sighting{At: began})
 		for _, header := range headers {
-			cluster.MemoOf(ctx).Saw(RecordID(s.recordName(header.Revision)), cluster.Sighting{Version: header.ResourceVersion, At: began})
+			name := s.recordName(header.Revision)
+			if known := r.secrets[name]; known != nil && known.ResourceVersion != header.ResourceVersion {
+				delete(r.secrets, name)
+			}
+			cluster.MemoOf(ctx).Saw(RecordID(name), cluster.Sighting{Version: header.ResourceVersion, At: began})
 		}
 	})
 }

@@ -5,24 +5,29 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
 )
+
+// counted is an object or record of a release that a census has found.
+type counted struct {
+	key reconcile.Request
+	id  manifest.ID
+}
 
 // takeCensuses lists a scope once an interval, and wakes the releases whose objects are not as their passes last saw them.
 // So a change is found even if its watch has kept silent, and at the cost of one list for all releases.
 func (w *watches) takeCensuses(ctx context.Context, scope cluster.Scope, watch *scopeWatch) {
 	for cluster.Sleep(ctx, w.censusEvery) {
-		began, found := time.Now(), sets.New[types.NamespacedName]()
+		began, found := time.Now(), sets.New[counted]()
 		err := cluster.Census(ctx, scope, func(object *metav1.PartialObjectMetadata) {
-			name := subjectOf(scope, object)
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			for who, id := range watch.subscribers[name] {
-				found.Insert(name)
+			for who, id := range watch.subscribers[subjectOf(scope, object)] {
+				found.Insert(counted{who.key, id}, counted{who.key, who.idOf(id, object)})
 				w.tracker.counted(who.key, who.idOf(id, object), cluster.Sighting{Version: object.ResourceVersion, At: began})
 			}
 		})
@@ -32,13 +37,19 @@ func (w *watches) takeCensuses(ctx context.Context, scope cluster.Scope, watch *
 	}
 }
 
-func (w *watches) reportMissing(watch *scopeWatch, found sets.Set[types.NamespacedName], began time.Time) {
+func (w *watches) reportMissing(watch *scopeWatch, found sets.Set[counted], began time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name, subscribers := range watch.subscribers {
-		for who, id := range subscribers {
-			if !found.Has(name) {
-				w.tracker.counted(who.key, id, cluster.Sighting{At: began})
+	for _, subscribers := range watch.subscribers {
+		for who, subscribed := range subscribers {
+			expected := []manifest.ID{subscribed}
+			if who.purpose == forRecords {
+				expected = append(expected, w.tracker.seenRecords(who.key)...)
+			}
+			for _, id := range expected {
+				if !found.Has(counted{who.key, id}) {
+					w.tracker.counted(who.key, id, cluster.Sighting{At: began})
+				}
 			}
 		}
 	}

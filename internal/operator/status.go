@@ -21,6 +21,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -249,7 +250,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = max(status.ObservedGeneration, 0)
 	}
-	if p.released || equality.Semantic.DeepEqual(status, p.memory.status) {
+	if p.released || (!p.memory.statusInDoubt && equality.Semantic.DeepEqual(status, p.memory.status)) {
 		return nil
 	}
 	type operation struct {
@@ -265,7 +266,9 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	if apierrors.IsNotFound(err) && p.release.DeletionTimestamp != nil {
 		return nil
 	}
-	if err != nil {
+	if p.memory.statusInDoubt = err != nil; err != nil {
+		// The next pass starts from the old status, whose history is not this one.
+		p.memory.historyOf = history.Header{}
 		return fmt.Errorf("write the status: %w", err)
 	}
 	p.memory.status = status.DeepCopy()

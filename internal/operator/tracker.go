@@ -36,6 +36,8 @@ type memory struct {
 	term int
 	// status is the last one written, which the cache may not show yet.
 	status *v1.HelmReleaseStatus
+	// statusInDoubt says that a later write failed, and may have been stored all the same.
+	statusInDoubt bool
 	// finalized is the resource version to which the finalizer was last known to be added.
 	finalized string
 	// historyOf is the latest revision as it was when status.history was made.
@@ -173,6 +175,18 @@ func (t *tracker) counted(key reconcile.Request, id manifest.ID, listed cluster.
 	if (listed.Version == "" || seen.Version != listed.Version) && !seen.At.After(listed.At) {
 		t.changed(key, id, "", routine)
 	}
+}
+
+// seenRecords lists the records that a release's passes last knew of.
+func (t *tracker) seenRecords(key reconcile.Request) (ids []manifest.ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id := range t.seen[key] {
+		if isRecord(id) && id != history.AllRecords() {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // outdated reports whether a watch has said more of an object, or of any record, than the running pass has seen.

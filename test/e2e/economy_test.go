@@ -154,3 +154,20 @@ func TestOnlyAnUntouchedCRDIsSparedItsDryRun(t *testing.T) {
 	h.editAs("someone", "CustomResourceDefinition", h.widgetCRD(), "spec: {versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}")
 	assert.Len(t, h.planRelease(declare("1.3.0", "size", "colour")).Changes, 1)
 }
+
+func TestAnEditOfARecordSurvivesItsBeingSuperseded(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := h.servedChart(h.noteChart("1.0.0"))
+	h.skeg("apply", "-f", h.writeRelease("app", chart)).ok()
+	h.applyRelease("app", chart, "values: {note: ours}")
+	var edit sync.Once
+	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
+		if request.URL.Query().Has("dryRun") && strings.HasSuffix(request.URL.Path, "/configmaps/app") {
+			edit.Do(func() { h.patch("Secret", "sh.helm.release.v1.app.v1", "metadata: {labels: {audited: done}}") })
+		}
+		return false
+	})
+	h.waitForReady("app", 2)
+	assert.Equal(t, "done", h.get("Secret", "sh.helm.release.v1.app.v1").GetLabels()["audited"])
+}

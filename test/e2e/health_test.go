@@ -132,7 +132,7 @@ func TestHealthIsReportedWhileAnUpgradeWaits(t *testing.T) {
 	h.waitForReady("app", 1)
 
 	h.applyRelease("app", repo.chart("app", "2.0.0"))
-	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "ImagePullBackOff")
+	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "cannot be pulled")
 	assert.Equal(t, []string{"deployed", "pending-upgrade"}, h.statuses("app"))
 
 	h.applyRelease("app", repo.chart("app", "1.0.0"))

@@ -3,13 +3,16 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	skegv1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/sandbox"
 )
 
@@ -32,7 +35,7 @@ func TestAtRestVersionsAreComparedAndNoWatchIsTrusted(t *testing.T) {
 	var refused atomic.Bool
 	h.startOperatorBehind(func(w http.ResponseWriter, request *http.Request) bool {
 		switch {
-		case isOfConfigMaps(request) && isWatch(request):
+		case (isOfConfigMaps(request) || strings.HasSuffix(request.URL.Path, "/secrets")) && isWatch(request):
 			w.Header().Set("Content-Type", "application/json")
 			_ = http.NewResponseController(w).Flush()
 			<-request.Context().Done()
@@ -47,7 +50,8 @@ func TestAtRestVersionsAreComparedAndNoWatchIsTrusted(t *testing.T) {
 		}
 		return false
 	}, "--charts-sync-interval", "300ms")
-	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0")), "values: {note: ours}")
+	chart := h.servedChart(h.noteChart("1.0.0"))
+	h.applyRelease("app", chart, "values: {note: ours}")
 	h.waitForReady("app", 1)
 
 	comesToRest := func() {
@@ -71,10 +75,32 @@ func TestAtRestVersionsAreComparedAndNoWatchIsTrusted(t *testing.T) {
 	comesToRest()
 	h.remove("ConfigMap", "app")
 	isRepaired()
+
+	h.applyRelease("app", chart, "values: {note: ours, other: value}")
+	h.waitForReady("app", 2)
+	comesToRest()
+	h.remove("Secret", "sh.helm.release.v1.app.v2")
+	h.waitFor("a deployed revision in place of the deleted one", func() bool { return slices.Contains(h.statuses("app"), "deployed") })
+
 	comesToRest()
 	refused.Store(true)
 	h.editAs("kubectl-edit", "ConfigMap", "app", "data: {note: edited}")
 	isRepaired()
+}
+
+// The StatefulSet's own version does not change, so no list of versions shows the fault.
+func TestAFaultOfAPodThatNobodyWaitsForEndsTheRest(t *testing.T) {
+	t.Parallel()
+	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
+	require.NoError(t, installCRD(t.Context(), h.cluster))
+	h.startOperator("--charts-sync-interval", "300ms")
+	db := workloadYAML("StatefulSet", "db", sandbox.Hang) + "  updateStrategy: {type: OnDelete}\n"
+	h.applyRelease("app", h.servedChart(h.writeChart("app", "1.0.0", templates(db))))
+	h.waitForReady("app", 1)
+	h.waitForField("Pod", "db-0", "Running", "status", "phase")
+	h.waitForPasses("app", 8)
+	h.setOutcome("db-0", sandbox.CrashLoop)
+	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "CrashLoopBackOff")
 }
 
 func TestWatchBeginsAnewWhenItsVersionIsUnusable(t *testing.T) {
