@@ -8,7 +8,7 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled: present only while a person is needed. `Ready` is then False with the same reason.
 	ConditionStalled = "Stalled"
-	// ConditionHealthy: no object of the deployed revision is missing or broken.
+	// ConditionHealthy: no object of the release is missing or broken.
 	ConditionHealthy = "Healthy"
 	// ConditionDrifted: the cluster differs from what skeg deployed, and stays so.
 	ConditionDrifted = "Drifted"

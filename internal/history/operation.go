@@ -120,7 +120,8 @@ type Write struct {
 }
 
 // Desired returns the object with the fields of Drop emptied where that clears them. The server then refills none of them,
-// and a workload rolls out once. A Secret's keys cannot be cleared so, and take an edit after the apply.
+// and a workload rolls out once. The release owns the empty fields until its next write.
+// A Secret's keys cannot be cleared so, and take an edit after the apply.
 func (w Write) Desired(object manifest.Object) manifest.Object {
 	if len(w.Drop) == 0 || w.IsCore("Secret") {
 		return object

@@ -19,6 +19,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -157,6 +158,15 @@ func (p *pass) markSurvey(planned *engine.Plan) {
 	}
 	p.markHealth(survey.Unready)
 	p.markDrift(survey.Drift)
+}
+
+// markWaitHealth reports the faults that an operation waits on. A wait overlooks some, so only a survey can tell that all is well.
+// A first install has no health yet.
+func (p *pass) markWaitHealth(waiting *execute.Waiting) {
+	if waiting.ForReadiness && meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionHealthy) != nil &&
+		slices.ContainsFunc(waiting.Unready, func(verdict health.Verdict) bool { return verdict.State.Ill() }) {
+		p.markHealth(waiting.Unready)
+	}
 }
 
 func (p *pass) markHealth(unready []health.Verdict) {

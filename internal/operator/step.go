@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -58,10 +57,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 	default:
 		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
 		p.await(waiting)
-		// A first install has no health yet.
-		if waiting.ForReadiness && meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionHealthy) != nil {
-			p.markHealth(waiting.Unready)
-		}
+		p.markWaitHealth(waiting)
 		if planned.Resumes {
 			return p.markRevision(ctx, planned)
 		}

@@ -16,8 +16,7 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 	warn := func(message, remedy string) {
 		findings = append(findings, finding.Warning(finding.AnnotationIgnored, object.ID().String(), message, remedy))
 	}
-	hooks := argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync")
-	switch withheld := withheldAs(object); {
+	switch hooks, withheld := argoHooks(object); {
 	case len(hooks) > 0:
 		warn("it is Argo CD's "+strings.Join(hooks, " and ")+" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
 			"Give it helm.sh/hook in the chart, or turn it off in the values.")
@@ -37,8 +36,8 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 
 // ArgoHook reports a Helm hook that is about to run, although Argo CD holds it back.
 func ArgoHook(hook manifest.Object) []plan.Finding {
-	withheld := withheldAs(hook)
-	if len(withheld) == 0 {
+	run, withheld := argoHooks(hook)
+	if len(run) > 0 || len(withheld) == 0 {
 		return nil
 	}
 	return []plan.Finding{finding.Error(finding.AnnotationIgnored, hook.ID().String(),
@@ -46,9 +45,9 @@ func ArgoHook(hook manifest.Object) []plan.Finding {
 		"Turn it off in the values, or set spec.hooks to Skip. If it may run, add AnnotationIgnored to spec.preflight.allow.")}
 }
 
-// withheldAs returns an object's hooks of Argo CD that no ordinary sync runs.
-func withheldAs(object manifest.Object) []string {
-	return argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip")
+// argoHooks returns the hooks of Argo CD as which an ordinary sync runs an object, and those as which it does not.
+func argoHooks(object manifest.Object) (run, withheld []string) {
+	return argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync"), argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip")
 }
 
 // argoWords returns those words of one of Argo CD's annotations that are among the given.

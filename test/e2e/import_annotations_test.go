@@ -19,6 +19,7 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 		"migrate":  "argocd.argoproj.io/hook: PreSync",
 		"both":     "argocd.argoproj.io/hook: PostDelete, helm.sh/hook: post-delete",
 		"unwanted": "argocd.argoproj.io/hook: Skip, helm.sh/hook: pre-install",
+		"notify":   "argocd.argoproj.io/hook: 'PostSync,SyncFail', helm.sh/hook: post-install",
 		"precious": "argocd.argoproj.io/sync-options: 'Replace=true, Prune=false'",
 		"kept":     "argocd.argoproj.io/sync-options: Prune=false, helm.sh/resource-policy: keep",
 	} {
