@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -113,9 +114,8 @@ func (h *harness) kubeconfig(program string) string {
 // start runs a program in h.dir, as its own user and with a HOME of the test's own. It is killed when the test ends.
 func (h *harness) start(program, path string, args ...string) *process {
 	h.t.Helper()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(h.t.Context()), commandTimeout)
 	p := &process{h: h, line: program + " " + strings.Join(args, " ")}
-	cmd := exec.CommandContext(ctx, path, args...)
+	cmd := exec.CommandContext(context.WithoutCancel(h.t.Context()), path, args...)
 	cmd.Dir = h.dir
 	cmd.Env = append([]string{
 		"HOME=" + filepath.Join(h.dir, ".home"), "KUBECONFIG=" + h.kubeconfig(program),
@@ -124,7 +124,6 @@ func (h *harness) start(program, path string, args ...string) *process {
 	cmd.Env = append(cmd.Env, h.failOnRaces(p.line))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(h.stdin), &p.stdout, &p.stderr
 	cmd.WaitDelay = waitTimeout
-	h.t.Cleanup(cancel)
 	var err error
 	p.child, err = sandbox.StartChild(cmd)
 	require.NoError(h.t, err)
@@ -140,9 +139,16 @@ type process struct {
 	stdout, stderr lockedBuffer
 }
 
-// wait returns once the process has exited.
+// wait returns once the process has exited. The time limit starts here and not with the process,
+// because an operator must outlast subtests that queue for their turn.
 func (p *process) wait() result {
-	<-p.child.Done()
+	p.h.t.Helper()
+	select {
+	case <-p.child.Done():
+	case <-time.After(commandTimeout):
+		p.kill()
+		p.h.t.Errorf("waited %s in vain for %s to exit:\n%s", commandTimeout, p.line, p.output())
+	}
 	return result{t: p.h.t, line: p.line, stdout: p.stdout.String(), stderr: p.stderr.String(), code: p.child.ProcessState.ExitCode()}
 }
 
