@@ -69,7 +69,7 @@ func TestAStatusWriteWhoseAnswerIsLostIsPutRight(t *testing.T) {
 	pod := h.onlyPodOf("app").GetName()
 	h.setOutcome(pod, sandbox.CrashLoop)
 	h.waitFor("the report of ill health", func() bool { return len(held) > 0 })
-	_, err := h.resource("HelmRelease").Patch(t.Context(), "app", types.JSONPatchType, <-held, metav1.PatchOptions{}, "status")
+	_, err := h.resource(shr).Patch(t.Context(), "app", types.JSONPatchType, <-held, metav1.PatchOptions{}, "status")
 	assert.NoError(t, err)
 	h.waitForCondition("app", skegv1.ConditionReady, metav1.ConditionFalse, skegv1.ReasonUnhealthy)
 
