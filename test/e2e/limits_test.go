@@ -22,10 +22,8 @@ const (
 	floodTemplate = `{{ range until 10000 }}{{ range until 1000 }}{{ repeat 1000 "x" }}{{ end }}{{ end }}`
 
 	littleMemory = "--render-memory=64Mi"
-	// On a slow machine, the default time could run out before the limit under test is reached.
-	muchTime    = "--render-timeout=5m"
-	outOfMemory = "was stopped at 64 MiB of memory, which is the limit"
-	outOfTime   = "was stopped after 1s, which is the limit"
+	outOfMemory  = "was stopped at 64 MiB of memory, which is the limit"
+	outOfTime    = "was stopped after 1s, which is the limit"
 )
 
 // aliasBomb expands to 2 GB in so few nodes that the parsers' own guards let it pass.
@@ -98,12 +96,12 @@ func TestLimitsStopARender(t *testing.T) {
 		{reason: "a size without a unit", flag: "--render-memory=512", want: `--render-memory "512" is not a size from 64Mi`},
 		{reason: "no time", flag: "--render-timeout=0", want: "--render-timeout must be above zero"},
 	} {
-		args := []string{"render", littleMemory, muchTime, "-f", h.writeRelease("app", localChart(h.writeChart("app", "1.0.0", row.chart)), row.spec)}
+		args := []string{"render", littleMemory, "-f", h.writeRelease("app", localChart(h.writeChart("app", "1.0.0", row.chart)), row.spec)}
 		run := h.skeg(append(args, strings.Fields(row.flag)...)...)
 		assert.Equal(t, 1, run.code, row.reason)
 		assert.Contains(t, run.stderr[:min(len(run.stderr), 1000)], row.want, row.reason)
 	}
-	h.skeg("values", littleMemory, muchTime, "-f", h.writeRelease("app", localChart(h.writeChart("app", "1.0.0", multiplyingSubcharts())))).fails(outOfMemory)
+	h.skeg("values", littleMemory, "-f", h.writeRelease("app", localChart(h.writeChart("app", "1.0.0", multiplyingSubcharts())))).fails(outOfMemory)
 }
 
 func TestLimitsLeaveRealChartsRoom(t *testing.T) {
@@ -111,7 +109,7 @@ func TestLimitsLeaveRealChartsRoom(t *testing.T) {
 	h := newHarness(t)
 	// The two that need the most, at a quarter of the default.
 	for _, chart := range []string{"kube-prometheus-stack-88.5.3.tgz", "argo-cd-10.1.1.tgz"} {
-		h.skeg("render", "--render-memory=128Mi", muchTime, "-f", h.writeRelease("app", localChart(testenv.Shared(t, "charts", chart)))).ok()
+		h.skeg("render", "--render-memory=128Mi", "-f", h.writeRelease("app", localChart(testenv.Shared(t, "charts", chart)))).ok()
 	}
 }
 
@@ -126,7 +124,7 @@ func TestLimitsStopWhatFollowsARender(t *testing.T) {
 		fails("spec.healthChecks[0].ready: the rule " + outOfTime)
 
 	// The last step makes 10 GB before CEL counts its cost.
-	apply := h.startSkeg("apply", littleMemory, muchTime, "-f", withRule(`["`+strings.Repeat("x", 316)+`"].map(a, a.replace("x", a)).all(a, a.replace("x", a) != "")`))
+	apply := h.startSkeg("apply", littleMemory, "-f", withRule(`["`+strings.Repeat("x", 316)+`"].map(a, a.replace("x", a)).all(a, a.replace("x", a) != "")`))
 	apply.waitForOutput("spec.healthChecks[0].ready cannot be evaluated: the rule " + outOfMemory)
 	apply.interrupt()
 
@@ -138,7 +136,7 @@ func TestLimitsStopWhatFollowsARender(t *testing.T) {
 		"crds/widget.yaml":      crdYAML(h.widgetGroup(), "Widget", "{type: object, properties: {next: "+defaults+"}}"),
 		"templates/widget.yaml": h.widgetYAML("one", ""),
 	})
-	h.skeg("plan", littleMemory, muchTime, "-f", h.writeRelease("widgets", localChart(chart))).fails("checking them against the chart's CRDs " + outOfMemory)
+	h.skeg("plan", littleMemory, "-f", h.writeRelease("widgets", localChart(chart))).fails("checking them against the chart's CRDs " + outOfMemory)
 }
 
 func TestLimitsHoldForAStoredRecord(t *testing.T) {
@@ -162,7 +160,7 @@ func TestLimitsHoldForAStoredRecord(t *testing.T) {
 			Type: "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		h.skeg("plan", muchTime, "-f", h.writeRelease(name, chart)).fails("the limit")
+		h.skeg("plan", "-f", h.writeRelease(name, chart)).fails("the limit")
 	}
 }
 
@@ -179,10 +177,10 @@ func TestLimitsOnAListThatATemplateLooksUp(t *testing.T) {
 	}
 	file := h.writeRelease("app", localChart(h.writeChart("app", "1.0.0",
 		templates(configMapYAML(`found-{{ len (lookup "v1" "Secret" .Release.Namespace "").items }}`, "")))))
-	assert.Contains(t, h.skeg("plan", littleMemory, muchTime, "-f", file).ok().stdout, "found-251", "every page")
+	assert.Contains(t, h.skeg("plan", littleMemory, "-f", file).ok().stdout, "found-251", "every page")
 
 	for i := range 26 {
 		create(fmt.Sprint("large-", i), strings.Repeat("x", 1_000_000))
 	}
-	h.skeg("plan", littleMemory, muchTime, "-f", file).fails("look up Secret: the list is too large", "half of --render-memory")
+	h.skeg("plan", littleMemory, "-f", file).fails("look up Secret: the list is too large", "half of --render-memory")
 }
