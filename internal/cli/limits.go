@@ -11,6 +11,9 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 )
 
+// defaultRenderTimeout is text so that the linker can raise it in a build with the race detector, which renders many times slower.
+var defaultRenderTimeout = "30s"
+
 // limitFlags bound what one chart may use.
 type limitFlags struct {
 	renderTimeout time.Duration
@@ -18,7 +21,8 @@ type limitFlags struct {
 }
 
 func (l *limitFlags) bind(flags *pflag.FlagSet) {
-	flags.DurationVar(&l.renderTimeout, "render-timeout", 30*time.Second, "Time limit of one render; a release's spec.timeout applies if it is shorter")
+	timeout, _ := time.ParseDuration(defaultRenderTimeout) // A malformed one is zero, which limits refuses.
+	flags.DurationVar(&l.renderTimeout, "render-timeout", timeout, "Time limit of one render; a release's spec.timeout applies if it is shorter")
 	flags.StringVar(&l.renderMemory, "render-memory", "512Mi", "Memory limit of one render")
 }
 

@@ -43,7 +43,7 @@ func (h *harness) helm3(args ...string) result {
 // startSkeg runs skeg in the background.
 func (h *harness) startSkeg(args ...string) *process {
 	h.t.Helper()
-	return h.start("skeg", h.skegPath(), withTimeForRaces(args)...)
+	return h.start("skeg", h.skegPath(), args...)
 }
 
 // plan runs `skeg plan -o json` with more arguments. The plan may be blocked.
@@ -83,7 +83,7 @@ func (h *harness) startOperator(args ...string) *process {
 			command = append(command, flag[:]...)
 		}
 	}
-	operator := h.start("operator", h.skegPath(), withTimeForRaces(append(command, args...))...)
+	operator := h.start("operator", h.skegPath(), append(command, args...)...)
 	h.t.Cleanup(func() {
 		if h.t.Failed() {
 			h.t.Logf("log of the operator:\n%s", operator.output())

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -24,14 +23,4 @@ func (h *harness) failOnRaces(commandLine string) string {
 	})
 	// By default, each exit is delayed by a second.
 	return fmt.Sprintf(`GORACE=log_path="%s" atexit_sleep_ms=0`, filepath.Join(dir, "race"))
-}
-
-// withTimeForRaces raises the time limit of a command that renders, which the detector slows many times over.
-// A limit among the arguments comes later, and so still holds.
-func withTimeForRaces(args []string) []string {
-	rendering := []string{"apply", "bundle", "operator", "plan", "rbac", "render", "rotate", "values"}
-	if raceFlag != "-race" || len(args) == 0 || !slices.Contains(rendering, args[0]) {
-		return args
-	}
-	return slices.Concat(args[:1], []string{"--render-timeout=5m"}, args[1:])
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -183,4 +184,13 @@ func TestLimitsOnAListThatATemplateLooksUp(t *testing.T) {
 		create(fmt.Sprint("large-", i), strings.Repeat("x", 1_000_000))
 	}
 	h.skeg("plan", littleMemory, "-f", file).fails("look up Secret: the list is too large", "half of --render-memory")
+}
+
+// The linker says nothing when the variable that it should set is gone.
+func TestTheDefaultRenderTimeoutSuitsTheBuild(t *testing.T) {
+	t.Parallel()
+	if os.Getenv(skegBinEnv) != "" {
+		t.Skip(skegBinEnv + " names a binary that was built elsewhere")
+	}
+	assert.Regexp(t, `--render-timeout .*\(default `+renderTimeout+`\)`, newHarness(t).skeg("plan", "--help").ok().stdout)
 }

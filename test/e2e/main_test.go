@@ -101,7 +101,7 @@ func installCRD(ctx context.Context, c *cluster) error {
 // goBuild builds a main package of this repository into dir.
 func goBuild(ctx context.Context, dir, pkg string) (string, error) {
 	path := filepath.Join(dir, filepath.Base(pkg))
-	if output, err := exec.CommandContext(ctx, "go", "build", raceFlag, "-o", path, "github.com/skeg-dev/skeg/"+pkg).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", raceFlag, linkerFlags, "-o", path, "github.com/skeg-dev/skeg/"+pkg).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}
 	return path, nil

@@ -2,4 +2,8 @@
 
 package e2e
 
-const raceFlag = "-race=false"
+const (
+	raceFlag      = "-race=false"
+	renderTimeout = "30s"
+	linkerFlags   = "-ldflags="
+)
