@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/restmapper"
 	"sigs.k8s.io/yaml"
 
@@ -49,12 +51,13 @@ func connect(box *sandbox.Sandbox) (*cluster, error) {
 }
 
 // resourceFor takes a kind as kubectl does: Deployment, deployments, or Widget.example.com.
+// A custom kind needs its group, since another test may serve the same name in another.
 func (c *cluster) resourceFor(kind, version, namespace string) (dynamic.ResourceInterface, error) {
 	partial := schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(version)
-	gvk, err := c.mapper.KindFor(partial)
+	gvk, err := c.kindFor(partial)
 	if meta.IsNoMatchError(err) {
 		c.mapper.Reset()
-		gvk, err = c.mapper.KindFor(partial)
+		gvk, err = c.kindFor(partial)
 	}
 	if err != nil {
 		return nil, err
@@ -67,6 +70,15 @@ func (c *cluster) resourceFor(kind, version, namespace string) (dynamic.Resource
 		namespace = ""
 	}
 	return c.dynamic.Resource(mapping.Resource).Namespace(namespace), nil
+}
+
+func (c *cluster) kindFor(partial schema.GroupVersionResource) (schema.GroupVersionKind, error) {
+	gvk, err := c.mapper.KindFor(partial)
+	builtIn := scheme.Scheme.IsGroupRegistered(gvk.Group) || gvk.Group == "apiextensions.k8s.io" || gvk.Group == "apiregistration.k8s.io"
+	if err == nil && partial.Group == "" && !builtIn {
+		return gvk, fmt.Errorf("%s is a custom kind; name its group, as in %s", partial.Resource, gvk.GroupKind())
+	}
+	return gvk, err
 }
 
 func (c *cluster) applyObject(ctx context.Context, object *unstructured.Unstructured, namespace string) (*unstructured.Unstructured, error) {
@@ -313,4 +325,10 @@ spec:
   %[8]s
 `, mapping.GroupVersionKind.GroupVersion(), kind, name, h.namespace, resource, rules, policyField, bindingField))
 	return name
+}
+
+func TestTheHarnessRefusesACustomKindWithoutItsGroup(t *testing.T) {
+	t.Parallel()
+	_, err := shared.resourceFor("HelmRelease", "", "")
+	require.ErrorContains(t, err, "name its group")
 }
