@@ -28,7 +28,7 @@ type Options struct {
 	// Logger gets each operation and backup at level Info, each object at Debug, and failures at Error. Default: none.
 	Logger *slog.Logger
 	// OnEvent hears how operations are going. The events of one call come one at a time, and none after it has returned.
-	// The work waits for OnEvent.
+	// The work waits for OnEvent. It is called on goroutines of the library, so a panic in it ends the program.
 	OnEvent func(Event)
 }
 
