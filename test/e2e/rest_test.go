@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -101,6 +102,28 @@ func TestAFaultOfAPodThatNobodyWaitsForEndsTheRest(t *testing.T) {
 	h.waitForPasses("app", 8)
 	h.setOutcome("db-0", sandbox.CrashLoop)
 	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "CrashLoopBackOff")
+}
+
+// The dry run makes the pass read the object again, after its health was judged. That read must not answer the watch's report.
+func TestAChangeOfHealthDuringADryRunIsNoticed(t *testing.T) {
+	t.Parallel()
+	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
+	require.NoError(t, installCRD(t.Context(), h.cluster))
+	h.apply(h.widgetCRDYAML("size", "fault"))
+	var armed atomic.Bool
+	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
+		if request.URL.Query().Has("dryRun") && strings.HasSuffix(request.URL.Path, "/widgets/gadget") && armed.Swap(false) {
+			h.patch(h.widgetCRD(), "gadget", "spec: {fault: jammed}")
+		}
+		return false
+	}, "--charts-sync-interval", "1h")
+	h.applyRelease("app", h.servedChart(h.writeChart("app", "1.0.0", templates(h.widgetYAML("gadget", "size: large")))), "drift: {mode: Report}",
+		fmt.Sprintf(`healthChecks: [{apiVersion: %s/v1, kind: Widget, ready: '!has(spec.fault)'}]`, h.widgetGroup()))
+	h.waitForReady("app", 1)
+
+	armed.Store(true)
+	h.editAs("kubectl-edit", h.widgetCRD(), "gadget", "spec: {size: small}")
+	assert.Contains(t, h.waitForCondition("app", skegv1.ConditionHealthy, metav1.ConditionFalse, "").Message, "gadget: spec.healthChecks[0].ready")
 }
 
 func TestWatchBeginsAnewWhenItsVersionIsUnusable(t *testing.T) {
