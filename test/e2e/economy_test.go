@@ -20,7 +20,7 @@ import (
 )
 
 // startOperatorBehind runs the operator through a proxy, whose intercept sees each request first and reports whether it has answered.
-func (h *harness) startOperatorBehind(intercept func(http.ResponseWriter, *http.Request) bool, args ...string) {
+func (h *harness) startOperatorBehind(intercept func(http.ResponseWriter, *http.Request) bool, args ...string) *process {
 	h.t.Helper()
 	config := h.box.Config()
 	server, err := url.Parse(config.Host)
@@ -35,7 +35,7 @@ func (h *harness) startOperatorBehind(intercept func(http.ResponseWriter, *http.
 		}
 	}))
 	h.t.Cleanup(proxy.Close)
-	h.startOperator(append(args, "--kubeconfig", h.writeFile("proxied", fmt.Sprintf(
+	return h.startOperator(append(args, "--kubeconfig", h.writeFile("proxied", fmt.Sprintf(
 		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", proxy.URL)))...)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -128,12 +129,34 @@ func TestLeaderThatLosesItsLeaseStopsWriting(t *testing.T) {
 	paused.stop().ok()
 
 	h.patch("Lease", "skeg-"+h.namespace+"-leader", "spec: {holderIdentity: someone-else}")
-	successor.waitForOutput("lost the Lease")
+	successor.waitForOutput("no longer names this replica")
 	lost := time.Now()
 	h.applyRelease("app", chart, "values: {note: four}")
 	h.waitForReady("app", 4)
 	retaken := h.audit(sandbox.Query{User: successor.user, Since: lost, Resource: "leases", Writes: true})[0]
 	assert.True(t, h.releaseWrites(successor, lost)[0].Time.After(retaken.Time), "it wrote only after the other's Lease had run out")
+}
+
+func TestLeaderSaysThatItsLeaseRanOut(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	var refused atomic.Bool
+	operator := h.startOperatorBehind(func(w http.ResponseWriter, request *http.Request) bool {
+		if !refused.Load() || request.Method != http.MethodPut || !strings.HasSuffix(request.URL.Path, "-leader") {
+			return false
+		}
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return true
+	}, "--leader-elect")
+	operator.waitForOutput("took the Lease")
+
+	refused.Store(true)
+	operator.waitForOutput(`msg="lost the Lease, and stopped writing" lease=skeg-` + h.namespace + `-leader cause="it was not renewed in time"`)
+	assert.Equal(t, map[string]float64{"skeg_shards_owned": 0}, operator.series("skeg_shards_owned"))
+
+	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0")))
+	refused.Store(false)
+	h.waitForReady("app", 1)
 }
 
 func TestShards(t *testing.T) {

@@ -95,8 +95,8 @@ func (e *Election) round(ctx context.Context) (claimed bool, err error) {
 	for index := range e.table.count {
 		lease := v.shards[e.shardName(index)]
 		if holderOf(lease) != e.holder {
-			if e.table.end(index) {
-				e.log.Warn("lost the Lease, and stopped writing", "lease", e.shardName(index))
+			if existed, _ := e.table.end(index); existed {
+				e.reportLoss(index, "it no longer names this replica")
 			}
 			continue
 		}
@@ -130,7 +130,7 @@ func (e *Election) tend(ctx context.Context, index int, lease *coordinationv1.Le
 		return kept, nil
 	}
 	if kept && !working {
-		e.table.end(index)
+		e.endTerm(index)
 	}
 	began := time.Now()
 	if err := e.write(ctx, lease.Name, lease, e.holder); err != nil {
@@ -142,8 +142,22 @@ func (e *Election) tend(ctx context.Context, index int, lease *coordinationv1.Le
 	return kept, nil
 }
 
+// endTerm ends the term of a Lease that named this replica at the last look, and reports whether it was still good.
+// That look may be old, so a term that ran out is a loss even if no other holder has been seen.
+func (e *Election) endTerm(index int) (wasGood bool) {
+	existed, lapsed := e.table.end(index)
+	if lapsed {
+		e.reportLoss(index, "it was not renewed in time")
+	}
+	return existed && !lapsed
+}
+
+func (e *Election) reportLoss(index int, cause string) {
+	e.log.Warn("lost the Lease, and stopped writing", "lease", e.shardName(index), "cause", cause)
+}
+
 func (e *Election) giveUp(ctx context.Context, index int, lease *coordinationv1.Lease) error {
-	if e.table.end(index) {
+	if e.endTerm(index) {
 		e.log.Info("handed the Lease over", "lease", lease.Name)
 	}
 	return unlessRace(e.write(ctx, lease.Name, lease, ""))

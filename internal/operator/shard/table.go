@@ -183,11 +183,12 @@ func (t *Table) retire(index int) {
 	}
 }
 
-// end takes away the right to write too, and reports whether there was a term.
-func (t *Table) end(index int) bool {
+// end takes away the right to write too, and reports whether there was a term, and whether it had run out.
+func (t *Table) end(index int) (existed, lapsed bool) {
 	t.mu.Lock()
 	held := t.terms[index]
 	if held != nil {
+		lapsed = held.lapsed()
 		held.until = time.Now()
 		held.expiry.Stop()
 		delete(t.terms, index)
@@ -196,5 +197,5 @@ func (t *Table) end(index int) bool {
 	if held != nil {
 		t.stop(held)
 	}
-	return held != nil
+	return held != nil, lapsed
 }
