@@ -52,7 +52,7 @@ func (b *Budget) asObject(raw any, depth int) (any, error) {
 			}
 		}
 	case string:
-		return string([]rune(v)), nil
+		return validText(v), nil
 	case int:
 		return int64(v), nil
 	case uint64:
@@ -75,12 +75,8 @@ func (b *Budget) mapAsObject(raw map[any]any, depth int) (map[string]any, error)
 	b.left -= costPerMap
 	for k, v := range raw {
 		var key string
-		switch k := k.(type) {
-		case string:
-			if key = k; !utf8.ValidString(k) {
-				key = string([]rune(k))
-			}
-		case int, int64, float64, bool:
+		switch k.(type) {
+		case string, int, int64, float64, bool:
 			key = keyText(k)
 		default:
 			return nil, errors.New("a key is null or otherwise no text; quote it")

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	yaml11 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
@@ -128,7 +129,7 @@ func (d Document) asJSON(raw any, path Path) (any, error) {
 		}
 		return v, nil
 	case string:
-		return string([]rune(v)), nil // !!binary can give bytes that JSON replaces.
+		return validText(v), nil
 	case time.Time:
 		return v.Format(time.RFC3339Nano), nil
 	}
@@ -175,5 +176,16 @@ func keyText(key any) string {
 	if f, ok := key.(float64); ok {
 		return strings.NewReplacer("+Inf", ".inf", "-Inf", "-.inf", "NaN", ".nan").Replace(strconv.FormatFloat(f, 'g', -1, 32))
 	}
+	if text, ok := key.(string); ok {
+		return validText(text)
+	}
 	return fmt.Sprint(key)
+}
+
+// validText replaces each byte that is not UTF-8, as JSON does. Only !!binary gives such bytes.
+func validText(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return string([]rune(text))
 }

@@ -173,3 +173,18 @@ func TestMalformedPaths(t *testing.T) {
 		assert.Error(t, err, text)
 	}
 }
+
+func TestBinaryThatIsNotUTF8IsReplacedAsHelmDoes(t *testing.T) {
+	const text = "!!binary /2H/: !!binary /2L/\n"
+	want := map[string]any{"\ufffda\ufffd": "\ufffdb\ufffd"}
+	var helms any
+	require.NoError(t, yaml.Unmarshal([]byte(text), &helms))
+	require.Equal(t, want, helms)
+
+	docs, err := yamltext.Parse([]byte(text))
+	require.NoError(t, err)
+	assert.Equal(t, want, docs[0].Value)
+	object, _, err := yamltext.NewBudget(1 << 20).Decode(text)
+	require.NoError(t, err)
+	assert.Equal(t, want, object)
+}
