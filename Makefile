@@ -19,13 +19,14 @@ test-race: tools
 	CGO_ENABLED=1 go test -race -count=1 -timeout 180m ./...
 
 # Runs each fuzz target for FUZZTIME, and goes on after one that fails. go test keeps a failing input under testdata/fuzz.
+# By default it spends up to a minute shrinking each new input, which leaves a target with large seeds no time to fuzz.
 FUZZTIME ?= 1m
 fuzz:
 	@targets=$$(grep -rEo --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sed 's/func //'); \
 	test -n "$$targets" || { echo "There is no fuzz target." >&2; exit 1; }; \
 	for target in $$targets; do \
 		folder=$$(dirname "$$target"); name=$${target##*:}; echo "== $$name in $$folder"; \
-		go -C "$$folder" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || failed="$$failed $$folder:$$name"; \
+		go -C "$$folder" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x || failed="$$failed $$folder:$$name"; \
 	done; \
 	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
