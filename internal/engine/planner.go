@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,12 +13,8 @@ import (
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
 )
-
-// Shorter data in a Secret, such as a port or a user name, would hide half of every plan.
-const secretDataLength = 6
 
 // planner makes one plan.
 type planner struct {
@@ -110,31 +105,6 @@ func (p *planner) standing() *revision {
 		return p.last
 	}
 	return p.deployed
-}
-
-// secretPaths returns the paths of a revision's values that are secret.
-func (p *planner) secretPaths(of *revision) []string {
-	if made := p.stored.MadeOf(of.Header); made != nil && made.Own != "" {
-		return made.SecretPaths
-	}
-	return p.stored.State.SecretPaths
-}
-
-func (p *planner) learnStoredSecrets() {
-	p.secrets.Add(p.stored.State.Held.Secrets()...)
-	p.secrets.Add(p.stored.State.Secrets...)
-	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
-		if stored != nil {
-			p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
-			p.learnSecretData(stored.contents)
-		}
-	}
-}
-
-func (p *planner) learnSecretData(contents *manifest.Contents) {
-	for _, object := range contents.All() {
-		p.secrets.Add(slices.DeleteFunc(object.SecretValues(), func(value string) bool { return len(value) < secretDataLength })...)
-	}
 }
 
 func (p *planner) block(code, message, remedy string) {

@@ -97,28 +97,6 @@ func (in *Inputs) run(ctx context.Context, job renderJob, answer func(context.Co
 	return result, nil
 }
 
-// renderJob adds what is known of the standing revision, from which generated values are held.
-func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
-	job := newRenderJob(in, release)
-	job.Input.Held, job.Input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
-	standing, made := p.standing(), p.made()
-	if standing == nil {
-		return job
-	}
-	previous := &render.Previous{
-		Manifest: standing.text.String(), Values: standing.values, Release: job.Input.Release,
-		Foreign: made == nil || made.Own == "" || made.Regenerated,
-	}
-	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
-	if made != nil && made.Own != "" && standing == p.last {
-		previous.Release.IsUpgrade = made.IsUpgrade
-		previous.Capabilities = new(p.capabilitiesOf(made))
-		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
-	}
-	job.Input.Previous, job.PreviousSecretPaths = previous, p.secretPaths(standing)
-	return job
-}
-
 // renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
 func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup) (t target, result *renderResult, err error) {
 	planned := p.result.provides.definitions

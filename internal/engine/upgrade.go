@@ -2,16 +2,13 @@ package engine
 
 import (
 	"context"
-	"encoding/base64"
 	"slices"
-	"strings"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -19,11 +16,7 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-const (
-	storedWarnings = 20
-	// A revision's other secrets share a Secret with the held values, which must always fit.
-	storedSecretBytes = 64 << 10
-)
+const storedWarnings = 20
 
 // planRevision plans an install or upgrade. A release that never succeeded is installed again, not upgraded,
 // so that its install hooks run.
@@ -64,13 +57,6 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	}
 	operation.Made.Warnings = lasting(p.findings, in.findings)
 	return nil
-}
-
-// hideSecretValues hides the changed values that end up in a Secret, whichever layer they came from.
-func (p *planner) hideSecretValues() {
-	for i, value := range p.result.Values {
-		p.result.Values[i].Before, p.result.Values[i].After = diff.HideParts(p.secrets, value.Before, value.After)
-	}
 }
 
 // target is the objects that a new revision brings.
@@ -134,22 +120,6 @@ func (p *planner) completeRecord(record *helm.Release, operation *history.Operat
 	if p.last != nil {
 		record.Labels, record.Info.FirstDeployed = p.last.labels, p.last.info.FirstDeployed
 	}
-}
-
-// unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.
-func (p *planner) unheldSecrets(output *render.Output, text string) []string {
-	present := slices.DeleteFunc(slices.Clone(output.Secrets), func(secret string) bool {
-		return !strings.Contains(text, secret) && !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
-	})
-	var kept []string
-	seen, size := sets.New(output.Held.Secrets()...), 0
-	for _, secret := range slices.Concat(present, p.stored.State.Held.Secrets(), p.stored.State.Secrets) {
-		if !seen.Has(secret) && size+len(secret) <= storedSecretBytes {
-			kept, size = append(kept, secret), size+len(secret)
-		}
-		seen.Insert(secret)
-	}
-	return kept
 }
 
 // lasting returns the warnings that only a render reveals, so that status can keep showing them.

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/values"
+)
+
+const (
+	// Shorter data in a Secret, such as a port or a user name, would hide half of every plan.
+	secretDataLength = 6
+	// A revision's other secrets share a Secret with the held values, which must always fit.
+	storedSecretBytes = 64 << 10
+)
+
+// secretPaths returns the paths of a revision's values that are secret.
+func (p *planner) secretPaths(of *revision) []string {
+	if made := p.stored.MadeOf(of.Header); made != nil && made.Own != "" {
+		return made.SecretPaths
+	}
+	return p.stored.State.SecretPaths
+}
+
+func (p *planner) learnStoredSecrets() {
+	p.secrets.Add(p.stored.State.Held.Secrets()...)
+	p.secrets.Add(p.stored.State.Secrets...)
+	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
+		if stored != nil {
+			p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
+			p.learnSecretData(stored.contents)
+		}
+	}
+}
+
+func (p *planner) learnSecretData(contents *manifest.Contents) {
+	for _, object := range contents.All() {
+		p.secrets.Add(slices.DeleteFunc(object.SecretValues(), func(value string) bool { return len(value) < secretDataLength })...)
+	}
+}
+
+// hideSecretValues hides the changed values that end up in a Secret, whichever layer they came from.
+func (p *planner) hideSecretValues() {
+	for i, value := range p.result.Values {
+		p.result.Values[i].Before, p.result.Values[i].After = diff.HideParts(p.secrets, value.Before, value.After)
+	}
+}
+
+// unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.
+func (p *planner) unheldSecrets(output *render.Output, text string) []string {
+	present := slices.DeleteFunc(slices.Clone(output.Secrets), func(secret string) bool {
+		return !strings.Contains(text, secret) && !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
+	})
+	var kept []string
+	seen, size := sets.New(output.Held.Secrets()...), 0
+	for _, secret := range slices.Concat(present, p.stored.State.Held.Secrets(), p.stored.State.Secrets) {
+		if !seen.Has(secret) && size+len(secret) <= storedSecretBytes {
+			kept, size = append(kept, secret), size+len(secret)
+		}
+		seen.Insert(secret)
+	}
+	return kept
+}
