@@ -67,3 +67,11 @@ func (r *revision) objects() *manifest.Contents {
 	}
 	return r.contents
 }
+
+// all returns the objects and hooks of a revision that may be nil.
+func (r *revision) all() []manifest.Object {
+	if r == nil {
+		return nil
+	}
+	return r.contents.All()
+}

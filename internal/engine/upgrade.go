@@ -88,6 +88,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 	}
 	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
 	p.noteUnfinished(operation)
+	p.state.Claims = claimNames(t.contents.All(), claimNames(p.last.all(), p.state.Claims))
 	p.reviewed = append(p.reviewed, t.masked())
 	return p.checkSizes(record)
 }

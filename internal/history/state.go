@@ -40,6 +40,10 @@ type State struct {
 	// Borrowed are objects that unfinished revisions adopted. Until one with them succeeds, they are not the release's to delete.
 	Borrowed []manifest.ID `json:"borrowed,omitempty"`
 	Contests []Contest     `json:"contests,omitempty"`
+	// Claims are those that the release uses, and then those that it used. Its passwords may open their data.
+	Claims []manifest.ClaimName `json:"claims,omitempty"`
+	// ReadBack are keys that someone changed in the cluster, and whose new value the chart took through lookup.
+	ReadBack []manifest.DataKey `json:"readBack,omitempty"`
 	// Failures counts the failed attempts since the last install or upgrade that succeeded.
 	Failures *Failures `json:"failures,omitempty"`
 	// Overdue is the Job or Pod of a hook that was still running when the latest revision was given up.
@@ -91,6 +95,8 @@ type Made struct {
 	Capabilities *Capabilities `json:"capabilities,omitempty"`
 	// Regenerated says that the revision's generated values are not the held ones.
 	Regenerated bool `json:"regenerated,omitempty"`
+	// LookedUp lists the revision's own Secrets and ConfigMaps that its render asked for. It is nil if that is not known.
+	LookedUp []manifest.ID `json:"lookedUp,omitzero"`
 	// Applied says that writing the ordinary objects had begun.
 	Applied     bool           `json:"applied,omitempty"`
 	SecretPaths []string       `json:"secretPaths,omitempty"`
