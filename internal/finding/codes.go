@@ -4,8 +4,8 @@ package finding
 const (
 	// AdmissionDenied (error): a webhook, an admission policy or another part of admission refused the dry run.
 	AdmissionDenied = "AdmissionDenied"
-	// AnnotationIgnored (warning): at a hand-over from Argo CD, an object has one of its hook annotations, or `Prune` or `Delete`
-	// set to `false` or `confirm`. skeg applies and deletes it like any other. An error for a hook that Argo CD would not run at a sync.
+	// AnnotationIgnored (warning): at a hand-over from Argo CD, an object has one of its hook annotations. skeg applies it like any
+	// other. An error for a hook that Argo CD would not run at a sync.
 	AnnotationIgnored = "AnnotationIgnored"
 	// APINotServed (error): the cluster lacks the kind or version. Unchecked for a hook whose CRD an earlier step may install.
 	APINotServed = "APINotServed"
@@ -18,8 +18,9 @@ const (
 	// CRDNotUpdated (warning): an object from `crds/` is left as it is, because another release or a newer chart wrote it.
 	// Unchecked if it may not be read.
 	CRDNotUpdated = "CRDNotUpdated"
-	// DataKept (warning): a claim, namespace or CRD is kept, because data would go with it. An error if a hook's delete policy
-	// would delete it, if a claim would be recreated, or if a CRD's new schema drops fields that other people's objects use.
+	// DataKept (warning): an object is kept, because data would go with it. An error if an upgrade drops the owner of a claim, if
+	// recreating, scaling down or a hook's delete policy would delete data, or if a CRD's new schema drops fields that other people's
+	// objects use. Unchecked if the claims may not be listed.
 	DataKept = "DataKept"
 	// DeclaredTwice (warning): the input files have the same Secret or ConfigMap twice. The last one wins.
 	DeclaredTwice = "DeclaredTwice"
@@ -118,6 +119,9 @@ const (
 	// VolumeMissing (error): a claim or volume was deleted, and the plan would put an empty one in its place. An error in an
 	// upgrade, unless `--force` or `spec.allowDataLoss` makes it a warning. Also a warning when no revision is made.
 	VolumeMissing = "VolumeMissing"
+	// VolumeReplaced (error): a workload would start on an empty volume beside the claims that hold its data, as after a rename.
+	// `spec.allowDataLoss` with the old claims lets it.
+	VolumeReplaced = "VolumeReplaced"
 	// YAMLBoolean (warning): a word such as `no` is read as a boolean.
 	YAMLBoolean = "YAMLBoolean"
 	// YAMLDuplicateKey (warning): values have a key twice in one map.
