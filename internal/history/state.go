@@ -35,6 +35,8 @@ type State struct {
 	SecretPaths []string `json:"secretPaths,omitempty"`
 	// Secrets are values in stored revisions that are secret but not held: from lookup, or rotated since. Newest first.
 	Secrets []string `json:"secrets,omitempty"`
+	// Traces say what secrets became in the stored revisions, for plans that make no render. Newest first.
+	Traces []Trace `json:"traces,omitempty"`
 	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
 	Strays []manifest.ID `json:"strays,omitempty"`
 	// Borrowed are objects that unfinished revisions adopted. Until one with them succeeds, they are not the release's to delete.
