@@ -73,9 +73,9 @@ type HelmReleaseSpec struct {
 	// +optional
 	NamespaceMetadata *Metadata `json:"namespaceMetadata,omitempty"`
 
-	// ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
+	// ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records, lookups and Secrets
 	// are read and written as that account. Default: the operator's --default-service-account,
-	// or else as the operator or the user of the CLI.
+	// or else as the operator, which needs the verb escalate on helmreleases, or as the user of the CLI.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
@@ -175,7 +175,9 @@ type HelmReleaseSpec struct {
 	// +optional
 	Adopt AdoptPolicy `json:"adopt,omitempty"`
 
-	// AllowDataLoss names the volume claims, namespaces and CRDs that may be deleted although data goes with them.
+	// AllowDataLoss names the claims, volumes, namespaces and CRDs that may be deleted although data goes with them.
+	// For a claim it also lets its workload start on an empty volume.
+	// For a Secret or ConfigMap it lets a generated password in it be replaced.
 	// For a CRD it also allows a schema that drops fields from stored objects.
 	// +optional
 	// +listType=atomic
@@ -295,7 +297,7 @@ type Test struct {
 // DataReference names an object whose deletion loses stored data.
 type DataReference struct {
 	// Kind of the object.
-	// +kubebuilder:validation:Enum=PersistentVolumeClaim;Namespace;CustomResourceDefinition
+	// +kubebuilder:validation:Enum=PersistentVolumeClaim;PersistentVolume;Namespace;CustomResourceDefinition;Secret;ConfigMap
 	Kind string `json:"kind"`
 
 	// Name of the object.

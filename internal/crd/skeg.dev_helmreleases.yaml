@@ -82,8 +82,11 @@ spec:
                       description: Kind of the object.
                       enum:
                       - PersistentVolumeClaim
+                      - PersistentVolume
                       - Namespace
                       - CustomResourceDefinition
+                      - Secret
+                      - ConfigMap
                       type: string
                     name:
                       description: Name of the object.
