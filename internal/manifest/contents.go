@@ -80,6 +80,22 @@ func (c *Contents) FindPlanned(id ID) (Object, bool) {
 	return Object{}, false
 }
 
+// Every returns the ordinary object and the hooks with the given identity. Nil contents have none.
+func (c *Contents) Every(id ID) (found []Object) {
+	if c == nil {
+		return nil
+	}
+	if object, ok := c.byID[id]; ok {
+		found = append(found, object)
+	}
+	for _, hook := range c.Hooks {
+		if hook.ID() == id {
+			found = append(found, hook.Object)
+		}
+	}
+	return found
+}
+
 // HasHook reports whether a hook has the given identity. Nil contents have none.
 func (c *Contents) HasHook(id ID) bool {
 	return c != nil && slices.ContainsFunc(c.Hooks, func(hook Hook) bool { return hook.ID() == id })
