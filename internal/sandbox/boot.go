@@ -180,8 +180,7 @@ func versionOf(ctx context.Context, program string) (*version.Version, error) {
 }
 
 func (s *Sandbox) startControllers(programs programs) error {
-	const kubeconfig = "--kubeconfig=" + systemKubeconfig
-	common := []string{kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	common := []string{"--kubeconfig=" + systemKubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
 	controllers := []string{
 		"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "disruption", "endpointslice",
 		"ephemeral-volume", "garbage-collector", "job", "namespace", "persistentvolume-binder",
@@ -195,8 +194,7 @@ func (s *Sandbox) startControllers(programs programs) error {
 			"--pvclaimbinder-sync-period=3s", "--flex-volume-plugin-dir=flexvolume",
 		}, common...)...),
 		s.run(programs[tools.Scheduler], common...),
-		s.run(programs[tools.Kwok], kubeconfig, "--config=stages.yaml", "--manage-all-nodes",
-			"--node-lease-duration-seconds=0", "--cidr=10.244.0.0/16", "--v=WARN"),
+		s.startKwok(programs[tools.Kwok]),
 	)
 }
 

@@ -63,10 +63,22 @@ type process struct {
 	log string
 }
 
+// run starts a program that must live as long as the sandbox.
 func (s *Sandbox) run(program string, args ...string) error {
-	log, err := os.Create(s.path(filepath.Base(program) + ".log"))
+	started, err := s.start(program, args...)
 	if err != nil {
 		return err
+	}
+	s.processes = append(s.processes, started)
+	// Nothing here is worth a graceful shutdown, which takes the API server up to a minute.
+	s.cleanups = append(s.cleanups, func() error { started.Kill(); return nil })
+	return nil
+}
+
+func (s *Sandbox) start(program string, args ...string) (*process, error) {
+	log, err := os.Create(s.path(filepath.Base(program) + ".log"))
+	if err != nil {
+		return nil, err
 	}
 	defer log.Close()
 
@@ -77,12 +89,9 @@ func (s *Sandbox) run(program string, args ...string) error {
 	cmd.Stdout, cmd.Stderr = log, log
 	child, err := StartChild(cmd)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.processes = append(s.processes, &process{Child: child, log: log.Name()})
-	// Nothing here is worth a graceful shutdown, which takes the API server up to a minute.
-	s.cleanups = append(s.cleanups, func() error { child.Kill(); return nil })
-	return nil
+	return &process{Child: child, log: log.Name()}, nil
 }
 
 // RestartAPIServer kills the API server, starts it again on the same address, and waits until it is ready.

@@ -41,6 +41,7 @@ type Sandbox struct {
 	authority *authority
 	audit     auditLog
 	processes []*process
+	kwok      kwok
 	cleanups  []func() error
 }
 
@@ -95,7 +96,7 @@ func (s *Sandbox) Stop() error {
 
 // Err returns an error with the end of its log for each program that has exited.
 func (s *Sandbox) Err() error {
-	var errs []error
+	errs := []error{s.kwok.err()}
 	for _, p := range s.processes {
 		errs = append(errs, p.err())
 	}
