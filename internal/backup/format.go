@@ -1,4 +1,4 @@
-// Package backup saves a CRD with all its objects, to a folder or to Secrets, and brings them back.
+// Package backup saves a CRD with all its objects, or a Secret's data that is about to be overwritten, and brings them back.
 // It touches only those places and the saved objects. No error or plan of it holds an object's contents.
 package backup
 
@@ -28,8 +28,10 @@ var errDamaged = errors.New("it is damaged or incomplete; use another backup")
 
 // Info describes a backup.
 type Info struct {
-	Name    string    `json:"name"`
-	CRD     string    `json:"crd"`
+	Name string `json:"name"`
+	CRD  string `json:"crd"`
+	// Secret is set in place of CRD for the saved data of a Secret.
+	Secret  string    `json:"secret,omitempty"`
 	Created time.Time `json:"created"`
 	// Release is the release whose operation made the backup. It is empty for one made by hand.
 	Release string `json:"release,omitempty"`
@@ -45,7 +47,13 @@ type Backup struct {
 	Info       Info
 	Definition *unstructured.Unstructured
 	Objects    []*unstructured.Unstructured
+	// Secret is set in place of both for the saved data of a Secret, and store is where that lies.
+	Secret *SavedSecret
+	store  SavedSecrets
 }
+
+// Subject names what was saved.
+func (i Info) Subject() string { return i.CRD + i.Secret }
 
 type header struct {
 	Format  string    `json:"format"`

@@ -55,6 +55,9 @@ func (r *Restore) Apply(ctx context.Context, client *cluster.Client, done func(*
 }
 
 func (s *Step) write(ctx context.Context, client *cluster.Client) error {
+	if s.secret != nil {
+		return s.secret.write(ctx, client)
+	}
 	object, err := s.toWrite()
 	if err != nil {
 		return err

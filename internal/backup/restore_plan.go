@@ -54,6 +54,8 @@ type Step struct {
 	wave int
 	// restored is the object once it is written.
 	restored *unstructured.Unstructured
+	// secret is set in place of all these for the saved data of a Secret.
+	secret *secretRestore
 }
 
 // Restore is the plan of a restore.
@@ -66,12 +68,20 @@ type Restore struct {
 // PlanRestore plans to bring back the backups' objects. It only reads.
 func PlanRestore(ctx context.Context, client *cluster.Client, backups []*Backup, overwrite bool) (*Restore, error) {
 	restore := &Restore{Steps: []*Step{}}
-	var objects []*Step
+	var objects, secrets []*Step
 	for _, backup := range backups {
-		if slices.ContainsFunc(restore.Backups, func(other Info) bool { return other.CRD == backup.Info.CRD }) {
-			return nil, fmt.Errorf("two of the backups are of %s; give one of them", backup.Info.CRD)
+		if slices.ContainsFunc(restore.Backups, func(other Info) bool { return other.Subject() == backup.Info.Subject() }) {
+			return nil, fmt.Errorf("two of the backups are of %s; give one of them", backup.Info.Subject())
 		}
 		restore.Backups = append(restore.Backups, backup.Info)
+		if backup.Secret != nil {
+			step, err := planSecret(ctx, client, backup)
+			if err != nil {
+				return nil, err
+			}
+			secrets = append(secrets, step)
+			continue
+		}
 		definition, err := planDefinition(ctx, client, backup.Definition)
 		if err != nil {
 			return nil, err
@@ -89,7 +99,7 @@ func PlanRestore(ctx context.Context, client *cluster.Client, backups []*Backup,
 		step.decide(overwrite)
 	}
 	slices.SortStableFunc(objects, func(a, b *Step) int { return a.wave - b.wave })
-	restore.Steps = append(restore.Steps, objects...)
+	restore.Steps = slices.Concat(restore.Steps, secrets, objects)
 	return restore, nil
 }
 

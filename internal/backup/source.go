@@ -2,11 +2,9 @@ package backup
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +14,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
-
-// A backup's name must fit a file's and a Secret's, with their additions.
-const longestCRDName = 180
 
 type visitor func(*unstructured.Unstructured) error
 
@@ -83,9 +78,7 @@ func (s Source) page(ctx context.Context, options metav1.ListOptions) (*unstruct
 
 func (s Source) newInfo() Info {
 	crd, now := s.CRD.GetName(), time.Now().UTC()
-	stem := strings.TrimRight(crd[:min(len(crd), longestCRDName)], ".")
-	name := stem + "-" + now.Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:5])
-	return Info{Name: name, CRD: crd, Created: now, Release: s.Release}
+	return Info{Name: uniqueName(crd, now), CRD: crd, Created: now, Release: s.Release}
 }
 
 func (s Source) writeTo(ctx context.Context, to io.Writer, info Info) (objects int, err error) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,8 @@ func (a *app) backupCommand() *cobra.Command {
 		Use:   "backup CRD... | --list [CRD...]",
 		Short: "Save CRDs with all their objects, or list the backups",
 		Long: `Save CRDs with their objects in all namespaces, or list the backups in the folder and the namespace.
-skeg also makes a backup by itself before it changes the versions or schema of a CRD, or deletes it.`,
+skeg also makes a backup by itself before it changes the versions or schema of a CRD, or deletes it,
+and before it overwrites data of a Secret that no record holds.`,
 		Example: `  skeg backup certificates.cert-manager.io issuers.cert-manager.io
   skeg backup --list -n cert-manager`,
 	}
@@ -94,9 +96,9 @@ func (a *app) listBackups(ctx context.Context, crds []string) ([]backup.Info, er
 	infos, folderErr := backup.Folder(a.backupDir).List()
 	secrets, err := a.clusterBackups()
 	if err == nil {
-		var more []backup.Info
-		more, err = secrets.List(ctx)
-		infos = append(infos, more...)
+		crdBackups, listErr := secrets.List(ctx)
+		saved, savedErr := backup.SavedSecrets(secrets).List(ctx)
+		infos, err = slices.Concat(infos, crdBackups, saved), cmp.Or(listErr, savedErr)
 	}
 	infos = slices.DeleteFunc(infos, func(info backup.Info) bool { return len(crds) > 0 && !slices.Contains(crds, info.CRD) })
 	slices.SortStableFunc(infos, func(a, b backup.Info) int { return a.Created.Compare(b.Created) })

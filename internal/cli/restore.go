@@ -31,10 +31,13 @@ type restoreStep struct {
 func (a *app) restoreCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE|NAME...",
-		Short: "Bring back a CRD's objects from a backup",
+		Short: "Bring back a CRD's objects, or a Secret's overwritten data, from a backup",
 		Long: `Bring back a CRD, if it is missing, and its objects with their status and owners.
 An object that exists and differs is kept, unless --overwrite is given.
-Where objects of one CRD own those of another, give both backups in one command.`,
+Where objects of one CRD own those of another, give both backups in one command.
+
+The saved keys of a Secret always replace the live ones, which are saved in turn. Repairs and upgrades
+then leave them, until the chart's value for them changes.`,
 		Example: `  skeg restore issuers.cert-manager.io-20260301-093000-k3x7q -n cert-manager --dry-run
   skeg restore backups/*.jsonl.gz`,
 	}
@@ -87,6 +90,9 @@ func (a *app) loadBackup(ctx context.Context, secrets backup.Secrets, name strin
 	if loaded, err = secrets.Load(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 		return loaded, err
 	}
+	if loaded, err = backup.SavedSecrets(secrets).Load(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		return loaded, err
+	}
 	return nil, fmt.Errorf("%s is no file, and no backup in the folder or in namespace %s; `skeg backup --list` shows them", name, secrets.Namespace)
 }
 
@@ -113,7 +119,7 @@ func (a *app) printRestore(restore *backup.Restore, output *format[restorePlan])
 func restoreText(restore *backup.Restore) string {
 	var lines []string
 	for _, info := range restore.Backups {
-		lines = append(lines, fmt.Sprintf("%s, as of %s, from %s", info.CRD, info.Created.Format(time.RFC3339), info.Location))
+		lines = append(lines, fmt.Sprintf("%s, as of %s, from %s", info.Subject(), info.Created.Format(time.RFC3339), info.Location))
 	}
 	counts := map[backup.Op]int{}
 	for _, step := range restore.Steps {

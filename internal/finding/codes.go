@@ -9,7 +9,7 @@ const (
 	AnnotationIgnored = "AnnotationIgnored"
 	// APINotServed (error): the cluster lacks the kind or version. Unchecked for a hook whose CRD an earlier step may install.
 	APINotServed = "APINotServed"
-	// BackupFailed (error): a CRD's objects cannot be saved before it changes.
+	// BackupFailed (error): a CRD's objects cannot be saved before it changes, or generated values cannot be kept at an uninstall.
 	BackupFailed = "BackupFailed"
 	// CertificateNotRenewable (warning): a certificate that skeg cannot renew is past two thirds of its life.
 	CertificateNotRenewable = "CertificateNotRenewable"
@@ -58,6 +58,9 @@ const (
 	GeneratedValueNotHeld = "GeneratedValueNotHeld"
 	// GeneratedValueNotRecovered (warning): a generated value could not be read from what stands in the cluster.
 	GeneratedValueNotRecovered = "GeneratedValueNotRecovered"
+	// GeneratedValuesKept (warning): an uninstall keeps the release's generated values while its claims stay, or an install takes
+	// them back.
+	GeneratedValuesKept = "GeneratedValuesKept"
 	// GlobalValueLeftOut (warning): a global value is left out, because the chart's schema does not allow it.
 	GlobalValueLeftOut = "GlobalValueLeftOut"
 	// IdentityChanged (error): the spec names another namespace than the one that the release is installed in.
