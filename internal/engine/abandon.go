@@ -4,20 +4,27 @@ import (
 	"context"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/plan"
+	"github.com/skeg-dev/skeg/internal/history"
 )
 
 // PlanAbandon plans to record an open install or upgrade as failed, and to leave its objects as they are.
-// helm refuses to upgrade a release while a revision is pending.
+// A rollback is marked as interrupted. helm refuses to upgrade a release while a revision is pending.
 func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why string) (*Plan, error) {
 	return e.plan(ctx, release, Installed(release), func(p *planner) error {
 		p.stateChanged = false
 		open := p.stored.State.Operation
-		if open != nil && (open.Action == plan.ActionInstall || open.Action == plan.ActionUpgrade) && p.last.Status.IsPending() {
+		if open != nil && open.Made != nil && p.last.Status.IsPending() {
 			p.adoptStoredNamespace()
 			p.planResume()
 			p.result.work.Abandon = why
 		}
 		return nil
 	})
+}
+
+// Interrupter returns a function that marks the release's revision as interrupted, if skeg has left it pending
+// and nobody is working on it. It keeps nothing else of the plan.
+func (p *Plan) Interrupter() func(context.Context) error {
+	store := history.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
+	return func(ctx context.Context) error { return store.InterruptIdle(ctx, newHolder()) }
 }

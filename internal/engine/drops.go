@@ -17,6 +17,11 @@ func (p *planner) drops(object manifest.Object, live *unstructured.Unstructured,
 			paths = slices.Concat(paths, droppedSecretKeys(previous, object, live, owners), droppedAccount(previous, object, owners))
 		}
 	}
+	// An earlier unfinished revision, whose manifest is neither of those, may have set the account.
+	account := droppedAccount(manifest.Object{Unstructured: live}, object, owners)
+	if len(paths) == 0 && len(account) > 0 && slices.ContainsFunc(diff.Surplus(object.Unstructured, live, owners), account[0].Overlaps) {
+		return account
+	}
 	return paths
 }
 

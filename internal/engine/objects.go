@@ -195,8 +195,9 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	id, owners := object.ID(), diff.OwnersOf(live)
 	previous, known := o.standing().objects().Find(id)
 	redeclared := !known || !reflect.DeepEqual(previous.Object, object.Object)
-	// After a revision that did not finish, the object may have fields from either manifest.
-	if !redeclared && o.last == o.deployed && !owners.ClientSide() && diff.Untouched(object.Unstructured, live, owners) {
+	// After a revision that did not finish, the object may have fields from any manifest since the last that did.
+	written := !redeclared && o.wasWritten()
+	if written && !owners.ClientSide() && diff.Settled(object.Unstructured, live, owners) {
 		return decision{}, nil
 	}
 	d := decision{write: &history.Write{Target: history.Target{ID: id, UID: live.GetUID()}, Op: op}}
@@ -209,8 +210,11 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	}
 	d.write.Drop = o.drops(object, live, owners)
 	differences, shape, err := o.previewWrite(ctx, &d, object, live, d.write)
+	needless := !redeclared && !owners.ClientSide() && (len(differences) == 0 || written && !slices.ContainsFunc(differences, isChange))
 	if err != nil {
-		differences, shape = estimate(object, live, previous, owners), owners
+		kept := diff.Keeping(object.Unstructured, live, d.write.Yield)
+		differences, shape = estimateFrom(kept, live, owners, o.onceDeclared(id, owners)), owners
+		needless = op == plan.OpUpdate && len(differences) == 0 && isInPlace(object, live, *d.write, owners, written)
 		if err := o.refused(&d, object, err); err != nil {
 			return d, err
 		}
@@ -219,7 +223,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 		}
 		op = d.write.Op
 	}
-	if op != plan.OpRecreate && !redeclared && !slices.ContainsFunc(differences, isChange) && !owners.ClientSide() {
+	if op != plan.OpRecreate && needless {
 		return decision{findings: d.findings}, nil
 	}
 	if len(differences) == 0 && op == plan.OpUpdate {
@@ -243,12 +247,9 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 
 func isChange(difference diff.Difference) bool { return !difference.Reordered }
 
-// estimate stands in for the server's diff when there is none to be had.
-func estimate(object manifest.Object, live *unstructured.Unstructured, previous manifest.Object, owners diff.Owners) []diff.Difference {
-	if previous.Unstructured != nil {
-		return diff.Compare(previous.Unstructured, object.Unstructured, owners)
-	}
-	return slices.DeleteFunc(diff.Compare(live, object.Unstructured, owners), func(d diff.Difference) bool { return d.After == nil })
+// estimate is what a repair goes by.
+func estimate(object manifest.Object, live *unstructured.Unstructured, _ manifest.Object, owners diff.Owners) []diff.Difference {
+	return estimateFrom(object.Unstructured, live, owners, nil)
 }
 
 // refused turns the server's refusal into a finding. Any other error is returned.

@@ -56,6 +56,8 @@ type Plan struct {
 type Survey struct {
 	// Whole says that every object was looked at.
 	Whole bool
+	// Uncompared says that some objects could not be compared with a manifest, so an empty Drift does not mean that there is none.
+	Uncompared bool
 	// Unready lists the objects that are not Ready.
 	Unready []health.Verdict
 	// Drift describes each difference from the manifest that the plan does not repair.
@@ -151,7 +153,7 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 	if err := p.checkManager(ctx); err != nil {
 		return nil, err
 	}
-	p.checkBusy()
+	p.checkHelm()
 	if !p.blocked() {
 		if err := decide(p); err != nil {
 			return nil, err
@@ -163,16 +165,22 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 	if p.unreadable != nil && (!p.blocked() || slices.Contains(allowed(release.Spec), finding.Forbidden)) {
 		return nil, p.unreadable
 	}
+	p.checkLock()
 	return p.finish(), nil
 }
 
-func (p *planner) checkBusy() {
-	if holder := p.stored.Holder; holder != "" {
-		p.result.Busy = "skeg " + holder
-		p.findings = append(p.findings, finding.Warning(finding.ReleaseBusy, "", p.result.Busy+" is working on the release",
-			"Wait for it. The lock of a process that died expires within 15 s."))
+// checkLock passes over a lock that looks abandoned if there is nothing to write: no plan would ever come to clear it.
+func (p *planner) checkLock() {
+	idle := p.result.work == nil && !p.stateChanged && !p.blocked()
+	if p.stored.Holder == "" || p.result.Busy != "" || (idle && p.stored.HolderSilent) {
 		return
 	}
+	p.result.Busy = "skeg " + p.stored.Holder
+	p.findings = append(p.findings, finding.Warning(finding.ReleaseBusy, "", p.result.Busy+" is working on the release",
+		"Wait for it. The lock of a process that died is taken over after 15 s."))
+}
+
+func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
 	if last.Status.IsPending() && last.Stamp == "" && time.Now().Before(until) {

@@ -35,7 +35,7 @@ func (s *Status) Readiness(resource *v1.HelmRelease) (bool, string) {
 		return ready.Status == metav1.ConditionTrue, ready.Message
 	case s.Latest == nil:
 		return false, "not installed"
-	case open != nil && s.Stored.Holder == "":
+	case open != nil && (s.Stored.Holder == "" || s.Stored.HolderSilent):
 		return false, fmt.Sprintf("the %s was interrupted; run it again to finish it", open.Action)
 	case s.Latest.Status != "deployed":
 		return false, fmt.Sprintf("revision %d is %s: %s", s.Latest.Revision, s.Latest.Status, s.Latest.Description)

@@ -16,12 +16,16 @@ func (p *planner) planResume() {
 	if operation.Action == plan.ActionUninstall {
 		p.result.Revision = 0
 	}
-	writes, deletes := operation.Writes, operation.Deletes
-	for _, write := range writes[len(writes)-operation.Remaining(history.PhaseApply, len(writes)):] {
+	for _, write := range operation.Postponed {
+		p.result.Changes = append(p.result.Changes, changeOf(write.Op, write.Object))
+	}
+	for _, i := range operation.Unwritten() {
+		write := operation.Writes[i]
 		if object, ok := contents.Find(write.ID); ok && write.Op != "" {
 			p.result.Changes = append(p.result.Changes, changeOf(write.Op, object.Unstructured))
 		}
 	}
+	deletes := operation.Deletes
 	for _, target := range deletes[len(deletes)-operation.Remaining(history.PhaseDelete, len(deletes)):] {
 		p.result.Changes = append(p.result.Changes, plan.Change{
 			Op: plan.OpDelete, APIVersion: p.apis.PreferredVersion(target.GroupKind()), Kind: target.Kind, Namespace: target.Namespace, Name: target.Name,

@@ -101,9 +101,9 @@ func (p *planner) definedCRDs(declared input.Release, planned *Plan) ([]string, 
 
 // Current returns an error if applying the plan is bound to fail because of another writer.
 func (p *Plan) Current(ctx context.Context) error {
-	if p.Stored.Holder != "" {
-		return fmt.Errorf("%w: %s", history.ErrLocked, p.Stored.Holder)
-	}
 	store := history.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
+	if err := store.Outlast(ctx, p.Stored); err != nil {
+		return err
+	}
 	return store.Unmoved(ctx, p.Stored)
 }

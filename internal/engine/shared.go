@@ -80,8 +80,11 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 	write.Yield = injectedBundles(object, owners)
 	var d decision
 	differences, _, err := o.preview(ctx, &d, object, live, write)
-	if err != nil {
-		differences = slices.DeleteFunc(estimate(object, live, manifest.Object{}, owners), diff.Difference.OnlyDefaults)
+	if kept := diff.Keeping(object.Unstructured, live, write.Yield); cluster.IsPassing(err) {
+		differences = estimateFrom(kept, live, owners, inVersions(id))
+	} else if err != nil {
+		// For someone who may not write it, a CRD that has all that the chart needs will do.
+		differences = slices.DeleteFunc(estimateFrom(kept, live, owners, nil), diff.Difference.OnlyDefaults)
 	}
 	differences = slices.DeleteFunc(differences, isWriterMark)
 	if len(differences) == 0 {

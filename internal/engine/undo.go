@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"helm.sh/helm/v4/pkg/release/common"
+
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/history"
 )
@@ -21,6 +23,8 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 			return nil
 		case !ours:
 			return fmt.Errorf("revision %d is another writer's: %w", last.Revision, history.ErrStale)
+		case last.Status == common.StatusUninstalling || last.Status == common.StatusUninstalled:
+			return fmt.Errorf("revision %d is %s: %w", last.Revision, last.Status, history.ErrStale)
 		}
 		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
 		borrowed := slices.Concat(p.stored.State.Borrowed, upgrade.work.State.Borrowed)

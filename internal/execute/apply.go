@@ -21,58 +21,6 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// applyObjects writes one kind at a time, in the manifest's order.
-func (r *Run) applyObjects(ctx context.Context) error {
-	operation := r.operation
-	if operation.Made != nil {
-		operation.Made.Applied = true
-	}
-	for {
-		if err := r.awaitEstablished(ctx, justWrittenCRDs(operation)); err != nil {
-			return err
-		}
-		batch := sameKind(operation.Writes[operation.Done:], func(write history.Write) string { return write.Kind })
-		if len(batch) == 0 {
-			return nil
-		}
-		if batch[0].IsCore("Service") {
-			// One may take the node port or address that the one before gives up.
-			batch = batch[:1]
-		}
-		if err := r.own(ctx); err != nil {
-			return err
-		}
-		if _, err := cluster.Each(ctx, batch, func(write history.Write) (struct{}, error) {
-			object, ok := r.work.Contents.FindPlanned(write.ID)
-			if !ok {
-				return struct{}{}, &Failure{Message: write.String() + " is in the plan but not in the stored manifest"}
-			}
-			return struct{}{}, r.write(ctx, write.Desired(object), write)
-		}); err != nil {
-			return err
-		}
-		operation.Done += len(batch)
-		r.moved()
-	}
-}
-
-func sameKind[Item any](items []Item, kind func(Item) string) []Item {
-	for i, item := range items {
-		if kind(item) != kind(items[0]) {
-			return items[:i]
-		}
-	}
-	return items
-}
-
-func justWrittenCRDs(operation *history.Operation) []string {
-	var names []string
-	for i := operation.Done - 1; i >= 0 && operation.Writes[i].IsCRD(); i-- {
-		names = append(names, operation.Writes[i].Name)
-	}
-	return names
-}
-
 func (r *Run) write(ctx context.Context, object manifest.Object, write history.Write) error {
 	resource, err := r.client.Discovery.Resource(ctx, object.GroupVersionKind())
 	if err != nil {

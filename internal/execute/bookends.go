@@ -41,9 +41,7 @@ func (r *Run) begin(ctx context.Context) error {
 	if err := r.abandonPending(ctx); err != nil {
 		return err
 	}
-	if _, err := cluster.Each(ctx, r.work.CRDs, func(write SharedWrite) (struct{}, error) {
-		return struct{}{}, r.write(ctx, write.Object, write.Write)
-	}); err != nil {
+	if err := r.writeShared(ctx); err != nil {
 		return err
 	}
 	if err := r.makeRoom(ctx); err != nil {
@@ -60,7 +58,11 @@ func (r *Run) begin(ctx context.Context) error {
 		return len(r.work.Base.Headers) > 0 && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 	}
 	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, lagging, func() (err error) {
-		r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp)
+		ctx, done := r.unhurried(ctx)
+		defer done()
+		if r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp); err == nil {
+			r.guard.expect(r.record.Header)
+		}
 		return err
 	})
 }
@@ -114,16 +116,33 @@ func (r *Run) createNamespace(ctx context.Context) error {
 	return nil
 }
 
+// abandonPending also closes a revision that helm's rollback left pending beneath its own.
 func (r *Run) abandonPending(ctx context.Context) error {
-	last, _ := r.work.Base.Last()
-	if !last.Status.IsPending() {
-		return nil
+	for _, header := range r.work.Base.Headers {
+		if !header.Status.IsPending() {
+			continue
+		}
+		record, err := r.store.Get(ctx, header.Revision)
+		if err != nil {
+			return err
+		}
+		if err := r.mark(ctx, record, common.StatusFailed, fmt.Sprintf("Unfinished when revision %d began", r.operation.Revision)); err != nil {
+			return err
+		}
 	}
-	record, err := r.store.Get(ctx, last.Revision)
-	if err != nil {
+	return nil
+}
+
+// mark gives a record a new status, unless helm has changed it since the run last knew of it.
+func (r *Run) mark(ctx context.Context, record *history.Record, status common.Status, description string) error {
+	if r.guard.contradicts(record.Header) {
+		return history.ErrStale
+	}
+	if err := r.store.Update(ctx, record, status, description); err != nil {
 		return err
 	}
-	return r.store.Update(ctx, record, common.StatusFailed, fmt.Sprintf("Unfinished when revision %d began", r.operation.Revision))
+	r.guard.expect(record.Header)
+	return nil
 }
 
 func (r *Run) markUninstalling(ctx context.Context) error {
@@ -135,7 +154,7 @@ func (r *Run) markUninstalling(ctx context.Context) error {
 		return err
 	}
 	r.record.Info.Deleted = time.Now()
-	return r.store.Update(ctx, r.record, common.StatusUninstalling, "Deletion in progress")
+	return r.mark(ctx, r.record, common.StatusUninstalling, "Deletion in progress")
 }
 
 func (r *Run) loadRecord(ctx context.Context) (err error) {
@@ -152,12 +171,18 @@ func (r *Run) finish(ctx context.Context) error {
 	if r.operation.Action == plan.ActionUninstall {
 		return r.purge(ctx)
 	}
+	ctx, done := r.unhurried(ctx)
+	defer done()
 	if r.operation.Made != nil {
 		description := title(r.operation.Action) + " complete"
 		if r.operation.Action == plan.ActionRollback {
 			description = fmt.Sprintf("Rollback to %d", r.operation.RollbackTo)
 		}
 		if err := r.conclude(ctx, common.StatusDeployed, description); err != nil {
+			return err
+		}
+		// helm may have come between the last check and the write. Had it come later, it would have seen this revision deployed.
+		if err := r.guard.list(ctx); err != nil {
 			return err
 		}
 		r.state.Strays, r.state.Borrowed, r.state.Overdue = nil, nil, nil
@@ -209,7 +234,7 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 			r.state.PreDeleteDone = r.record.Header.UID
 		}
 		r.recordHookRuns()
-		return r.store.Update(ctx, r.record, common.StatusUninstalling, description)
+		return r.mark(ctx, r.record, common.StatusUninstalling, description)
 	}
 	return nil
 }
@@ -235,8 +260,12 @@ func (r *Run) conclude(ctx context.Context, status common.Status, description st
 		return err
 	}
 	r.recordHookRuns()
-	if err := r.store.Update(ctx, r.record, status, description); err != nil {
+	if err := r.mark(ctx, r.record, status, description); err != nil {
 		return err
+	}
+	if status == common.StatusDeployed {
+		// Whoever comes next, the older revisions are over.
+		r.guard.lift()
 	}
 	headers := slices.DeleteFunc(slices.Clone(r.work.Base.Headers), func(header history.Header) bool {
 		return header.Revision == r.operation.Revision
@@ -260,14 +289,22 @@ func (r *Run) conclude(ctx context.Context, status common.Status, description st
 func (r *Run) supersede(ctx context.Context, header history.Header) error {
 	record, err := r.store.Get(cluster.Recalling(ctx), header.Revision)
 	if err != nil {
-		return err
+		return unlessMoved(err)
 	}
 	status := common.StatusSuperseded
 	if header.NeverDeployed {
 		// A superseded revision counts as one that worked, and a rollback would choose it.
 		status = common.StatusFailed
 	}
-	return r.store.Update(ctx, record, status, record.Info.Description)
+	return unlessMoved(r.store.Update(ctx, record, status, record.Info.Description))
+}
+
+// unlessMoved drops the error over a record that helm has dealt with first.
+func unlessMoved(err error) error {
+	if apierrors.IsNotFound(err) || errors.Is(err, history.ErrStale) {
+		return nil
+	}
+	return err
 }
 
 func (r *Run) recordHookRuns() {
@@ -304,6 +341,7 @@ func (r *Run) purge(ctx context.Context) error {
 			return err
 		}
 	}
+	r.guard.lift()
 	lock := r.lock
 	r.lock = nil
 	return lock.Remove(ctx)

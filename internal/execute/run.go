@@ -18,9 +18,6 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// How long giving up the lock may delay an exit.
-const unlockTimeout = 5 * time.Second
-
 // pending is returned by a phase that cannot go on yet.
 type pending struct {
 	message  string
@@ -41,7 +38,10 @@ type Run struct {
 	operation *history.Operation
 	record    *history.Record
 	lock      *history.Lock
+	guard     *recordGuard
 	begun     bool
+	// alone says that no later run is known to follow this one.
+	alone bool
 	// unsaved says that the operation has moved on since it was stored.
 	unsaved bool
 	// ready holds the objects already reported as ready.
@@ -63,7 +63,7 @@ func New(client *cluster.Client, work Work, holder string, progress func(Event))
 	if planned := work.State.Operation; planned != nil {
 		// The plan stays as it was made.
 		operation := *planned
-		operation.Hooks = slices.Clone(planned.Hooks)
+		operation.Hooks, operation.Ahead = slices.Clone(planned.Hooks), slices.Clone(planned.Ahead)
 		if !work.Resume {
 			operation.Started = time.Now()
 		}
@@ -72,6 +72,7 @@ func New(client *cluster.Client, work Work, holder string, progress func(Event))
 		}
 		run.operation, run.state.Operation = &operation, &operation
 	}
+	run.guard = newRecordGuard(run.store, work.Base)
 	run.lost, run.markLost = context.WithCancelCause(context.Background())
 	return run
 }
@@ -83,11 +84,19 @@ func (r *Run) Step(ctx context.Context) (*Waiting, error) {
 	defer cancel(nil)
 	defer context.AfterFunc(r.lost, func() { cancel(context.Cause(r.lost)) })()
 
-	waiting, err := r.step(ctx)
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	waiting, err := r.step(history.WithFence(ctx, r.mayWrite))
+	return waiting, r.explain(ctx, err)
+}
+
+// explain returns what lies behind an error: a cancellation, or another writer of the release.
+func (r *Run) explain(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
 	}
-	return waiting, err
+	return r.standDownIfOvertaken(ctx, err)
 }
 
 func (r *Run) step(ctx context.Context) (*Waiting, error) {
@@ -101,7 +110,10 @@ func (r *Run) step(ctx context.Context) (*Waiting, error) {
 		return nil, r.unlock(ctx)
 	}
 	if r.work.Abandon != "" {
-		return nil, r.fail(ctx, &Failure{Message: r.work.Abandon, unfinished: true})
+		return nil, r.abandon(ctx)
+	}
+	if err := r.reopen(ctx); err != nil {
+		return nil, err
 	}
 	phases := r.operation.Phases()
 	for _, phase := range phases[max(0, slices.Index(phases, r.operation.Phase)) : len(phases)-1] {
@@ -159,7 +171,7 @@ func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
 		outcome.Culprits = failure.Culprits
 	}
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || errors.Is(err, ErrOvertaken):
 		return nil, err
 	case isPending || cluster.IsPassing(err) || cluster.IsNotServed(err):
 		return r.wait(ctx, outcome)
@@ -171,7 +183,8 @@ func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
 
 // wait notes a wait, or fails for the same cause once the timeout has passed.
 func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
-	if r.operation.WaitingSince.IsZero() {
+	// One in the future comes from a process with another clock.
+	if r.operation.WaitingSince.IsZero() || time.Until(r.operation.WaitingSince) > 0 {
 		r.operation.WaitingSince, r.unsaved = time.Now(), true
 	}
 	since := r.operation.WaitingSince
@@ -194,11 +207,12 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 
 // Finish steps until the operation has ended, holding the lock throughout. waiting hears of each new reason to wait.
 func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
+	r.alone = true
 	if r.work.Resume {
 		// Time during which nobody was working does not count against the timeout.
 		r.moved()
 		if err := r.own(ctx); err != nil {
-			return err
+			return r.explain(ctx, err)
 		}
 	}
 	var told string
@@ -209,7 +223,7 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 		}
 		if r.unsaved {
 			if err := r.save(ctx); err != nil {
-				return err
+				return r.explain(ctx, err)
 			}
 		}
 		if wait.Message != told {
@@ -218,6 +232,10 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 		}
 		if !cluster.Sleep(ctx, wait.NextLook()) {
 			return context.Cause(ctx)
+		}
+		// A list that fails only matters before a write.
+		if err := r.guard.check(ctx); errors.Is(err, ErrOvertaken) {
+			return r.explain(ctx, err)
 		}
 	}
 }
@@ -229,19 +247,47 @@ func (w Waiting) NextLook() time.Duration {
 }
 
 // Close stores the progress and gives up the lock, also when ctx has ended.
+// If nobody is about to go on with the operation, its revision is marked as interrupted, so that helm can.
 func (r *Run) Close(ctx context.Context) error {
 	defer r.markLost(nil)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
+	left := r.alone || ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.allowing(closeTimeout))
 	defer cancel()
-	return r.unlock(ctx)
+	var err error
+	if left && r.lock != nil {
+		err = r.interrupt(ctx)
+	}
+	return errors.Join(err, r.unlock(ctx))
 }
 
-// own takes the lock. Every write comes after it.
+// own takes the lock, and makes sure that the release is still this run's. Every write comes after it.
 func (r *Run) own(ctx context.Context) (err error) {
-	if r.lock == nil {
-		r.lock, err = r.store.Lock(ctx, r.work.Base, r.state, r.holder, r.markLost)
+	if r.lock != nil {
+		return r.mayWrite(ctx)
 	}
+	if err := r.store.Outlast(ctx, r.work.Base); err != nil {
+		return err
+	}
+	ctx, done := r.unhurried(ctx)
+	defer done()
+	r.guard.listedAt(time.Now())
+	r.lock, err = r.store.Lock(ctx, r.work.Base, r.state, r.holder, r.markLost)
 	return err
+}
+
+// mayWrite is asked before each write, from any goroutine. Only the namespace for the lock is written without it.
+func (r *Run) mayWrite(ctx context.Context) error {
+	if r.lock == nil {
+		return nil
+	}
+	// Either of the first two may take long enough to outdate the other.
+	if err := r.lock.Hold(ctx); err != nil {
+		return err
+	}
+	if err := r.guard.check(ctx); err != nil {
+		return err
+	}
+	return r.lock.Hold(ctx)
 }
 
 func (r *Run) save(ctx context.Context) error {

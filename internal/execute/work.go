@@ -24,7 +24,7 @@ type Work struct {
 	State history.State
 	// Resume says that the operation has begun already.
 	Resume bool
-	// Abandon, if set, is why the operation is recorded as failed instead of being carried on.
+	// Abandon, if set, is why the operation is recorded as failed instead of being carried on. A rollback is only interrupted.
 	Abandon string
 	// Contents are the objects and hooks of the operation's revision.
 	Contents *manifest.Contents

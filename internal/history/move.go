@@ -31,9 +31,10 @@ func (s Store) MoveTo(ctx context.Context, to Store, holder string) error {
 	if err != nil {
 		return err
 	}
+	ctx = WithFence(ctx, source.Hold)
 	destination, err := to.Lock(ctx, there, here.State, holder, lost)
 	if err == nil {
-		err = errors.Join(s.copyRecords(ctx, here.Headers, to), destination.Unlock(ctx, here.State))
+		err = errors.Join(s.copyRecords(WithFence(ctx, destination.Hold), here.Headers, to), destination.Unlock(ctx, here.State))
 	}
 	for _, header := range here.Headers {
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -38,11 +39,15 @@ type Operation struct {
 	Hooks     []HookRun `json:"hooks,omitempty"`
 	Writes    []Write   `json:"writes,omitempty"`
 	Deletes   []Target  `json:"deletes,omitempty"`
+	// Postponed are the objects from crds/ that the server could not take at the beginning.
+	Postponed []WholeWrite `json:"postponed,omitempty"`
 
 	Started time.Time `json:"started,omitzero"`
 	Phase   Phase     `json:"phase,omitempty"`
-	// Done counts the finished Writes or Deletes of the phase.
+	// Done counts the Writes or Deletes of the phase that come before the first unfinished one.
 	Done int `json:"done,omitempty"`
+	// Ahead lists, in order, the indexes of later Writes that are finished too, because they went on past one that must wait.
+	Ahead []int `json:"ahead,omitempty"`
 	// WaitingSince is when the present wait began.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 }
@@ -87,6 +92,26 @@ func (o *Operation) Remaining(phase Phase, total int) int {
 	return 0
 }
 
+// Unwritten returns the indexes of the Writes that are still to do.
+func (o *Operation) Unwritten() []int {
+	var open []int
+	for i := len(o.Writes) - o.Remaining(PhaseApply, len(o.Writes)); i < len(o.Writes); i++ {
+		if _, ahead := slices.BinarySearch(o.Ahead, i); !ahead {
+			open = append(open, i)
+		}
+	}
+	return open
+}
+
+// Wrote notes that one of the Writes is finished.
+func (o *Operation) Wrote(index int) {
+	at, _ := slices.BinarySearch(o.Ahead, index)
+	o.Ahead = slices.Insert(o.Ahead, at, index)
+	for len(o.Ahead) > 0 && o.Ahead[0] == o.Done {
+		o.Done, o.Ahead = o.Done+1, o.Ahead[1:]
+	}
+}
+
 // HookEvents returns the events before and after an action's work.
 func HookEvents(action plan.Action) (pre, post helm.HookEvent) {
 	name := string(action)
@@ -117,6 +142,12 @@ type Write struct {
 	Restore bool `json:"restore,omitempty"`
 	// IfMissing marks an unchanged object, which is written only if a hook has deleted it.
 	IfMissing bool `json:"ifMissing,omitempty"`
+}
+
+// WholeWrite is a Write together with its object, for one that is in no record.
+type WholeWrite struct {
+	Write
+	Object *unstructured.Unstructured `json:"object"`
 }
 
 // Desired returns the object with the fields of Drop emptied where that clears them. The server then refills none of them,

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
 )
@@ -33,6 +35,8 @@ const (
 	stampLabel = "skeg.dev/revision"
 	// neverDeployedLabel holds the record's number, since later revisions inherit labels.
 	neverDeployedLabel = "skeg.dev/never-deployed"
+	// interruptedLabel does so too.
+	interruptedLabel = "skeg.dev/interrupted"
 )
 
 // Store reads and writes one release's records and state.
@@ -49,11 +53,16 @@ type Header struct {
 	// Stamp tells the revisions that skeg made from others. helm copies it to the next revision, so it includes the number.
 	Stamp string
 	// NeverDeployed says that the revision had not succeeded when an uninstall replaced its status.
-	NeverDeployed   bool
+	NeverDeployed bool
+	// Interrupted says that the revision is failed only so that helm may go on. Its operation can still be finished.
+	Interrupted     bool
 	Modified        time.Time
 	UID             types.UID
 	ResourceVersion string
 }
+
+// Same reports whether two headers show one record in one status.
+func (h Header) Same(other Header) bool { return h.UID == other.UID && h.Status == other.Status }
 
 // Record is one revision as Helm stores it.
 type Record struct {
@@ -72,10 +81,16 @@ func (s Store) Headers(ctx context.Context) ([]Header, error) {
 	if headers, known := s.recallHeaders(ctx); known {
 		return headers, nil
 	}
-	return s.list(ctx)
+	return s.List(ctx)
 }
 
-func (s Store) list(ctx context.Context) ([]Header, error) {
+// Watched returns the revisions as the pass knows them, if no watch has reported a change since.
+func (s Store) Watched(ctx context.Context) (headers []Header, known bool) {
+	return s.recallHeaders(cluster.Recalling(ctx))
+}
+
+// List is like Headers, but always asks the server.
+func (s Store) List(ctx context.Context) ([]Header, error) {
 	began := time.Now()
 	items, err := s.Client.ListMetadata(ctx, "secrets", s.Namespace, labels.Set{"owner": "helm", NameLabel: s.Release}.String())
 	if err != nil {
@@ -104,8 +119,10 @@ func headerOf(meta metav1.ObjectMeta) Header {
 	if stamp := meta.Labels[stampLabel]; stampRevision(stamp) == revision {
 		header.Stamp = stamp
 	}
-	// helm copies both time labels from the revision before, so only a later one says anything.
-	if seconds, err := strconv.ParseInt(meta.Labels["modifiedAt"], 10, 64); err == nil && seconds > header.Modified.Unix() {
+	header.Interrupted = header.Status == common.StatusFailed && meta.Labels[interruptedLabel] == strconv.Itoa(revision)
+	// helm copies both time labels from the revision before, so only a later one says anything. One in the future is a wrong clock's.
+	seconds, err := strconv.ParseInt(meta.Labels["modifiedAt"], 10, 64)
+	if err == nil && seconds > header.Modified.Unix() && seconds <= time.Now().Unix() {
 		header.Modified = time.Unix(seconds, 0)
 	}
 	return header
@@ -132,6 +149,7 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 		release.Labels = map[string]string{}
 	}
 	delete(release.Labels, "modifiedAt")
+	delete(release.Labels, interruptedLabel)
 	release.Labels[stampLabel] = stamp
 	secret, err := s.encode(ctx, release, "createdAt")
 	if err == nil {
@@ -149,23 +167,62 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 	return &Record{Release: release, Header: headerOf(secret.ObjectMeta)}, nil
 }
 
-// Update stores a record's new status and description.
+// Update stores a record's new status and description. It fails with [ErrStale] if helm has changed the status or deleted the record.
 func (s Store) Update(ctx context.Context, record *Record, status common.Status, description string) error {
+	var marks labels.Set
 	if was := record.Header.Status; status == common.StatusUninstalling && (was == common.StatusFailed || was.IsPending()) {
-		record.Labels = labels.Merge(record.Labels, labels.Set{neverDeployedLabel: strconv.Itoa(record.Version)})
+		marks = labels.Set{neverDeployedLabel: strconv.Itoa(record.Version)}
 	}
+	return s.update(ctx, record, status, description, marks)
+}
+
+func (s Store) update(ctx context.Context, record *Record, status common.Status, description string, marks labels.Set) error {
 	record.SetStatus(status, description)
-	secret, err := s.encode(ctx, record.Release, "modifiedAt")
-	if err == nil {
-		secret.UID = record.Header.UID
-		began := time.Now()
-		secret, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{FieldManager: cluster.FieldManager})
-		s.written(ctx, s.recordName(record.Version), secret, err, began)
+	err := retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+		record.Labels = maps.Clone(record.Labels)
+		delete(record.Labels, interruptedLabel)
+		record.Labels = labels.Merge(record.Labels, marks)
+		err := s.put(ctx, record)
+		if apierrors.IsConflict(err) {
+			return cmp.Or(s.catchUp(ctx, record), err)
+		}
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		err = ErrStale
 	}
 	if err != nil {
 		return fmt.Errorf("mark revision %d of release %s as %s: %w", record.Version, s.Release, status, err)
 	}
-	record.Header = headerOf(secret.ObjectMeta)
+	return nil
+}
+
+func (s Store) put(ctx context.Context, record *Record) error {
+	secret, err := s.encode(ctx, record.Release, "modifiedAt")
+	if err != nil {
+		return err
+	}
+	secret.UID, secret.ResourceVersion = record.Header.UID, record.Header.ResourceVersion
+	began := time.Now()
+	secret, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{FieldManager: cluster.FieldManager})
+	if s.written(ctx, s.recordName(record.Version), secret, err, began); err == nil {
+		record.Header = headerOf(secret.ObjectMeta)
+	}
+	return err
+}
+
+// catchUp takes in a change to a record that left its status alone, such as a new label.
+func (s Store) catchUp(ctx context.Context, record *Record) error {
+	secret, err := s.secrets().Get(ctx, s.recordName(record.Version), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	current := headerOf(secret.ObjectMeta)
+	// The new status is there already if the client has sent the write twice.
+	if !current.Same(record.Header) && !current.Same(Header{UID: record.Header.UID, Status: record.Info.Status}) {
+		return ErrStale
+	}
+	record.Header, record.Labels = current, secret.Labels
 	return nil
 }
 

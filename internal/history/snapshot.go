@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,8 +23,10 @@ var ErrStale = errors.New("the release changed after the plan was made; plan aga
 type Snapshot struct {
 	Headers []Header
 	State   State
-	// Holder is the process that holds the lock, if a live one does.
+	// Holder is the process that holds the lock, unless this process has seen the lock expire.
 	Holder string
+	// HolderSilent says that the lock is old by its own timestamp. A wrong clock would explain that too, so it only serves wording.
+	HolderSilent bool
 	// stateMeta is the metadata of the state's Secret, empty when there is none.
 	stateMeta metav1.ObjectMeta
 }
@@ -42,7 +45,8 @@ func (s Store) Load(ctx context.Context) (Snapshot, error) {
 		if snapshot.State, err = decodeState(secret.Data[stateKey]); err != nil {
 			return Snapshot{}, fmt.Errorf("read Secret %s/%s: %w", s.Namespace, secret.Name, err)
 		}
-		snapshot.stateMeta, snapshot.Holder = secret.ObjectMeta, liveHolder(secret.ObjectMeta)
+		snapshot.stateMeta, snapshot.Holder = secret.ObjectMeta, liveHolder(secret.ObjectMeta, time.Now())
+		snapshot.HolderSilent = snapshot.Holder != "" && leaseOf(secret.ObjectMeta).looksAbandoned(time.Now())
 	}
 	if snapshot.Headers, err = s.Headers(ctx); err != nil {
 		return Snapshot{}, err
@@ -77,7 +81,7 @@ func (s *Snapshot) settle() {
 	switch {
 	case operation.Made != nil && s.has(operation.Made.Stamp):
 		s.State.Last, s.State.Held = operation.Made, operation.Held
-		open = last.Stamp == operation.Made.Stamp && (last.Status.IsPending() || last.Status == common.StatusDeployed)
+		open = last.Stamp == operation.Made.Stamp && (last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
 		if last.Status == common.StatusDeployed {
 			operation.Phase = PhaseFinish
 		}

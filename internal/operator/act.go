@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/execute"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -96,8 +98,12 @@ func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
 	waiting, err := p.execute(ctx, planned)
 	switch {
 	case err != nil:
+		if _, failed := errors.AsType[*execute.Failure](err); failed {
+			p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" failed")
+		}
 		return err
 	case waiting != nil:
+		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
 		p.markProgress(v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
 		p.lookAgain(soon)
 	default:

@@ -144,6 +144,10 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 	defer ended()
 	next, err := r.reconcileSafely(cancellable, key, t)
 	r.metrics.reconciles.Observe(time.Since(began).Seconds())
+	if held.Err() == nil && !r.tracker.knows(key) {
+		// The resource has gone, and may have left its release to helm in the middle of an operation.
+		r.host.interrupt(held, Resource{NamespacedName: key.NamespacedName})
+	}
 	switch {
 	case held.Err() != nil:
 		// Whoever comes next, even this replica, goes on from what is stored.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type Host struct {
 	// election is nil without Leases.
 	election *shard.Election
 	wakers   []func(Wake)
+	// pending maps each Resource whose last step may have left a revision pending to the function that interrupts it.
+	pending sync.Map
 	// starting is set while the HelmReleases are being listed, and listed from then on.
 	starting, listed atomic.Bool
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -89,10 +90,15 @@ func Run(ctx context.Context, options Options) error {
 		}
 	}
 	host.starting.Store(served)
-	group.Go(func() error { return host.Manager.Start(ctx) })
+	var controllers sync.WaitGroup
+	controllers.Add(2)
+	group.Go(func() error { defer controllers.Done(); return host.Manager.Start(ctx) })
 	group.Go(func() error { return host.serve(ctx, listener) })
-	group.Go(func() error { return r.run(ctx, served) })
-	group.Go(func() error { host.elect(ctx); return nil })
+	group.Go(func() error { defer controllers.Done(); return r.run(ctx, served) })
+	leading, resign := context.WithCancel(context.WithoutCancel(ctx))
+	defer resign()
+	group.Go(func() error { host.elect(leading); return nil })
+	group.Go(func() error { defer resign(); <-ctx.Done(); host.windUp(leading, &controllers); return nil })
 	group.Go(func() error { host.publishSettings(ctx); return nil })
 	group.Go(func() error { host.followAPIs(ctx); return nil })
 	options.Log.Info("operator started", "listen", listener.Addr().String(), "workers", options.Workers)

@@ -157,7 +157,11 @@ func (p *pass) markSurvey(planned *engine.Plan) {
 		return
 	}
 	p.markHealth(survey.Unready)
-	p.markDrift(survey.Drift)
+	if survey.Uncompared && len(survey.Drift) == 0 {
+		p.unset(v1.ConditionDrifted)
+	} else {
+		p.markDrift(survey.Drift)
+	}
 }
 
 // markWaitHealth reports the faults that an operation waits on. A wait overlooks some, so only a survey can tell that all is well.

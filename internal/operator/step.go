@@ -108,7 +108,7 @@ func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Wait
 	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
 		progress.Doubtful = func(id manifest.ID) bool { return awaited.Has(id) || p.news.concerns(id) }
 	}
-	waiting, err := p.engine.Step(ctx, planned, progress)
+	waiting, err := p.host.Step(ctx, Resource{NamespacedName: keyOf(p.release).NamespacedName}, planned, progress)
 	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
 		p.metrics.ended(planned.Action, started, !failed)
 	}

@@ -193,7 +193,7 @@ func (p Planner) whenFree(planOne planFunc) planFunc {
 		deadline := time.Now().Add(max(engine.Timeout(declared.Object), leastLockWait))
 		for told := false; ; told = true {
 			planned, err := planOne(ctx, declared, provided)
-			if err != nil || planned.Stored.Holder == "" || planned.Blocked() || time.Now().After(deadline) {
+			if err != nil || planned.Busy == "" || planned.Blocked() || time.Now().After(deadline) {
 				return planned, err
 			}
 			if !told {

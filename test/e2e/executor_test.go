@@ -32,7 +32,7 @@ func TestInterruptedApplyIsFinishedByTheNext(t *testing.T) {
 			first.waitForOutput("waiting   Deployment")
 			password, job := h.secretValue("app", "password"), h.get("Job", "before").GetUID()
 			stop(first)
-			assert.Equal(t, []string{"pending-install"}, h.statuses("app"))
+			assert.Equal(t, []string{map[string]string{"Ctrl-C": "failed", "kill -9": "pending-install"}[name]}, h.statuses("app"))
 			assert.False(t, h.exists("ConfigMap", "after"))
 
 			rest := h.planRelease(file)

@@ -78,7 +78,7 @@ func liveThroughCuts(h *harness, charts [2]string, moment int) (cut bool) {
 		}
 		if h.exists("Secret", "skeg.state.v1.app") {
 			// This stands in for the 15 s that the dead client's lock takes to expire.
-			h.patch("Secret", "skeg.state.v1.app", "metadata: {annotations: {skeg.dev/lock-renewed: '2000-01-01T00:00:00Z'}}")
+			h.patch("Secret", "skeg.state.v1.app", "metadata: {annotations: {skeg.dev/lock-holder: null}}")
 		}
 		if !finished() {
 			require.NoError(t, carryOut(h.box.Config(), planOne))

@@ -196,7 +196,7 @@ func TestHelmReadsAnInterruptedInstall(t *testing.T) {
 	install := piped.startSkeg("apply", "-f", "-")
 	h.waitForField("Job", "prepare", "1", "status", "active")
 	assert.NotZero(t, install.interrupt().code)
-	assert.Contains(t, h.helm("status", releaseName).ok().stdout, "STATUS: pending-install")
+	assert.Contains(t, h.helm("status", releaseName).ok().stdout, "STATUS: failed")
 
 	h.releasePods(sandbox.Succeed)
 	piped.skeg("apply", "-f", "-").ok()

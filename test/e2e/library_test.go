@@ -219,7 +219,7 @@ func TestLibraryFinishesACancelledBundle(t *testing.T) {
 		h.libraryRelease("last", "1.0.0", configMapYAML("last", `saw: '{{ dig "status" "readyReplicas" 0 (lookup "apps/v1" "Deployment" .Release.Namespace "slow") }}'`)))
 	result, err := planAndApplyBundle(ctx, client, set)
 	require.ErrorIs(t, err, context.Canceled)
-	assert.Equal(t, []string{"first installed 1.0.0 deployed", "slow unfinished 1.0.0 pending-install", "last skipped"}, outcomesOf(result))
+	assert.Equal(t, []string{"first installed 1.0.0 deployed", "slow unfinished 1.0.0 failed", "last skipped"}, outcomesOf(result))
 
 	planned, err := client.PlanBundle(t.Context(), set, release.BundleOptions{})
 	require.NoError(t, err)

@@ -112,6 +112,6 @@ func TestDeletionFinishesAMoveOfRecords(t *testing.T) {
 func (h *harness) expireLock(release string) {
 	if len(h.list("Secret", "owner=helm")) == 0 {
 		_, _ = h.resource("Secret").Patch(h.t.Context(), "skeg.state.v1."+release, "application/merge-patch+json",
-			[]byte(`{"metadata": {"annotations": {"skeg.dev/lock-renewed": "2000-01-01T00:00:00Z"}}}`), metav1.PatchOptions{})
+			[]byte(`{"metadata": {"annotations": {"skeg.dev/lock-holder": null}}}`), metav1.PatchOptions{})
 	}
 }

@@ -113,7 +113,7 @@ func (t *Table) Hold(ctx context.Context, name types.NamespacedName) (_ context.
 		return ctx, func() {}, false
 	}
 	held.busy++
-	ctx, cancel := context.WithCancel(cluster.WithFence(ctx, func() error { return t.check(held) }))
+	ctx, cancel := context.WithCancel(cluster.WithFence(ctx, func(context.Context) error { return t.check(held) }))
 	detach := context.AfterFunc(held.work, cancel)
 	return ctx, func() {
 		detach()
