@@ -74,6 +74,9 @@ func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, obj
 		desired, _ = diff.Yield(object.Unstructured, live, write.Yield)
 		desired.SetUID(live.GetUID())
 		desired.SetResourceVersion(live.GetResourceVersion())
+		if r.saveSecret(ctx, live, desired) != nil {
+			return false
+		}
 	}
 	_, err := r.client.Apply(ctx, resource, desired, cluster.ForReal)
 	return err == nil
@@ -92,10 +95,21 @@ func (r *Run) deleteForRecreate(ctx context.Context, resource cluster.Resource, 
 		// Its successor adopts the pods and claims.
 		remove = r.client.DeleteAlone
 	}
+	if err := r.saveSecret(ctx, live, nil); err != nil {
+		return err
+	}
 	if err := remove(ctx, resource, live); err != nil {
 		return err
 	}
 	return &pending{message: "being deleted, to be created anew"}
+}
+
+// saveSecret comes before every write over a live object, and with a nil desired before every deletion.
+func (r *Run) saveSecret(ctx context.Context, live, desired *unstructured.Unstructured) error {
+	if r.work.SaveSecret == nil {
+		return nil
+	}
+	return r.work.SaveSecret(ctx, live, desired, r.progress)
 }
 
 // answer hides secrets in what the server said about an object.
@@ -131,6 +145,9 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 		_, err := r.client.Apply(ctx, resource, object.Unstructured, cluster.ForReal)
 		return err
 	}
+	if err := r.saveSecret(ctx, live, diff.Keeping(object.Unstructured, live, write.Yield)); err != nil {
+		return err
+	}
 	live, err := r.undoEdit(ctx, resource, object, live, write)
 	if err == nil {
 		live, err = r.takeOverClientSide(ctx, resource, live)
@@ -140,7 +157,8 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 	}
 	desired, pinned := diff.Yield(object.Unstructured, live, write.Yield)
 	desired.SetUID(live.GetUID())
-	if pinned {
+	// A Secret that has changed since it was read has data that was not saved.
+	if pinned || write.IsCore("Secret") {
 		desired.SetResourceVersion(live.GetResourceVersion())
 	}
 	applied, err := r.client.Apply(ctx, resource, desired, cluster.ForReal)

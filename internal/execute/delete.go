@@ -78,6 +78,9 @@ func (r *Run) deleteOwned(ctx context.Context, target history.Target) error {
 		r.progress(Event{Verb: "kept", Object: target.ID})
 		return nil
 	}
+	if err := r.saveSecret(ctx, live, nil); err != nil {
+		return fmt.Errorf("delete %s: %w", target.ID, err)
+	}
 	if err := r.client.Delete(ctx, resource, live); err != nil {
 		return fmt.Errorf("delete %s: %w", target.ID, r.work.Secrets.Error(err))
 	}

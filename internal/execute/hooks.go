@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -130,7 +131,12 @@ func (r *Run) clearWay(ctx context.Context, resource cluster.Resource, run *hist
 	if !r.work.Release.MayReplaceHook(r.operation.Adopt, live) {
 		return nil, &Failure{Message: "an object with its name belongs to " + cmp.Or(manifest.Owner(live), "no release") + "; skeg left it alone"}
 	}
-	if live.GetDeletionTimestamp() == nil && run.Phase == "" && r.hookOf(run).DeletedOn(helm.HookBeforeHookCreation) {
+	// A Secret whose placeholders were filled is applied in place, so that they stay.
+	replaced := r.hookOf(run).DeletedOn(helm.HookBeforeHookCreation) && diff.FilledKeys(r.hookOf(run).Unstructured, live) == nil
+	if live.GetDeletionTimestamp() == nil && run.Phase == "" && replaced {
+		if err := r.saveSecret(ctx, live, nil); err != nil {
+			return nil, err
+		}
 		if err := r.client.Delete(ctx, resource, live); err != nil {
 			return nil, r.work.Secrets.Error(err)
 		}
@@ -158,6 +164,10 @@ func (r *Run) createHook(ctx context.Context, resource cluster.Resource, hook ma
 		return r.client.Create(ctx, resource, object, cluster.ForReal)
 	}
 	if live != nil {
+		object, _ = diff.Yield(object, live, diff.FilledKeys(object, live))
+		if err := r.saveSecret(ctx, live, object); err != nil {
+			return nil, err
+		}
 		if _, err := r.takeOverClientSide(ctx, resource, live); err != nil {
 			return nil, err
 		}

@@ -31,6 +31,9 @@ type Work struct {
 
 	// Backup, if set, runs under the lock and before any object is changed. Its error stops the operation.
 	Backup func(context.Context, func(Event)) error
+	// SaveSecret, if set, is called just before desired is applied over live, or live is deleted and desired is nil.
+	// Its error leaves the object as it is.
+	SaveSecret func(ctx context.Context, live, desired *unstructured.Unstructured, progress func(Event)) error
 	// Namespace is created first, if set.
 	Namespace *unstructured.Unstructured
 	// CRDs are the objects from crds/ that are written.
@@ -67,6 +70,8 @@ type Event struct {
 	Hook helm.HookEvent
 	// Backup is where the backup of a CRD is, and Problem why none was made.
 	Backup, Problem string
+	// Saved says which data of a Secret was saved before it was overwritten, and how to get it back.
+	Saved string
 	// Logs are those of a hook that has succeeded and asks for them to be shown.
 	Logs []health.Log
 }

@@ -119,6 +119,8 @@ func (p *pass) announceBackup(event execute.Event) {
 	switch {
 	case event.Backup != "":
 		p.announce(corev1.EventTypeNormal, "BackedUp", event.Object.String()+" backed up to "+event.Backup)
+	case event.Saved != "":
+		p.announce(corev1.EventTypeWarning, "SecretSaved", event.Object.String()+": "+event.Saved)
 	case event.Problem != "":
 		p.announce(corev1.EventTypeWarning, "BackupFailed", event.Object.String()+" not backed up: "+event.Problem)
 	}
