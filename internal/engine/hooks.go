@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -120,9 +121,9 @@ func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (dec
 		d.change.Op, d.write.UID = plan.OpKeep, live.GetUID()
 		return d, nil
 	}
-	// A claim that was always a hook is meant to be scratch space. One that only now becomes one holds data.
-	if deleted := hook.DeletedOn(helm.HookBeforeHookCreation) || hook.DeletedOn(helm.HookSucceeded) || hook.DeletedOn(helm.HookFailed); deleted && !manifest.IsHook(live) {
-		if loss := o.dataGuard(nil).Loss(ctx, live); loss != "" {
+	// A claim that was made as such a hook is meant to be scratch space. One that only now becomes one holds data.
+	if isEverDeleted(hook) && !wasMadeAs(hook, live) {
+		if loss := o.dataGuard().Loss(ctx, live); loss != "" {
 			d.findings = append(d.findings, finding.Error(finding.DataKept, id.String(),
 				"it becomes a hook whose delete policy deletes it, and "+loss, consentRemedy(id)))
 		}
@@ -135,6 +136,11 @@ func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (dec
 		err = o.tryCreate(ctx, &d, hook.Object)
 	}
 	return d, err
+}
+
+func wasMadeAs(hook manifest.Hook, live *unstructured.Unstructured) bool {
+	policies := live.GetAnnotations()[helm.HookDeleteAnnotation]
+	return manifest.IsHook(live) && (!hook.DeletedOn(helm.HookSucceeded) || strings.Contains(policies, helm.HookSucceeded.String()))
 }
 
 // isOverdue recognises a hook that outlasted the last attempt at the same inputs and has not failed since.

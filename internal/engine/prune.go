@@ -1,14 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/preflight"
@@ -57,27 +56,87 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 	if err != nil {
 		return err
 	}
-	// Claims and custom resources are decided before the CRDs and namespaces that contain them.
-	doomed := map[manifest.ID]bool{}
-	guard := o.dataGuard(doomed)
-	for _, live := range lives {
+	seen = map[manifest.ID]bool{}
+	return o.decideDeletes(ctx, slices.DeleteFunc(lives, func(live *unstructured.Unstructured) bool {
 		if live == nil {
-			continue
+			return true
 		}
 		// The server knows whether the object has a namespace, so its word on the identity is the last.
 		id := manifest.IDOf(live)
-		if _, decided := doomed[id]; !decided && unwanted(id) {
-			doomed[id] = o.decideDelete(ctx, guard, live)
+		repeated := seen[id]
+		seen[id] = true
+		return repeated || !unwanted(id)
+	}))
+}
+
+func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured.Unstructured) error {
+	var dropped, kept []*unstructured.Unstructured
+	changes := make([]plan.Change, len(lives))
+	for i, live := range lives {
+		changes[i] = changeOf(plan.OpKeep, live)
+		if changes[i].Reason = o.reasonToKeep(live); changes[i].Reason == "" {
+			dropped = append(dropped, live)
+		} else if o.owner.Owns(live) {
+			kept = append(kept, live)
 		}
 	}
+	verdicts, err := o.judgeDeletions(ctx, dropped, kept)
+	if err != nil {
+		return err
+	}
+	for i, live := range lives {
+		id, change := manifest.IDOf(live), &changes[i]
+		switch loss, lossy := verdicts.Losses[id]; {
+		case change.Reason != "":
+		case lossy:
+			change.Reason = o.secrets.Text(loss.Reason)
+			o.reportLoss(id, loss)
+		default:
+			o.sight(live)
+			change.Op = plan.OpDelete
+			if taken := verdicts.Taken[id]; len(taken) > 0 {
+				change.Reason = o.secrets.Text("it takes " + preflight.Describe(taken) + " with it")
+			}
+			o.state.Operation.Deletes = append(o.state.Operation.Deletes, history.Target{ID: id, UID: live.GetUID()})
+		}
+		o.reviewed = append(o.reviewed, id, live.GetUID())
+	}
+	o.result.Changes = append(o.result.Changes, changes...)
 	return nil
 }
 
-func (o *objectPlanner) dataGuard(doomed map[manifest.ID]bool) preflight.DataGuard {
+// reasonToKeep returns "" for an object that only its data can save.
+func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured) string {
+	id, uninstall := manifest.IDOf(live), o.result.Action == plan.ActionUninstall
+	declared, known := o.standing().objects().Find(id)
+	if !known {
+		declared.Unstructured = live
+	}
+	mark := cmp.Or(manifest.KeepReason(live, uninstall), manifest.KeepReason(declared.Unstructured, uninstall))
+	switch owner := manifest.Owner(live); {
+	case !o.owner.Owns(live) && owner != "":
+		return "it now belongs to " + owner
+	case !o.owner.Owns(live):
+		return "it is not marked as this release's"
+	case mark != "":
+		return mark
+	case uninstall && manifest.HasPolicy(declared.Unstructured):
+		return "it has a helm.sh/resource-policy, and helm too leaves it whatever the value"
+	case slices.Contains(o.stored.State.Borrowed, id):
+		return "it was there before the revision that adopted it, which did not succeed"
+	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
+		return "it holds the release's records"
+	}
+	return ""
+}
+
+func (o *objectPlanner) dataGuard() preflight.DataGuard {
 	return preflight.DataGuard{
-		Client: o.client, Allow: o.release.Spec.AllowDataLoss, Uninstall: o.result.Action == plan.ActionUninstall,
+		Client: o.client, Allow: o.release.Spec.AllowDataLoss, Ending: o.endingNamespace,
+		// Whoever deletes the release's namespace has agreed to lose what is in it, and no more.
+		Uninstall: o.result.Action == plan.ActionUninstall && o.endingNamespace != o.owner.Namespace,
 		Doomed: func(id manifest.ID) bool {
-			return doomed[id] || slices.Contains(o.result.provides.deleted, id) || (o.endingNamespace != "" && id.Namespace == o.endingNamespace)
+			return slices.Contains(o.result.provides.deleted, id) || (o.endingNamespace != "" && id.Namespace == o.endingNamespace)
 		},
 	}
 }
@@ -87,7 +146,7 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 	if !object.ID().IsCRD() {
 		return nil
 	}
-	guard := o.dataGuard(nil)
+	guard := o.dataGuard()
 	if o.result.Action == plan.ActionNone {
 		// A repair makes no backup, so it takes no consent either.
 		guard.Allow = nil
@@ -97,42 +156,4 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 		return ours
 	}
 	return guard.SchemaLoss(ctx, live, object)
-}
-
-func (o *objectPlanner) decideDelete(ctx context.Context, guard preflight.DataGuard, live *unstructured.Unstructured) bool {
-	id, change := manifest.IDOf(live), changeOf(plan.OpKeep, live)
-	declared, known := o.standing().objects().Find(id)
-	if !known {
-		declared.Unstructured = live
-	}
-	switch owner := manifest.Owner(live); {
-	case !o.owner.Owns(live) && owner != "":
-		change.Reason = "it now belongs to " + owner
-	case !o.owner.Owns(live):
-		change.Reason = "it is not marked as this release's"
-	case manifest.Kept(live) || manifest.Kept(declared.Unstructured):
-		change.Reason = "its helm.sh/resource-policy is keep"
-	case o.result.Action == plan.ActionUninstall && manifest.HasPolicy(declared.Unstructured):
-		change.Reason = "it has a helm.sh/resource-policy, and helm too leaves it whatever the value"
-	case slices.Contains(o.stored.State.Borrowed, id):
-		change.Reason = "it was there before the revision that adopted it, which did not succeed"
-	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
-		change.Reason = "it holds the release's records"
-	case live.GetDeletionTimestamp() == nil:
-		if change.Reason = o.secrets.Text(guard.Loss(ctx, live)); change.Reason != "" {
-			o.findings = append(o.findings, finding.Warning(finding.DataKept, id.String(), "it is kept, because "+change.Reason, consentRemedy(id)))
-		}
-	}
-	if change.Reason == "" {
-		o.sight(live)
-		change.Op = plan.OpDelete
-		o.state.Operation.Deletes = append(o.state.Operation.Deletes, history.Target{ID: id, UID: live.GetUID()})
-	}
-	o.result.Changes = append(o.result.Changes, change)
-	o.reviewed = append(o.reviewed, id, live.GetUID())
-	return change.Op == plan.OpDelete
-}
-
-func consentRemedy(id manifest.ID) string {
-	return fmt.Sprintf("To let it go, list {kind: %s, name: %s} in spec.allowDataLoss before applying, or delete it by hand.", id.Kind, id.Name)
 }

@@ -25,7 +25,7 @@ func (o *objectPlanner) considerRecreate(ctx context.Context, d *decision, objec
 		} else if !matches {
 			continue
 		}
-		if loss := o.dataGuard(nil).Loss(ctx, live); loss != "" {
+		if loss := o.dataGuard().Loss(ctx, live); loss != "" {
 			d.findings[at] = finding.Error(finding.DataKept, id.String(), "an immutable field changes, and it is not recreated because "+loss, consentRemedy(id))
 			return nil
 		}

@@ -47,10 +47,10 @@ func (p *planner) planUninstall(ctx context.Context) error {
 	objects := p.newObjectPlanner(target{contents: contents})
 	// A namespace that is being deleted admits no hook, and waiting for one would only hold it up.
 	namespace, _, err := p.client.Find(ctx, manifest.ID{Kind: "Namespace", Name: p.owner.Namespace}, "v1")
-	if ending := err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil); !ending {
-		if err := objects.planHooks(ctx); err != nil {
-			return err
-		}
+	if ending := err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil); ending {
+		objects.endingNamespace = p.owner.Namespace
+	} else if err := objects.planHooks(ctx); err != nil {
+		return err
 	}
 	if err := objects.planDeletes(ctx, func(manifest.ID) bool { return true }); err != nil {
 		return err

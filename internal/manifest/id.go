@@ -5,6 +5,7 @@ package manifest
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // ID identifies an object whatever API version it is written in.
@@ -57,6 +58,16 @@ func (id ID) IsCRD() bool {
 
 // IsCore reports whether the object has the given kind of the core group.
 func (id ID) IsCore(kind string) bool { return id.Group == "" && id.Kind == kind }
+
+// IsCustom reports whether the object's group is none of Kubernetes' own.
+func (id ID) IsCustom() bool {
+	return !scheme.Scheme.IsGroupRegistered(id.Group) && id.Group != "apiextensions.k8s.io" && id.Group != "apiregistration.k8s.io"
+}
+
+// HoldsData reports whether deleting an object of this kind can lose data by itself. These are the kinds of spec.allowDataLoss.
+func (id ID) HoldsData() bool {
+	return id.IsCore("PersistentVolumeClaim") || id.IsCore("PersistentVolume") || id.IsCore("Namespace") || id.IsCRD()
+}
 
 // IsJob reports whether the object is a Job.
 func (id ID) IsJob() bool { return id.Group == "batch" && id.Kind == "Job" }

@@ -55,6 +55,11 @@ func (r Release) Owns(live *unstructured.Unstructured) bool {
 	return annotations[nameAnnotation] == r.Name && annotations[namespaceAnnotation] == r.Namespace
 }
 
+// OfARelease reports whether a live object is marked as any release's.
+func OfARelease(live *unstructured.Unstructured) bool {
+	return live.GetAnnotations()[nameAnnotation] != ""
+}
+
 // Owner describes who manages a live object, or returns "" when nobody is known to.
 func Owner(live *unstructured.Unstructured) string {
 	annotations, labels := live.GetAnnotations(), live.GetLabels()

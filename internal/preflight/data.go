@@ -24,6 +24,8 @@ type DataGuard struct {
 	Allow  []v1.DataReference
 	// Uninstall is consent for the release's own claims, as in Helm.
 	Uninstall bool
+	// Ending is a namespace that is being deleted, with all in it.
+	Ending string
 	// Doomed reports whether the plan deletes an object anyway.
 	Doomed func(manifest.ID) bool
 }
@@ -32,14 +34,16 @@ type DataGuard struct {
 // What cannot be read counts as data.
 func (g DataGuard) Loss(ctx context.Context, live *unstructured.Unstructured) string {
 	id := manifest.IDOf(live)
-	if slices.Contains(g.Allow, v1.DataReference{Kind: id.Kind, Name: id.Name}) {
+	if g.allows(id) || live.GetDeletionTimestamp() != nil {
 		return ""
 	}
 	var count int
 	var err error
 	switch {
-	case id.IsCore("PersistentVolumeClaim") && !g.Uninstall:
+	case id.IsCore("PersistentVolumeClaim") && !g.Uninstall && id.Namespace != g.Ending:
 		return "its volume's data would go with it"
+	case id.IsCore("PersistentVolume"):
+		return g.volumeLoss(ctx, live)
 	case id.IsCRD():
 		count, err = g.underCRD(ctx, live)
 	case id.IsCore("Namespace"):
@@ -52,6 +56,32 @@ func (g DataGuard) Loss(ctx context.Context, live *unstructured.Unstructured) st
 		return "1 other object would go with it"
 	case count > 1:
 		return fmt.Sprintf("%d other objects would go with it", count)
+	}
+	return ""
+}
+
+func (g DataGuard) allows(id manifest.ID) bool {
+	return id.HoldsData() && slices.Contains(g.Allow, v1.DataReference{Kind: id.Kind, Name: id.Name})
+}
+
+// volumeLoss lets a PersistentVolume go only with its claim. Deleted under one, it stays Terminating and cannot be got back.
+func (g DataGuard) volumeLoss(ctx context.Context, volume *unstructured.Unstructured) string {
+	reference := mapping(volume.Object, "spec", "claimRef")
+	id, uid := claimID(text(reference, "namespace"), text(reference, "name")), text(reference, "uid")
+	if id.Name == "" {
+		return ""
+	}
+	if g.Doomed(id) && (id.Namespace != g.Ending || g.Uninstall) {
+		return ""
+	}
+	claim, _, err := g.Client.Find(ctx, id, "v1")
+	switch {
+	case err != nil:
+		return "skeg cannot tell whether a claim still uses it: " + err.Error()
+	case claim != nil && claim.GetDeletionTimestamp() == nil && id.Namespace != g.Ending && (uid == "" || uid == string(claim.GetUID())):
+		return "the claim " + id.Namespace + "/" + id.Name + " stays, and has its data there"
+	case uid != "" && !g.Uninstall:
+		return "it has the data of its former claim " + id.Namespace + "/" + id.Name
 	}
 	return ""
 }

@@ -34,6 +34,12 @@ func (o Operation) Rights() Rights {
 	for _, step := range o.Steps {
 		rights.Add(step.needs()...)
 	}
+	for _, step := range o.Steps {
+		// Only the claims themselves say which of them a StatefulSet or a custom resource has.
+		if id := step.ID(); id.Namespace != "" && (id.IsCustom() || len(claimTemplates(step.Unstructured)) > 0) {
+			rights[Permission{Namespace: id.Namespace, Verb: "list", Resource: corev1.Resource("persistentvolumeclaims")}] = true
+		}
+	}
 	for _, g := range o.grants() {
 		rights.Add(g.leastNeeds()...)
 	}

@@ -26,11 +26,6 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 			"Argo CD holds it back as a "+strings.Join(withheld, " and ")+" hook, but skeg applies it with the other objects, so a Job runs at once",
 			"Turn it off in the values, or give it helm.sh/hook in the chart. If it may be applied, add AnnotationIgnored to spec.preflight.allow."))
 	}
-	guards := argoWords(object.Unstructured, "sync-options", "Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm")
-	if len(guards) > 0 && !manifest.Kept(object.Unstructured) {
-		warn("Argo CD's "+strings.Join(guards, " and ")+" will not keep it when the chart drops it or the release is uninstalled",
-			"Give it the annotation helm.sh/resource-policy: keep, in the chart or with spec.patches.")
-	}
 	return findings
 }
 
