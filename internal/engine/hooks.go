@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -128,7 +129,7 @@ func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (dec
 				"it becomes a hook whose delete policy deletes it, and "+loss, consentRemedy(id)))
 		}
 	}
-	if hook.DeletedOn(helm.HookBeforeHookCreation) {
+	if hook.DeletedOn(helm.HookBeforeHookCreation) && diff.FilledKeys(hook.Unstructured, live) == nil {
 		d.change.Op = plan.OpRecreate
 		err = o.tryForm(ctx, &d, resource, hook.Object, hook.Unstructured)
 	} else {
