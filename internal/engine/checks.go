@@ -112,7 +112,7 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	if !o.stored.HasState() {
 		operation.NewRecords++
 	}
-	operation.Needs = slices.Concat(o.recordNeeds(operation.NewRecords > 0 || o.mustStoreBackup()), o.lookupNeeds(names))
+	operation.Needs = slices.Concat(o.recordNeeds(operation.NewRecords > 0 || o.mustStoreBackup() || o.storesSecrets), o.lookupNeeds(names))
 	for _, object := range operation.Declared {
 		operation.Needs = append(operation.Needs, names.needs(object.ID(), "get")...)
 	}

@@ -21,6 +21,23 @@ import (
 type lookupRequest struct {
 	kind            schema.GroupVersionKind
 	namespace, name string
+	// data is that of the Secrets or ConfigMaps that it found.
+	data map[manifest.ID]map[string]string
+}
+
+func (r lookupRequest) covers(id manifest.ID) bool {
+	isList := r.name == "" && (r.namespace == "" || r.namespace == id.Namespace)
+	return r.kind.GroupKind() == id.GroupKind() && (isList || (r.namespace == id.Namespace && r.name == id.Name))
+}
+
+func dataIn(found map[string]any) map[manifest.ID]map[string]string {
+	data := map[manifest.ID]map[string]string{}
+	for _, item := range append(manifest.Items(found, "items"), found) {
+		if object := (&unstructured.Unstructured{Object: item}); manifest.IDOf(object).HasData() {
+			data[manifest.IDOf(object)] = manifest.Data(object)
+		}
+	}
+	return data
 }
 
 // lookup reads the cluster for templates. As in Helm, only an API version that is not served is an error.
@@ -28,8 +45,12 @@ func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
 	known := p.capabilities(planned).APIVersions
 	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
 		request := lookupRequest{kind: schema.FromAPIVersionAndKind(apiVersion, kind), namespace: namespace, name: name}
-		p.lookups = append(p.lookups, request)
 		found, err := p.read(ctx, request.kind, namespace, name)
+		if copied := p.copyFor(request); copied != nil && apierrors.IsNotFound(err) {
+			found, err = copied, nil
+		}
+		request.data = dataIn(found)
+		p.lookups = append(p.lookups, request)
 		if apierrors.IsForbidden(err) && p.naming {
 			// The plan can no longer be applied, and goes on only to name the other missing permissions.
 			p.unreadable = fmt.Errorf("look up %s: %w", kind, err)

@@ -39,6 +39,10 @@ type planner struct {
 	mayStartEmpty bool
 	// lookups lists what templates asked of the cluster.
 	lookups []lookupRequest
+	// readBack are the edited keys that a survey found the chart to read back.
+	readBack []manifest.DataKey
+	// storesSecrets says that an uninstall creates Secrets.
+	storesSecrets bool
 	// state is what the plan will store.
 	state history.State
 	// stateChanged says that state must be stored even if nothing else is done.
@@ -124,6 +128,10 @@ func (p *planner) perform(operation *history.Operation, contents *manifest.Conte
 		Timeout: Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: maxHistory(p.release.Spec),
 		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
 		Rules: p.engine.options.Limits.rules(p.release),
+	}
+	// An uninstall saves what is to outlive it when it begins.
+	if operation != nil && operation.Action != plan.ActionUninstall {
+		p.result.work.SaveSecret = p.secretSaver().save
 	}
 	return p.result.work
 }

@@ -36,8 +36,12 @@ type inspection struct {
 	dependent bool
 }
 
-// planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
 func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) error {
+	return p.planSurvey(ctx, &Inputs{}, only)
+}
+
+// planSurvey surveys a release that needs no new revision, and plans the way back to its stored manifest.
+func (p *planner) planSurvey(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
 	standing := p.standing()
 	if standing == nil {
 		return nil
@@ -61,6 +65,9 @@ func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) e
 	if err != nil {
 		return err
 	}
+	if err := o.spareReadBack(ctx, in, inspections, mode); err != nil {
+		return err
+	}
 	operation := p.newOperation(plan.ActionRepair, standing.Revision)
 	for _, seen := range inspections {
 		if seen.verdict.State != health.Ready {
@@ -82,6 +89,38 @@ func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) e
 	if len(operation.Writes) > 0 {
 		p.result.Reason = "objects differ from the stored manifest"
 		p.perform(operation, standing.contents)
+	}
+	return nil
+}
+
+// spareReadBack inspects again the objects with edited keys that the chart reads back through lookup. Those are no drift.
+func (o *objectPlanner) spareReadBack(ctx context.Context, in *Inputs, inspections []inspection, mode v1.DriftMode) (err error) {
+	edited := map[manifest.DataKey]string{}
+	for _, seen := range inspections {
+		id, live := seen.object.ID(), manifest.Data(seen.live)
+		for key := range manifest.Data(seen.object.Unstructured) {
+			differs := func(difference diff.Difference) bool { return difference.Path.Overlaps(diff.Fields("data", key)) }
+			if slices.ContainsFunc(seen.differences, differs) && !manifest.IsBlank(live[key]) && o.mayBeLookedUp(id) {
+				edited[manifest.DataKey{ID: id, Key: key}] = live[key]
+			}
+		}
+	}
+	if len(edited) == 0 {
+		return nil
+	}
+	var sure bool
+	o.readBack, sure = o.findReadBack(ctx, in, edited)
+	for i, seen := range inspections {
+		if !slices.ContainsFunc(o.readBack, func(key manifest.DataKey) bool { return key.ID == seen.object.ID() }) {
+			continue
+		}
+		if inspections[i], err = o.inspect(ctx, seen.object, mode); err != nil {
+			return err
+		}
+		if !sure {
+			inspections[i].drift = append(inspections[i].drift, finding.Warning(finding.Drifted, seen.object.ID().String(),
+				"its data was changed, and skeg leaves that while it cannot render the chart to see whether the chart reads it back", ""))
+		}
 	}
 	return nil
 }
@@ -140,7 +179,8 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	if err != nil {
 		return err
 	}
-	seen.dependent = seen.dependent || len(yields) > 0
+	seen.dependent = seen.dependent || (len(yields) > 0 && !object.ID().HasData())
+	seen.drift = append(seen.drift, restoredKeys(object, yields, seen.owners)...)
 	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Untouched(desired, live, seen.owners) {
 		return nil
 	}
@@ -219,6 +259,9 @@ func (o *objectPlanner) addRepair(operation *history.Operation, seen inspection)
 	}
 	change := changeOf(seen.write.Op, seen.object.Unstructured)
 	change.Fields = o.present(seen)
+	if seen.live != nil {
+		change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.Yield)))
+	}
 	o.result.Changes = append(o.result.Changes, change)
 	o.reviewed = append(o.reviewed, seen.object.ID())
 	operation.Writes = append(operation.Writes, *seen.write)

@@ -75,3 +75,9 @@ func (r *revision) all() []manifest.Object {
 	}
 	return r.contents.All()
 }
+
+// data returns the decoded data of one of the Secrets or ConfigMaps of a revision that may be nil.
+func (r *revision) data(id manifest.ID) map[string]string {
+	object, _ := r.objects().Find(id)
+	return manifest.Data(object.Unstructured)
+}

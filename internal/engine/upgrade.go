@@ -27,9 +27,16 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	}
 	p.result.Reason = reason
 	p.secrets.Add(in.Layers.Secrets...)
+	kept, err := p.takeBack(ctx)
+	if err != nil {
+		return err
+	}
 	job := p.renderJob(in, render.Release{Revision: number, IsUpgrade: action == plan.ActionUpgrade})
 	job.Input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
 	target, result, err := p.renderTarget(ctx, in, job, p.lookup)
+	if err == nil && p.dropMisleadingCopies(target.contents) {
+		target, result, err = p.renderTarget(ctx, in, job, p.lookup)
+	}
 	if err != nil {
 		return err
 	}
@@ -42,7 +49,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
 		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: (*history.Capabilities)(result.Capabilities),
-		Regenerated: input.Regenerate, SecretPaths: result.SecretPaths,
+		Regenerated: input.Regenerate, SecretPaths: result.SecretPaths, LookedUp: p.noteLookups(target.contents),
 	}
 	p.state.Secrets = p.unheldSecrets(output, target.text.String()+output.Notes)
 	p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, result.SecretPaths))))
@@ -50,6 +57,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err := p.planTarget(ctx, operation, target, record); err != nil {
 		return err
 	}
+	operation.Deletes = append(operation.Deletes, kept...)
 	p.hideSecretValues()
 	p.warnOfOverwrittenHeldValues(output.Held, target.contents)
 	if len(output.Rotated) > 0 {
@@ -80,7 +88,8 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 
 	objects := p.newObjectPlanner(t)
 	for _, step := range []func(context.Context) error{
-		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune, objects.planBackup, objects.check,
+		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune,
+		objects.copyDropped, objects.announceSaves, objects.planBackup, objects.check,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -128,7 +137,8 @@ func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
 	var kept []plan.Finding
 	for _, f := range finding.Arrange(findings, nil) {
 		passing := slices.Contains(foundEveryTime, f) ||
-			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable}, f.Code)
+			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable}, f.Code) ||
+			f.Code == finding.GeneratedValuesKept
 		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
 			kept = append(kept, f)
 		}

@@ -20,7 +20,7 @@ import (
 
 // yields lists the fields of an object that keep their live value, in repairs and in upgrades alike.
 func (o *objectPlanner) yields(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) ([]diff.Path, error) {
-	paths := injectedBundles(object, owners)
+	paths := append(injectedBundles(object, owners), o.liveKeys(object, live, owners)...)
 	if id := object.ID(); id.Group == "rbac.authorization.k8s.io" && id.Kind == "ClusterRole" && object.Object["aggregationRule"] != nil {
 		paths = append(paths, diff.Fields("rules"))
 	}

@@ -46,6 +46,8 @@ type State struct {
 	Claims []manifest.ClaimName `json:"claims,omitempty"`
 	// ReadBack are keys that someone changed in the cluster, and whose new value the chart took through lookup.
 	ReadBack []manifest.DataKey `json:"readBack,omitempty"`
+	// Copies are of looked-up objects that a revision dropped while claims stayed. They answer the chart when it asks again.
+	Copies []Copy `json:"copies,omitempty"`
 	// Failures counts the failed attempts since the last install or upgrade that succeeded.
 	Failures *Failures `json:"failures,omitempty"`
 	// Overdue is the Job or Pod of a hook that was still running when the latest revision was given up.

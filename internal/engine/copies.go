@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+)
+
+// Copies share a Secret with the held values, which must always fit.
+const copiedBytes = 128 << 10
+
+// copyDropped keeps the data of the looked-up objects that a revision deletes, if the release has claims.
+// A chart that keeps its password through lookup would otherwise draw a new one when its database is turned on again.
+func (o *objectPlanner) copyDropped(ctx context.Context) error {
+	var fresh []history.Copy
+	for _, deleted := range o.state.Operation.Deletes {
+		if !o.mayBeLookedUp(deleted.ID) || len(claimNames(o.last.all(), o.state.Claims)) == 0 {
+			continue
+		}
+		live, _, err := o.client.Find(ctx, deleted.ID, "v1")
+		if err != nil {
+			return fmt.Errorf("read %s: %w", deleted.ID, err)
+		}
+		if live != nil {
+			fresh = append(fresh, copyOf(live))
+		}
+	}
+	var size int
+	o.state.Copies = slices.DeleteFunc(latestCopies(fresh, o.state.Copies), func(copied history.Copy) bool {
+		if o.hasWritten(copied.ID) && len(o.target.contents.Every(copied.ID)) > 0 {
+			return true
+		}
+		own := 0
+		for _, value := range copied.Data {
+			own += len(value)
+		}
+		if size+own > copiedBytes {
+			return true
+		}
+		size += own
+		return false
+	})
+	return nil
+}
+
+// hasWritten reports whether a revision that succeeded has the object, and no later one has dropped it. Its copy is then outdated.
+func (p *planner) hasWritten(id manifest.ID) bool {
+	return len(p.deployed.objects().Every(id)) > 0 && len(p.last.objects().Every(id)) > 0
+}
+
+// latestCopies returns each object's first copy.
+func latestCopies(newestFirst ...[]history.Copy) []history.Copy {
+	seen := sets.New[manifest.ID]()
+	return slices.DeleteFunc(slices.Concat(newestFirst...), func(copied history.Copy) bool {
+		defer seen.Insert(copied.ID)
+		return seen.Has(copied.ID)
+	})
+}
+
+// copyFor answers a lookup that found nothing with the data that the object had when skeg deleted it, or returns nil.
+func (p *planner) copyFor(request lookupRequest) map[string]any {
+	for _, copied := range p.state.Copies {
+		if request.name != "" && request.covers(copied.ID) && !p.hasWritten(copied.ID) {
+			return objectOf(copied)
+		}
+	}
+	return nil
+}
+
+// dropMisleadingCopies reports whether a render left out an object for which a copy answered, and withdraws those copies.
+// Such a chart makes the object only while it is missing, and gets its values from the table instead.
+func (p *planner) dropMisleadingCopies(rendered *manifest.Contents) bool {
+	before := len(p.state.Copies)
+	p.state.Copies = slices.DeleteFunc(slices.Clone(p.state.Copies), func(copied history.Copy) bool {
+		asked := slices.ContainsFunc(p.lookups, func(lookup lookupRequest) bool { return lookup.covers(copied.ID) })
+		return asked && len(rendered.Every(copied.ID)) == 0
+	})
+	return len(p.state.Copies) < before
+}
+
+func copyOf(live *unstructured.Unstructured) history.Copy {
+	copied := history.Copy{ID: manifest.IDOf(live), Data: map[string][]byte{}}
+	copied.Type, _ = live.Object["type"].(string)
+	for key, value := range manifest.Data(live) {
+		copied.Data[key] = []byte(value)
+	}
+	return copied
+}
+
+// objectOf returns a copy as a lookup would have found it.
+func objectOf(copied history.Copy) map[string]any {
+	data := map[string]any{}
+	object := map[string]any{
+		"apiVersion": "v1", "kind": copied.Kind, "data": data,
+		"metadata": map[string]any{"namespace": copied.Namespace, "name": copied.Name, "labels": map[string]any{}, "annotations": map[string]any{}},
+	}
+	for key, value := range copied.Data {
+		data[key] = string(value)
+		if copied.IsCore("Secret") {
+			data[key], object["type"] = base64.StdEncoding.EncodeToString(value), copied.Type
+		}
+	}
+	return object
+}
