@@ -130,7 +130,7 @@ func (h Hook) DeletedOn(policy helm.HookDeletePolicy) bool {
 	if h.ID().IsCRD() {
 		return false
 	}
-	if policy == helm.HookBeforeHookCreation && (h.ID().IsCore("Namespace") || h.ID().IsCore("PersistentVolumeClaim")) {
+	if policy == helm.HookBeforeHookCreation && h.ID().HoldsData() {
 		// Every run would empty it. It is applied in place instead.
 		return false
 	}
