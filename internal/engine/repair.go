@@ -195,7 +195,11 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	}
 	if slices.ContainsFunc(differences, isChange) {
 		seen.write, seen.differences = &write, differences
-		d.findings = append(d.findings, o.schemaLoss(ctx, live, object)...)
+		scaledDown, err := o.scaleLoss(ctx, live, object, yields)
+		if err != nil {
+			return err
+		}
+		d.findings = slices.Concat(d.findings, scaledDown, o.schemaLoss(ctx, live, object))
 		o.keepIfRefused(seen, d)
 	}
 	return nil
