@@ -2,6 +2,7 @@ package diff
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -27,7 +28,7 @@ func (p Presenter) Show(differences []Difference) []plan.Field {
 		if p.isSecretData(difference.Path) {
 			before, after = hidden(before), hidden(after)
 		} else {
-			before, after = hide(p.Secrets.Holds, before, after), hide(p.Secrets.Holds, after, before)
+			before, after = hideBoth(p.Secrets, p.Secrets.Holds, before, after)
 		}
 		if after != nil && !difference.Reordered && slices.ContainsFunc(p.Unknown, difference.Path.Overlaps) {
 			after = plan.KnownAfterApply
@@ -37,12 +38,15 @@ func (p Presenter) Show(differences []Difference) []plan.Field {
 	return fields
 }
 
-// showPath hides a secret in the key of a list's item, such as the address of a host alias.
+// showPath hides a secret in the key of a map, or in that of a list's item, such as the address of a host alias.
 func (p Presenter) showPath(path Path) string {
 	var shown string
 	for _, element := range path {
 		text := Path{element}.String()
-		if element.Key != nil || element.Value != nil {
+		switch {
+		case element.FieldName != nil && p.Secrets.ReachesKey(*element.FieldName):
+			text = "[" + plan.Hidden + "]"
+		case element.Key != nil || element.Value != nil:
 			text = p.Secrets.Text(text)
 		}
 		shown += text
@@ -67,20 +71,33 @@ func hidden(value any) any {
 // HideParts hides a chart value that holds a secret or is part of one, as a password is of a connection string.
 func HideParts(secrets *redact.Redactor, before, after any) (shownBefore, shownAfter any) {
 	isSecret := func(text string) bool { return secrets.Holds(text) || secrets.IsPart(text) }
-	return hide(isSecret, before, after), hide(isSecret, after, before)
+	return hideBoth(secrets, isSecret, before, after)
 }
 
-// hide returns value without its secrets. What stands opposite a secret is hidden too: it may be
-// an older secret, or one set by hand, that skeg does not know.
-func hide(isSecret func(string) bool, value, opposite any) any {
+// hideBoth also hides what stands opposite a secret: it may be an older secret, or one set by hand, that skeg does not know.
+// What replaces something that was only made from a secret may show, since it has been traced itself.
+func hideBoth(secrets *redact.Redactor, holds func(string) bool, before, after any) (shownBefore, shownAfter any) {
+	isSecret := func(text string) bool { return secrets.Reaches(text) || holds(text) }
+	return hider{isSecret, isSecret, secrets.ReachesKey}.hide(before, after), hider{isSecret, holds, secrets.ReachesKey}.hide(after, before)
+}
+
+// hider judges a value, the one opposite it, and a map's key.
+type hider struct{ own, opposite, key func(string) bool }
+
+// hide returns value without its secrets.
+func (h hider) hide(value, opposite any) any {
 	switch value := value.(type) {
 	case nil:
 		return nil
 	case map[string]any:
 		counterpart, _ := opposite.(map[string]any)
 		shown := make(map[string]any, len(value))
-		for name, item := range value {
-			shown[name] = hide(isSecret, item, counterpart[name])
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			shownName := name
+			if h.key(name) {
+				shownName = fmt.Sprintf("%s %d", plan.Hidden, len(shown)+1)
+			}
+			shown[shownName] = h.hide(value[name], counterpart[name])
 		}
 		return shown
 	case []any:
@@ -91,11 +108,11 @@ func hide(isSecret func(string) bool, value, opposite any) any {
 			if i < len(counterpart) {
 				facing = counterpart[i]
 			}
-			shown[i] = hide(isSecret, item, facing)
+			shown[i] = h.hide(item, facing)
 		}
 		return shown
 	}
-	if isSecret(fmt.Sprint(value)) || (opposite != nil && isSecret(fmt.Sprint(opposite))) {
+	if h.own(fmt.Sprint(value)) || (opposite != nil && h.opposite(fmt.Sprint(opposite))) {
 		return plan.Hidden
 	}
 	return value

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"cmp"
+	"encoding/base64"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +13,6 @@ const fewForms = 1024
 
 // index holds the forms of secrets, arranged so that many of them cost little more than few. It is never changed.
 type index struct {
-	// longestFirst is the order in which no part of a long secret survives the hiding of a shorter one.
 	longestFirst []string
 	alphabetical []string
 	joined       string
@@ -58,4 +58,44 @@ func commonStart(a, b string) string {
 		n++
 	}
 	return a[:n]
+}
+
+// find returns where text has a secret, also under depth layers of base64.
+func (x *index) find(text string, depth int) (found []span) {
+	if len(x.longestFirst) == 0 {
+		return nil
+	}
+	if depth > 0 {
+		for _, run := range base64Run.FindAllStringIndex(text, -1) {
+			decoded, err := base64.StdEncoding.DecodeString(text[run[0]:run[1]])
+			if err == nil && printable(decoded) && len(x.find(string(decoded), depth-1)) > 0 {
+				found = append(found, span{run[0], run[1]})
+			}
+		}
+	}
+	for _, secret := range x.candidates(text) {
+		switch {
+		case len(secret) >= distinctive:
+			found = append(found, occurrences(text, secret, anywhere)...)
+		case len(secret) >= wordLike && secret != "true" && secret != "false":
+			found = append(found, occurrences(text, secret, asWord)...)
+		case text == secret:
+			found = append(found, span{0, len(text)})
+		}
+	}
+	return found
+}
+
+// findWords returns where text has a part or word of a trace. One that might be ordinary counts only where it stands alone.
+func (x *index) findWords(text string) (found []span) {
+	for _, form := range x.candidates(text) {
+		fits := anywhere
+		if len(form) < wordLike {
+			fits = asLine
+		} else if len(form) < distinctive || isPlain(form) {
+			fits = asWord
+		}
+		found = append(found, occurrences(text, form, fits)...)
+	}
+	return found
 }

@@ -1,4 +1,4 @@
-// Package redact keeps known secret values out of text that skeg shows. It touches nothing outside memory.
+// Package redact keeps secrets, and what templates make of them, out of text that skeg shows. It touches nothing outside memory.
 package redact
 
 import (
@@ -6,11 +6,10 @@ import (
 	"encoding/json"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/skeg-dev/skeg/plan"
 )
 
 const (
@@ -27,12 +26,15 @@ const (
 
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
 
-// Redactor knows a growing set of secret values. The zero value knows none. It is safe for concurrent use.
+// Redactor knows a growing set of secret values, and the traces of what they became. The zero value knows none.
+// It is safe for concurrent use.
 type Redactor struct {
-	mu    sync.Mutex
-	known map[string]struct{}
-	// indexed is nil until it is needed.
+	mu     sync.Mutex
+	known  map[string]struct{}
+	traces map[string]Trace
+	// indexed and traced are nil until they are needed.
 	indexed *index
+	traced  *traceIndex
 }
 
 // Add makes secrets known, along with the forms in which templates and errors write them.
@@ -55,17 +57,29 @@ func (r *Redactor) Add(secrets ...string) {
 	r.indexed = nil
 }
 
+// Learn makes a trace known, in place of an earlier one of the same name.
+func (r *Redactor) Learn(name string, trace Trace) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.traces == nil {
+		r.traces = map[string]Trace{}
+	}
+	r.traces[name], r.traced = trace, nil
+}
+
+// quotings returns text as it is, and as it stands between the quotes of Go and of JSON.
+func quotings(text string) []string {
+	quoted := strconv.Quote(text)
+	inJSON, _ := json.Marshal(text)
+	return []string{text, quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1])}
+}
+
 func forms(secret string) []string {
 	trimmed := strings.TrimSpace(secret)
 	if trimmed == "" {
 		return nil
 	}
-	quoted := strconv.Quote(trimmed)
-	inJSON, _ := json.Marshal(trimmed)
-	all := []string{
-		trimmed, quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(trimmed),
-		base64.StdEncoding.EncodeToString([]byte(secret)),
-	}
+	all := append(quotings(trimmed), url.QueryEscape(trimmed), base64.StdEncoding.EncodeToString([]byte(secret)))
 	if len(trimmed) >= distinctive {
 		all = append(all, strings.ToLower(trimmed), strings.ToUpper(trimmed))
 	}
@@ -86,46 +100,47 @@ func (r *Redactor) index() *index {
 	return r.indexed
 }
 
-// Text replaces each known secret in text with a placeholder.
+func (r *Redactor) traceIndex() *traceIndex {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.traced == nil {
+		r.traced = newTraceIndex(r.traces)
+	}
+	return r.traced
+}
+
+// Text replaces each known secret in text, and all that was made of one, with a placeholder.
 func (r *Redactor) Text(text string) string {
-	// NUL stands in until the end, so that a secret such as "hidden" cannot match the placeholder.
-	return strings.ReplaceAll(hide(text, r.index(), encodingDepth), "\x00", plan.Hidden)
+	literal := r.index().find(text, encodingDepth)
+	return blank(text, append(unexplained(text, r.traceIndex().find(text), literal), literal...))
+}
+
+// Quoting is like Text for a message that quotes something traced, and returns any other as it is.
+// It suits skeg's own wording, which a plain word in some Secret must not garble.
+func (r *Redactor) Quoting(text string) string {
+	if len(r.traceIndex().find(text)) == 0 {
+		return text
+	}
+	return r.Text(text)
+}
+
+// Name hides what a secret put into the name of an object. Plain words stay, since people find objects by them.
+func (r *Redactor) Name(name string) string {
+	return blank(name, slices.DeleteFunc(r.traceIndex().words.findWords(name), func(s span) bool { return isPlain(s.of(name)) }))
 }
 
 // Holds reports whether text has a known secret in it.
-func (r *Redactor) Holds(text string) bool {
-	return hide(text, r.index(), encodingDepth) != text
-}
+func (r *Redactor) Holds(text string) bool { return len(r.index().find(text, encodingDepth)) > 0 }
+
+// Reaches reports whether a secret flows into a field with this value.
+func (r *Redactor) Reaches(value string) bool { return r.traceIndex().reaches(value, false) }
+
+// ReachesKey reports whether a secret flows into this key of a map.
+func (r *Redactor) ReachesKey(key string) bool { return r.traceIndex().reaches(key, true) }
 
 // IsPart reports whether text is a telling part of a known secret.
 func (r *Redactor) IsPart(text string) bool {
 	return len(text) >= distinctive && strings.Contains(r.index().joined, text)
-}
-
-func hide(text string, secrets *index, depth int) string {
-	if len(secrets.longestFirst) == 0 {
-		return text
-	}
-	if depth > 0 {
-		text = base64Run.ReplaceAllStringFunc(text, func(run string) string {
-			decoded, err := base64.StdEncoding.DecodeString(run)
-			if err == nil && printable(decoded) && hide(string(decoded), secrets, depth-1) != string(decoded) {
-				return "\x00"
-			}
-			return run
-		})
-	}
-	for _, secret := range secrets.candidates(text) {
-		switch {
-		case len(secret) >= distinctive:
-			text = strings.ReplaceAll(text, secret, "\x00")
-		case len(secret) >= wordLike && secret != "true" && secret != "false":
-			text = hideWord(text, secret)
-		case text == secret:
-			return "\x00"
-		}
-	}
-	return text
 }
 
 // printable tells encoded text from an ordinary word that happens to be valid base64.
@@ -133,27 +148,6 @@ func printable(data []byte) bool {
 	return !strings.ContainsFunc(string(data), func(c rune) bool {
 		return c == '\uFFFD' || (c < ' ' && !strings.ContainsRune("\t\r\n", c))
 	})
-}
-
-func hideWord(text, word string) string {
-	var out strings.Builder
-	done := 0
-	for from := 0; ; {
-		at := strings.Index(text[from:], word)
-		if at < 0 {
-			return out.String() + text[done:]
-		}
-		start, end := from+at, from+at+len(word)
-		from = start + 1
-		if (start == 0 || !wordByte(text[start-1])) && (end == len(text) || !wordByte(text[end])) {
-			out.WriteString(text[done:start] + "\x00")
-			done, from = end, end
-		}
-	}
-}
-
-func wordByte(c byte) bool {
-	return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
 }
 
 // Error returns err with a redacted message. errors.Is and errors.As still see what it wraps.

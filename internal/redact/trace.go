@@ -24,6 +24,11 @@ func (t Trace) Size() (size int) {
 	return size
 }
 
+// With returns all that either trace has.
+func (t Trace) With(other Trace) Trace {
+	return Trace{slices.Concat(t.Fields, other.Fields), slices.Concat(t.Parts, other.Parts), slices.Concat(t.Words, other.Words)}.sorted()
+}
+
 func (t Trace) sorted() Trace {
 	set := func(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 	return Trace{Fields: set(t.Fields), Parts: set(t.Parts), Words: set(t.Words)}
