@@ -32,7 +32,8 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Print HelmReleases for what Flux, Argo CD, the Flux Helm Operator or helm manages",
 		Long: `Print a skeg.dev/v1 HelmRelease for each of another tool's releases, from files or else from the cluster.
 Each keeps its release name and storage namespace, and lists what could not be carried over.
-Secret values are never printed: they become references to Secrets, which --secrets-file or --create-secrets makes.
+Logins, helm's stored values and inline values that look secret become references to Secrets, which --secrets-file or
+--create-secrets makes. An inline secret with an ordinary name and form is printed, so read the output before you commit it.
 Without --create-secrets the cluster is only read.`,
 		Example: `  skeg import flux -A > releases.yaml
   skeg import -k clusters/prod

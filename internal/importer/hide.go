@@ -119,7 +119,7 @@ func (g guard) hidesPatch(patch v1.Patch) bool {
 		}
 	}
 	for line := range strings.Lines(patch.Patch) {
-		if _, comment, _ := strings.Cut(line, "#"); g.hidesText(comment, nil) {
+		if _, comment, _ := strings.Cut(line, "#"); g.hides(comment, nil) {
 			return true
 		}
 	}
@@ -132,7 +132,7 @@ func (d *draft) hideInAnnotations() {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(metadata.Annotations)) {
-			if d.guard.hidesText(metadata.Annotations[key], yamltext.Path{}.Key(key)) {
+			if d.guard.hides(metadata.Annotations[key], yamltext.Path{}.Key(key)) {
 				delete(metadata.Annotations, key)
 				d.hold("", "the annotation %s is left out, as it may hold a secret; copy it by hand", key)
 			}
