@@ -10,7 +10,8 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Changes compares Values with those of a stored revision. What is secret on either side is hidden on both.
+// Changes compares Values with those of a stored revision. What is secret on either side is hidden on both,
+// and what looks secret is hidden where it stands.
 func (m *Merged) Changes(previous map[string]any, previousSecretPaths []string) []plan.Value {
 	c := comparison{layers: m.layers}
 	for _, text := range slices.Concat(m.SecretPaths, previousSecretPaths) {
@@ -18,7 +19,9 @@ func (m *Merged) Changes(previous map[string]any, previousSecretPaths []string) 
 		path, _ := yamltext.ParsePath(text)
 		c.secret = append(c.secret, path)
 	}
-	c.maps(nil, asStored(previous), asStored(m.Values))
+	before, after := asStored(previous), asStored(m.Values)
+	c.shownBefore, c.shownAfter = hideSuspects(before, nil), hideSuspects(after, nil)
+	c.maps(nil, before, after)
 	return c.changes
 }
 
@@ -46,6 +49,8 @@ type comparison struct {
 	layers  stack
 	secret  []yamltext.Path
 	changes []plan.Value
+	// shownBefore and shownAfter are both sides without what looks secret.
+	shownBefore, shownAfter any
 }
 
 // side is a value that may be absent, which is not the same as null.
@@ -84,7 +89,9 @@ func (c *comparison) compare(path yamltext.Path, before, after side) {
 		}
 		return
 	}
-	change := plan.Value{Path: path.String(), Before: before.value, After: after.value, Source: c.source(path, after)}
+	change := plan.Value{Path: path.String(), Source: c.source(path, after)}
+	change.Before, _ = path.Lookup(c.shownBefore)
+	change.After, _ = path.Lookup(c.shownAfter)
 	if slices.ContainsFunc(c.secret, func(s yamltext.Path) bool { return path.HasPrefix(s) || s.HasPrefix(path) }) {
 		change.Before, change.After = hidden(before.value), hidden(after.value)
 	}

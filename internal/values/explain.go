@@ -47,9 +47,10 @@ func (m *Merged) Explain(path string, showSecrets bool) ([]Explanation, error) {
 	slices.SortStableFunc(explanations, func(a, b Explanation) int { return comparePaths(a.Path, b.Path) })
 	for i := range explanations {
 		e := &explanations[i]
-		e.Setting = e.shown(showSecrets)
+		at, _ := yamltext.ParsePath(e.Path)
+		e.Setting = shown(e.Setting, at, showSecrets)
 		for j, s := range e.Overrides {
-			e.Overrides[j] = s.shown(showSecrets)
+			e.Overrides[j] = shown(s, at, showSecrets)
 		}
 	}
 	return explanations, nil
@@ -66,7 +67,7 @@ func (m *Merged) Effective(path string, showSecrets bool) (any, error) {
 		return nil, noValueAt(at, effective)
 	}
 	return mapLeaves(value, at, m.editedList, func(path yamltext.Path, leaf any) any {
-		return m.explain(path, leaf).shown(showSecrets).Value
+		return shown(m.explain(path, leaf).Setting, path, showSecrets).Value
 	}), nil
 }
 
@@ -109,9 +110,13 @@ func (m *Merged) explain(path yamltext.Path, value any) Explanation {
 	return e
 }
 
-func (s Setting) shown(showSecrets bool) Setting {
-	if s.Secret && !showSecrets && len(scalarTexts(s.Value)) > 0 {
+func shown(s Setting, path yamltext.Path, showSecrets bool) Setting {
+	switch {
+	case showSecrets || len(scalarTexts(s.Value)) == 0:
+	case s.Secret:
 		s.Value = plan.Hidden
+	case s.Layer != LayerChart:
+		s.Value = hideSuspects(s.Value, path)
 	}
 	return s
 }
