@@ -72,7 +72,9 @@ spec:
                 type: string
               allowDataLoss:
                 description: |-
-                  AllowDataLoss names the volume claims, namespaces and CRDs that may be deleted although data goes with them.
+                  AllowDataLoss names the claims, volumes, namespaces and CRDs that may be deleted although data goes with them.
+                  For a claim it also lets its workload start on an empty volume.
+                  For a Secret or ConfigMap it lets a generated password in it be replaced.
                   For a CRD it also allows a schema that drops fields from stored objects.
                 items:
                   description: DataReference names an object whose deletion loses
@@ -607,9 +609,9 @@ spec:
                 type: string
               serviceAccountName:
                 description: |-
-                  ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records and lookups
+                  ServiceAccountName is an account in the HelmRelease's namespace. The release's objects, records, lookups and Secrets
                   are read and written as that account. Default: the operator's --default-service-account,
-                  or else as the operator or the user of the CLI.
+                  or else as the operator, which needs the verb escalate on helmreleases, or as the user of the CLI.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -652,8 +654,9 @@ spec:
                   rule: duration(self) >= duration('1s')
               values:
                 description: Values override the chart's defaults, as a file given
-                  to `helm -f` does.
+                  to `helm -f` does. A server-side apply replaces them as a whole.
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
                 description: |-
