@@ -17,8 +17,8 @@ flags:
 globalValues: {}
 
 crds:
-  # Install and upgrade the HelmRelease CRD. It stays when the release is removed.
-  # Turn this off for a second operator in a cluster, or if you may not write CRDs.
+  # Install and upgrade the HelmRelease CRD and its admission policy. They stay when the release is removed.
+  # Turn this off for a second operator in a cluster, or if you may not write them.
   install: true
 
 rbac:
@@ -28,6 +28,9 @@ rbac:
   clusterRole: ""
   # In cluster-wide tenant mode, add HelmReleases to the roles admin, edit and view.
   aggregate: true
+  # In tenant mode, let a HelmRelease that names no account be written without the verb escalate.
+  # Turn this off while pods that are not yet in tenant mode are being replaced.
+  admitTenants: true
 
 serviceAccount:
   create: true

@@ -67,7 +67,7 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 		return releases, chosen, nil
 	}
 	if unread == nil || len(d.settings.globals) > 0 {
-		unread = releases.MayReadGlobals(ctx)
+		unread = releases.MayReadGlobals(ctx, chosen)
 	}
 	if unread != nil && !apierrors.IsForbidden(unread) {
 		return nil, nil, fmt.Errorf("%w; to go on as if there were no global values, give --no-global-values", unread)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +14,9 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/deploy"
+	"github.com/skeg-dev/skeg/internal/crd"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/legacy"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -54,7 +57,7 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 	flags.BoolVar(&f.resetValues, "reset-values", false, "Start from the chart's defaults, not from the earlier values")
 	bindDryRun(command, &f.dryRun)
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "How long to wait for the operator's pods")
-	flags.BoolVar(&f.crdsOnly, "crds-only", false, "Install or update the CRD and nothing else")
+	flags.BoolVar(&f.crdsOnly, "crds-only", false, "Install or update the CRD and its admission policy, and nothing else")
 	legacyAPIs := flags.Bool("legacy-apis", false, "Also serve the Flux Helm Operator's resources, and add their CRDs where they are missing")
 	for _, name := range []string{"image", "values", "set", "reset-values", "dry-run", "timeout", "output", "backup-dir"} {
 		command.MarkFlagsMutuallyExclusive("crds-only", name)
@@ -125,6 +128,11 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how carrying)
 		declared.Chart = append(declared.Chart, &archive.BufferedFile{Name: "crds/legacy.yaml", Data: legacyCRDs()})
 	}
 	planned, err := a.planner(releases).Declared(ctx, []input.Release{declared}, rollout.Options{})
+	if err == nil && blockedByPolicyAlone(planned.Plans[0].Findings) {
+		// The policy goes with the CRD, so one that has outlived it is left from an earlier operator.
+		declared.Object.Spec.Adopt = v1.AdoptAny
+		planned, err = a.planner(releases).Declared(ctx, []input.Release{declared}, rollout.Options{})
+	}
 	if err != nil {
 		return err
 	}
@@ -136,6 +144,20 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how carrying)
 		}
 	}
 	return err
+}
+
+// blockedByPolicyAlone reports whether all that is in the way is another release's claim on the admission policy.
+func blockedByPolicyAlone(findings []plan.Finding) (blocked bool) {
+	for _, found := range findings {
+		if found.Severity != plan.SeverityError {
+			continue
+		}
+		if found.Code != finding.OwnershipConflict || !strings.HasSuffix(found.Object, "/"+crd.AdmissionPolicyName) {
+			return false
+		}
+		blocked = true
+	}
+	return blocked
 }
 
 // declaration describes the operator's own release, as yet without values.

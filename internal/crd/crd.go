@@ -1,4 +1,4 @@
-// Package crd holds the HelmRelease CustomResourceDefinition, which is generated from api/v1.
+// Package crd holds the HelmRelease CustomResourceDefinition, which is generated from api/v1, and its admission policy.
 package crd
 
 import _ "embed"

@@ -66,6 +66,8 @@ type Engine struct {
 	remotes *remotes
 	// revisions caches parsed records by UID and resource version.
 	revisions *lru.Cache[string, *revision]
+	// asCaller is set by [Engine.AsCaller].
+	asCaller bool
 }
 
 // New makes an engine for a cluster. It sends no request.

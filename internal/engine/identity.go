@@ -18,20 +18,38 @@ func (e *Engine) IsTenant(namespace string) bool {
 	return e.options.DefaultServiceAccount != "" && namespace != e.options.OperatorNamespace
 }
 
-// AsCaller returns an engine outside tenant mode, and the account that the release would have had by default, or "".
-func (e *Engine) AsCaller(release *v1.HelmRelease) (caller *Engine, defaultAccount string) {
-	options := e.options
-	if e.IsTenant(release.Namespace) && release.Spec.KubeConfig == nil {
-		defaultAccount = options.DefaultServiceAccount
+// homeAccount names the ServiceAccount as which a release reads what lies beside its HelmRelease, or returns "".
+// Anyone may write a release that has one, so it must get nothing of the operator's. The admission policy guards the others.
+func (e *Engine) homeAccount(release *v1.HelmRelease) string {
+	if release.Spec.KubeConfig == nil && release.Spec.ServiceAccountName != "" {
+		return release.Spec.ServiceAccountName
 	}
-	options.DefaultServiceAccount = ""
-	return e.With(options), defaultAccount
+	if e.IsTenant(release.Namespace) {
+		return e.options.DefaultServiceAccount
+	}
+	return ""
+}
+
+// isConfined reports whether a release may learn only what its own account can.
+func (e *Engine) isConfined(release *v1.HelmRelease) bool {
+	return e.IsTenant(release.Namespace) || (e.options.Operator && e.homeAccount(release) != "")
+}
+
+// AsCaller returns an engine that reads sources as the caller and has no default account,
+// and the account that the release would have had by default, or "".
+func (e *Engine) AsCaller(release *v1.HelmRelease) (caller *Engine, defaultAccount string) {
+	if e.IsTenant(release.Namespace) && release.Spec.KubeConfig == nil {
+		defaultAccount = e.options.DefaultServiceAccount
+	}
+	caller = e.With(e.options)
+	caller.asCaller = true
+	return caller, defaultAccount
 }
 
 // account names the ServiceAccount that a release acts as on the cluster that it goes to, or returns "".
 // On a remote cluster a tenant has only the rights of its own kubeconfig, so the default does not apply there.
 func (e *Engine) account(release *v1.HelmRelease) string {
-	if release.Spec.KubeConfig == nil && e.IsTenant(release.Namespace) {
+	if release.Spec.KubeConfig == nil && e.IsTenant(release.Namespace) && !e.asCaller {
 		return cmp.Or(release.Spec.ServiceAccountName, e.options.DefaultServiceAccount)
 	}
 	return release.Spec.ServiceAccountName
@@ -53,12 +71,9 @@ func (e *Engine) actingFor(ctx context.Context, release *v1.HelmRelease) (*Engin
 
 // homeReader returns the client through which a release reads what lies beside its HelmRelease. It is nil offline.
 func (e *Engine) homeReader(release *v1.HelmRelease) (*cluster.Client, error) {
-	if e.home.Reader == nil || !e.IsTenant(release.Namespace) {
+	account := e.homeAccount(release)
+	if e.home.Reader == nil || account == "" || e.asCaller {
 		return e.home.Reader, nil
-	}
-	account := e.options.DefaultServiceAccount
-	if release.Spec.KubeConfig == nil {
-		account = e.account(release)
 	}
 	clients, err := e.home.AsServiceAccount(release.Namespace, account)
 	return clients.Reader, err
@@ -66,7 +81,7 @@ func (e *Engine) homeReader(release *v1.HelmRelease) (*cluster.Client, error) {
 
 // MaySee reports whether a release may learn anything about another HelmRelease.
 func (e *Engine) MaySee(ctx context.Context, release *v1.HelmRelease, other types.NamespacedName) (bool, error) {
-	if other.Namespace == release.Namespace || !e.IsTenant(release.Namespace) {
+	if other.Namespace == release.Namespace || !e.isConfined(release) {
 		return true, nil
 	}
 	client, err := e.homeReader(release)

@@ -71,6 +71,11 @@ func (in *Inputs) Digest() string {
 // Resolve fetches a declaration's chart and reads its values. An index may be up to maxAge old.
 // It renders nothing, and is cheap when nothing changed.
 func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge time.Duration) (*Inputs, error) {
+	if isFromCluster(declared) {
+		applied := *declared.Object
+		applied.Spec.Values = values.AsApplied(&applied)
+		declared.Object = &applied
+	}
 	release := declared.Object
 	if err := checkSpec(release.Spec); err != nil {
 		return nil, stageError(StageSpec, err)
@@ -89,7 +94,7 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	request := values.Request{
 		Release: release, File: declared.File, Dir: declared.Dir, ValueLines: declared.ValueLines,
 		ChartFiles: chart.Files, Globals: e.options.Globals, OperatorNamespace: e.options.OperatorNamespace,
-		Reader: reader, UserKeys: e.options.UserKeys,
+		Reader: reader, UserKeys: e.options.UserKeys && e.lendsLogins(declared),
 	}
 	if bundled := declared.Bundled; bundled != nil {
 		request.Files = bundled.Files
@@ -102,6 +107,16 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 		return nil, stageError(StageValues, err)
 	}
 	return e.newInputs(declared, chart, layers), nil
+}
+
+func isFromCluster(declared input.Release) bool {
+	return declared.File == "" && declared.Dir == "" && declared.Chart == nil
+}
+
+// lendsLogins reports whether a declaration gets the logins and keys of whoever runs skeg. A file is that person's own choice,
+// but anyone may have written a resource in the cluster that acts as an account.
+func (e *Engine) lendsLogins(declared input.Release) bool {
+	return !isFromCluster(declared) || e.homeAccount(declared.Object) == ""
 }
 
 func (e *Engine) newInputs(declared input.Release, chart *source.Chart, layers *values.Layers) *Inputs {
@@ -138,7 +153,7 @@ func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.
 	}
 	namespace, chart := declared.Object.Namespace, declared.Object.Spec.Chart
 	request := e.sourceRequest(declared.Object)
-	request.BaseDir, request.MaxAge = declared.Dir, maxAge
+	request.BaseDir, request.MaxAge, request.Tenant = declared.Dir, maxAge, !e.lendsLogins(declared)
 	var err error
 	if chart.SecretRef != nil {
 		if request.Credentials, err = reader.Secret(ctx, namespace, chart.SecretRef.Name); err != nil {

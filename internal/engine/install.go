@@ -19,27 +19,46 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// InstallCRDs creates or updates skeg's own CRD, creates those of the YAML documents in others that are missing,
-// and waits until they are served. approve hears of each write first, and done of each CRD. An empty op means up to date.
-func (e *Engine) InstallCRDs(ctx context.Context, others []byte, approve func(plan.Op, manifest.ID) error, done func(plan.Op, manifest.ID)) error {
+// InstallCRDs creates or updates skeg's own CRD and its admission policy, creates the CRDs of the YAML documents in legacy that
+// are missing, and waits until they are served. approve hears of each write first, and done of each object. An empty op means up to date.
+func (e *Engine) InstallCRDs(ctx context.Context, legacy []byte, approve func(plan.Op, manifest.ID) error, done func(plan.Op, manifest.ID)) error {
 	parser := manifest.Parser{ClusterWide: func(schema.GroupKind) bool { return true }}
-	definitions, err := parser.Parse("the embedded CRDs", string(crd.Manifest())+"\n---\n"+string(others))
+	// The policy comes first, so that no HelmRelease can be written without it.
+	objects, err := parser.Parse("the embedded CRD and policy", string(crd.AdmissionPolicy())+"\n---\n"+string(crd.Manifest()))
 	if err != nil {
 		return err
 	}
-	for i, definition := range definitions {
-		op, err := e.installCRD(ctx, definition, i == 0, approve)
+	others, err := parser.Parse("the embedded legacy CRDs", string(legacy))
+	if err != nil {
+		return err
+	}
+	if len(others) > 0 {
+		guard, err := admissionRole(admissionRoleID("", crd.AdmissionRoleName+":legacy-apis"), crd.OperatorMode{LegacyAPIs: true})
 		if err != nil {
-			return fmt.Errorf("install %s: %w", definition.ID(), err)
+			return err
 		}
-		done(op, definition.ID())
+		objects = append(objects, guard...)
+	}
+	for i, object := range append(objects, others...) {
+		op, err := e.installObject(ctx, object, i < len(objects), approve)
+		if err != nil {
+			return fmt.Errorf("install %s: %w", object.ID(), err)
+		}
+		done(op, object.ID())
 	}
 	return nil
 }
 
-func (e *Engine) installCRD(ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error) (plan.Op, error) {
+func (e *Engine) installObject(ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error) (plan.Op, error) {
 	id, op := definition.ID(), plan.OpCreate
-	live, resource, err := e.Reader().Find(ctx, id, "v1")
+	resource, err := e.Reader().Discovery.Resource(ctx, definition.GroupVersionKind())
+	if cluster.IsNotServed(err) {
+		return "", fmt.Errorf("%w; skeg's operator needs Kubernetes 1.30 or later", err)
+	}
+	if err != nil {
+		return "", err
+	}
+	live, err := e.Reader().Get(ctx, resource, id)
 	if err != nil {
 		return "", err
 	}
@@ -60,6 +79,9 @@ func (e *Engine) installCRD(ctx context.Context, definition manifest.Object, upd
 	if _, err := e.clients.Writer.Apply(ctx, resource, definition.Unstructured, cluster.ForReal); err != nil {
 		return "", err
 	}
+	if !id.IsCRD() {
+		return op, nil
+	}
 	api := manifest.DefinitionOf(definition.Unstructured)
 	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		live, err := e.Reader().Get(ctx, resource, id)
@@ -72,7 +94,7 @@ func (e *Engine) installCRD(ctx context.Context, definition manifest.Object, upd
 	return op, nil
 }
 
-// keepHelmMarks keeps an apply from taking a CRD away from the operator's release, which has the same field manager.
+// keepHelmMarks keeps an apply from taking an object away from the operator's release, which has the same field manager.
 func keepHelmMarks(definition, live *unstructured.Unstructured) {
 	for field, entries := range map[string]map[string]string{"labels": live.GetLabels(), "annotations": live.GetAnnotations()} {
 		for key, value := range entries {

@@ -8,9 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/preflight"
 	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/internal/values"
@@ -21,12 +23,18 @@ type sourceReader struct {
 	engine *Engine
 	// client is nil offline.
 	client *cluster.Client
+	// namespace and account name the ServiceAccount as which client reads. account is "" if it reads as the caller.
+	namespace, account string
 }
 
 // readerFor returns the reader of the Secrets and ConfigMaps that a release names.
 func (e *Engine) readerFor(release *v1.HelmRelease) (sourceReader, error) {
 	client, err := e.homeReader(release)
-	return sourceReader{engine: e, client: client}, err
+	reader := sourceReader{engine: e, client: client, namespace: release.Namespace}
+	if client != e.home.Reader {
+		reader.account = e.homeAccount(release)
+	}
+	return reader, err
 }
 
 // SourceReader reads Secrets and ConfigMaps with no more rights than a release has.
@@ -35,20 +43,16 @@ func (e *Engine) SourceReader(release *v1.HelmRelease) (values.Reader, error) {
 	return sourceReader{engine: e.With(Options{}), client: client}, err
 }
 
-// clientFor returns the operator's own client for the global values, which every release may have.
-func (r sourceReader) clientFor(kind, namespace, name string) *cluster.Client {
+func (r sourceReader) isGlobal(kind, namespace, name string) bool {
 	options := r.engine.options
-	if namespace == options.OperatorNamespace && slices.ContainsFunc(options.Globals, func(global values.Global) bool {
+	return namespace == options.OperatorNamespace && slices.ContainsFunc(options.Globals, func(global values.Global) bool {
 		return global.Kind == kind && global.Name == name
-	}) {
-		return r.engine.home.Reader
-	}
-	return r.client
+	})
 }
 
-// sourceRequest asks for a release's chart.
+// sourceRequest asks for the chart of a release from the cluster.
 func (e *Engine) sourceRequest(release *v1.HelmRelease) source.Request {
-	return source.Request{Chart: release.Spec.Chart, Tenant: e.options.Operator && e.IsTenant(release.Namespace)}
+	return source.Request{Chart: release.Spec.Chart, Tenant: e.homeAccount(release) != ""}
 }
 
 // References lists the Secrets and ConfigMaps that are read for a release.
@@ -67,29 +71,48 @@ func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
 	return references
 }
 
-// referenceNeeds are the rights with which a tenant's account reads what its release names.
+// referenceNeeds are the rights with which an account reads what its release names or inherits.
 func (e *Engine) referenceNeeds(release *v1.HelmRelease) (needs []preflight.Need) {
+	get := func(resource schema.GroupResource, namespace, name string) {
+		needs = append(needs, preflight.Need{Permission: preflight.Permission{Verb: "get", Resource: resource, Namespace: namespace, Name: name}})
+	}
 	for _, reference := range e.References(release) {
-		if reference.Namespace == release.Namespace {
-			needs = append(needs, preflight.Need{Permission: preflight.Permission{
-				Verb: "get", Resource: corev1.Resource(reference.Kind + "s"), Namespace: reference.Namespace, Name: reference.Name,
-			}})
+		if reference.Namespace == release.Namespace || reference.Kind == values.KindSecret {
+			get(corev1.Resource(reference.Kind+"s"), reference.Namespace, reference.Name)
+		}
+	}
+	for _, dependency := range Dependencies(release) {
+		if dependency.Namespace != release.Namespace {
+			get(HelmReleases().GroupResource(), dependency.Namespace, dependency.Name)
 		}
 	}
 	return needs
 }
 
-func (r sourceReader) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+func (r sourceReader) Secret(ctx context.Context, namespace, name string) (data map[string][]byte, err error) {
+	guarded := r.account != "" && r.isGlobal(values.KindSecret, namespace, name)
+	// The operator has no stand-ins, so the account's right to a global Secret counts even where one is given.
+	if guarded {
+		if data, err = r.liveSecret(ctx, namespace, name); forbidsSecret(err) {
+			return nil, &withheldError{secret: manifest.ID{Kind: "Secret", Namespace: namespace, Name: name}, namespace: r.namespace, account: r.account}
+		}
+	}
 	for _, given := range slices.Backward(r.engine.options.Secrets) {
 		if given.Namespace == namespace && given.Name == name {
 			return given.Data, nil
 		}
 	}
-	client := r.clientFor(values.KindSecret, namespace, name)
-	if client == nil {
+	if guarded {
+		return data, err
+	}
+	return r.liveSecret(ctx, namespace, name)
+}
+
+func (r sourceReader) liveSecret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	if r.client == nil {
 		return nil, values.ErrNotGiven
 	}
-	secret, err := client.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	secret, err := r.client.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, absence(err)
 	}
@@ -102,7 +125,11 @@ func (r sourceReader) ConfigMap(ctx context.Context, namespace, name string) (ma
 			return entries(&given), nil
 		}
 	}
-	client := r.clientFor(values.KindConfigMap, namespace, name)
+	client := r.client
+	// Every release may have the global values that are not secret.
+	if r.isGlobal(values.KindConfigMap, namespace, name) {
+		client = r.engine.home.Reader
+	}
 	if client == nil {
 		return nil, values.ErrNotGiven
 	}

@@ -39,7 +39,7 @@ func (p *planner) sight(live *unstructured.Unstructured) {
 }
 
 func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
-	if !p.engine.IsTenant(p.release.Namespace) {
+	if !p.engine.isConfined(p.release) {
 		within = ""
 	}
 	seen := &p.result.rivals

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,7 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/input"
 	"github.com/skeg-dev/skeg/internal/values"
 )
 
@@ -84,10 +87,16 @@ func ReadSettings(ctx context.Context, client *cluster.Client, namespace string)
 }
 
 // MayReadGlobals returns an error if the cluster forbids reading a source of global values.
-// Its other faults are left to Resolve.
-func (e *Engine) MayReadGlobals(ctx context.Context) error {
+// Its other faults, and the Secrets that the releases read as their own accounts, are left to Resolve.
+func (e *Engine) MayReadGlobals(ctx context.Context, releases []input.Release) error {
 	reader := sourceReader{engine: e, client: e.home.Reader}
+	readsSecrets := slices.ContainsFunc(releases, func(declared input.Release) bool {
+		return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore && e.homeAccount(declared.Object) == ""
+	})
 	for _, global := range e.options.Globals {
+		if global.Kind == values.KindSecret && !readsSecrets {
+			continue
+		}
 		read := reader.ConfigMap
 		if global.Kind == values.KindSecret {
 			read = reader.Secret

@@ -174,7 +174,7 @@ func (p *pass) converge(ctx context.Context) error {
 	// A little less than the interval, so that an index fetched at the last pass counts as old at this one.
 	inputs, err := p.engine.Resolve(ctx, input.Release{Object: p.release}, p.interval()*9/10)
 	if err != nil {
-		return p.classify(ctx, err)
+		return p.unresolved(ctx, err)
 	}
 	p.inputs = inputs
 	p.markSource(inputs)
@@ -196,6 +196,18 @@ func (p *pass) converge(ctx context.Context) error {
 		return err
 	}
 	return p.confirm(cluster.Recalling(ctx))
+}
+
+// unresolved turns an error of reading the chart and values into a failure.
+func (p *pass) unresolved(ctx context.Context, err error) error {
+	planned, err := p.engine.PlanUnresolved(ctx, p.release, err)
+	if err != nil {
+		return p.classify(ctx, err)
+	}
+	p.markFindings(planned)
+	failed := blockedBy(planned)
+	failed.message += ". " + planned.Findings[0].Remedy
+	return failed
 }
 
 // confirm is the look that follows an operation. It asks only for what has changed since the operation saw it,

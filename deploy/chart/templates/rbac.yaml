@@ -7,6 +7,9 @@
 {{- include "skeg.grant" (dict "root" . "purpose" "home" "namespace" $home "rules" (include "skeg.rules.home" $flags)) }}
 {{- include "skeg.grant" (dict "root" . "purpose" "serve" "namespace" $served "rules" (include "skeg.rules.serve" $flags)) }}
 
+{{- $policy := dict "root" . "name" "skeg:admission" "namespace" $served "user" "system:serviceaccount:skeg-admission:policy" }}
+{{- include "skeg.grant" (set $policy "rules" (include "skeg.rules.admission" .)) }}
+
 {{- /* The binding is named after its role, because a roleRef cannot be changed. */}}
 {{- include "skeg.grant" (dict "root" . "purpose" (print "as-" $role) "namespace" $served "clusterRole" $role) }}
 
@@ -20,7 +23,7 @@
 {{- include "skeg.grant" (dict "root" . "purpose" "tiller" "namespace" (get $flags "tiller-namespace" | default "kube-system") "rules" $tiller) }}
 {{- end }}
 
-{{- /* Outside tenant mode, whoever writes a HelmRelease has the operator's rights. */}}
+{{- /* Never with escalate. Outside tenant mode an editor could still delete the releases that act as the operator. */}}
 {{- if and .Values.rbac.aggregate (get $flags "default-service-account") (not $served) }}
 {{- range $to, $verbs := dict "edit" "[create, update, patch, delete, deletecollection]" "view" "[get, list, watch]" }}
 {{- $name := include "skeg.rbacName" (dict "root" $ "purpose" $to) }}

@@ -1,4 +1,5 @@
-// Command generate writes the files that derive from the CRD: the chart's copy, and the JSON Schema for editors.
+// Command generate writes the files that derive from the CRD: the chart's copies of it and of its admission policy,
+// and the JSON Schema for editors.
 // It runs from the root of the repository.
 package main
 
@@ -16,6 +17,7 @@ import (
 
 const (
 	chartCopy  = "deploy/chart/files/crd.yaml"
+	policyCopy = "deploy/chart/files/admission-policy.yaml"
 	schemaFile = "deploy/helmrelease.schema.json"
 )
 
@@ -24,7 +26,8 @@ type schema = apiextensionsv1.JSONSchemaProps
 func main() {
 	editors, err := editorSchema()
 	if err == nil {
-		err = errors.Join(os.WriteFile(chartCopy, crd.Manifest(), 0o644), os.WriteFile(schemaFile, editors, 0o644))
+		err = errors.Join(os.WriteFile(chartCopy, crd.Manifest(), 0o644), os.WriteFile(policyCopy, crd.AdmissionPolicy(), 0o644),
+			os.WriteFile(schemaFile, editors, 0o644))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "generate:", err)

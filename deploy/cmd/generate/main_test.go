@@ -27,6 +27,7 @@ func TestFilesAreCurrent(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, string(editors), read(t, schemaFile), "run `make generate`")
 	assert.Equal(t, string(crd.Manifest()), read(t, chartCopy), "run `make generate`")
+	assert.Equal(t, string(crd.AdmissionPolicy()), read(t, policyCopy), "run `make generate`")
 }
 
 func TestSchemaJudgesResources(t *testing.T) {
