@@ -67,7 +67,7 @@ func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames)
 	id := manifest.ID{Kind: "Namespace", Name: o.owner.Namespace}
 	missing := slices.Contains(o.findings, preflight.NamespaceMissing(id.Name))
 	// A tenant is not told which namespaces exist.
-	if !missing && o.unreadable != nil && !o.engine.IsTenant(o.release.Namespace) {
+	if !missing && o.unreadable != nil && !o.engine.isConfined(o.release) {
 		_, err := o.engine.Reader().Core.Namespaces().Get(ctx, id.Name, metav1.GetOptions{})
 		missing = apierrors.IsNotFound(err)
 	}

@@ -31,7 +31,7 @@ type life struct {
 // RBAC works out the least rights that an account in the HelmRelease's namespace needs for the release.
 // It reads as the caller, whatever account the spec names.
 func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, error) {
-	e, defaultAccount := e.AsCaller(in.Release)
+	e, _ = e.AsCaller(in.Release)
 	release := in.Release.DeepCopy()
 	release.Spec.ServiceAccountName = ""
 	p, err := e.newPlanner(ctx, release, Declared(release))
@@ -53,7 +53,7 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
 			"a lookup of the chart's may not be made and was taken to find nothing, so the real objects may differ"))
 	}
-	if defaultAccount != "" {
+	if release.Spec.KubeConfig == nil {
 		l.required.Add(e.referenceNeeds(release)...)
 	}
 	if err := l.addStored(ctx); err != nil {
