@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/patch"
+	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/internal/yamltext"
@@ -55,7 +56,7 @@ type baseline struct {
 	Capabilities render.Capabilities
 }
 
-// renderResult is what comes of a renderJob. Stage and Output.Secrets are set after a failure too.
+// renderResult is what comes of a renderJob. Stage, Trace and Output.Secrets are set after a failure too.
 type renderResult struct {
 	Stage Stage
 
@@ -65,6 +66,8 @@ type renderResult struct {
 	ValueFindings []plan.Finding
 
 	Same bool
+	// Trace is what secrets became in the output, or in the error.
+	Trace redact.Trace
 
 	// Output is without its files, which became Text and Alternate.
 	Output    render.Output
@@ -92,43 +95,41 @@ type askFunc = func(renderQuestion) (renderAnswer, error)
 func renderTask() isolate.Task[renderJob, *renderResult, renderQuestion, renderAnswer] {
 	return func(ctx context.Context, job renderJob, ask askFunc) (*renderResult, error) {
 		result := &renderResult{Stage: StageValues}
-		err := job.merge(result)
+		merged, err := job.merge(result)
 		if err == nil && !job.ValuesOnly {
 			result.Stage = StageRender
-			err = job.render(ctx, result, ask)
+			lookups := &lookupLog{ask: ask}
+			err = job.render(ctx, result, ask, lookups.lookup)
+			result.Trace = (&tracing{job: &job, values: merged, lookups: lookups}).run(ctx, result, err)
 		}
 		if staged, ok := errors.AsType[*StageError](stageError(result.Stage, err)); ok && err != nil {
-			result = &renderResult{Stage: staged.Stage, Output: render.Output{Secrets: result.Output.Secrets}}
+			result = &renderResult{Stage: staged.Stage, Trace: result.Trace, Output: render.Output{Secrets: result.Output.Secrets}}
 		}
 		return result, yamltext.MarkLimit(err)
 	}
 }
 
-func (j *renderJob) merge(result *renderResult) error {
+func (j *renderJob) merge(result *renderResult) (*values.Merged, error) {
 	merged, err := j.Layers.Merge(j.Input.Files)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if j.ValuesOnly {
 		_, err := merged.Explain("", false)
-		return err
+		return merged, err
 	}
 	j.Input.Values = merged.Values
 	if j.Baseline != nil {
-		return nil
+		return merged, nil
 	}
 	result.Values, result.SecretPaths, result.ValueFindings = merged.Values, merged.SecretPaths, merged.Findings
 	if j.Input.Previous != nil {
 		result.ValueChanges = merged.Changes(j.Input.Previous.Values, j.PreviousSecretPaths)
 	}
-	return nil
+	return merged, nil
 }
 
-func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFunc) (err error) {
-	lookup := func(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-		answer, err := ask(renderQuestion{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
-		return answer.Object, err
-	}
+func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFunc, lookup render.Lookup) (err error) {
 	if j.Offline {
 		lookup = nil
 	}
