@@ -155,5 +155,6 @@ func (p *planner) finish() *Plan {
 	}
 	result.Findings = finding.Arrange(p.findings, allowed(p.release.Spec))
 	result.Digest = p.digest()
+	p.hideInResult()
 	return result
 }

@@ -21,6 +21,7 @@ type revision struct {
 	values         map[string]any
 	text           manifest.Text
 	contents       *manifest.Contents
+	secrecy        secrecy
 }
 
 func (p *planner) revision(ctx context.Context, header history.Header) (*revision, error) {
@@ -34,6 +35,7 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 		return nil, err
 	}
 	parsed := unparsed(header, record)
+	parsed.secrecy = p.secrecyOf(header, record)
 	// The scope of a kind that is not served is a guess, which must not outlive this plan.
 	guessed := false
 	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: func(kind schema.GroupKind) bool {
