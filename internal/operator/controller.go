@@ -92,6 +92,9 @@ func (r *reconciler) list(ctx context.Context) error {
 	if err := r.host.Manager.GetFieldIndexer().IndexField(ctx, &v1.HelmRelease{}, dependsOnIndex, dependencyKeys); err != nil {
 		return err
 	}
+	if err := r.host.Manager.GetFieldIndexer().IndexField(ctx, &v1.HelmRelease{}, declaredIndex, declaredKeys); err != nil {
+		return err
+	}
 	declarations := ctrlsource.Kind(r.host.Manager.GetCache(), &v1.HelmRelease{}, r.declarations())
 	if err := declarations.Start(ctx, r.queue); err != nil {
 		return err

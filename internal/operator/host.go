@@ -43,6 +43,8 @@ type Host struct {
 	// election is nil without Leases.
 	election *shard.Election
 	wakers   []func(Wake)
+	// declarations list the guests' resources, which may take over the release of a deleted one.
+	declarations []func(context.Context) ([]*v1.HelmRelease, error)
 	// pending maps each Resource whose last step may have left a revision pending to the function that interrupts it.
 	pending sync.Map
 	// starting is set while the HelmReleases are being listed, and listed from then on.
