@@ -141,7 +141,7 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 		p.planResume()
 		return nil
 	}
-	return p.planRepair(ctx, options.Only)
+	return p.planSurvey(ctx, in, options.Only)
 }
 
 // plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.
