@@ -61,5 +61,8 @@ func (p *planner) planUninstall(ctx context.Context) error {
 	if err := objects.planBackup(ctx); err != nil {
 		return err
 	}
+	if err := objects.planKeep(ctx); err != nil {
+		return err
+	}
 	return objects.check(ctx)
 }
