@@ -34,6 +34,8 @@ type inspection struct {
 	drift []plan.Finding
 	// dependent says that what is right for it depends on an object that is not the release's, such as an autoscaler or a pod.
 	dependent bool
+	// uncompared says that it could not be read in the manifest's version.
+	uncompared bool
 }
 
 func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) error {
@@ -56,7 +58,7 @@ func (p *planner) planSurvey(ctx context.Context, in *Inputs, only func(manifest
 	}
 	if p.made() == nil || p.last.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
-		mode = v1.DriftIgnore
+		mode, survey.Uncompared = v1.DriftIgnore, true
 	}
 
 	o := p.newObjectPlanner(target{contents: standing.contents})
@@ -73,10 +75,10 @@ func (p *planner) planSurvey(ctx context.Context, in *Inputs, only func(manifest
 		if seen.verdict.State != health.Ready {
 			survey.Unready = append(survey.Unready, seen.verdict)
 		}
-		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 || seen.dependent {
+		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 || seen.dependent || seen.uncompared {
 			survey.Attention = append(survey.Attention, seen.object.ID())
 		}
-		survey.Drift = append(survey.Drift, seen.drift...)
+		survey.Drift, survey.Uncompared = append(survey.Drift, seen.drift...), survey.Uncompared || seen.uncompared
 		switch {
 		case seen.write == nil:
 		case mode == v1.DriftReport:
@@ -130,7 +132,7 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
 	if cluster.IsPassing(err) || cluster.IsAnswer(err) {
 		message := "it cannot be read: " + o.secrets.Text(err.Error())
-		return inspection{object: object, verdict: health.Verdict{Object: id, State: health.Broken, Message: message}}, nil
+		return inspection{object: object, uncompared: true, verdict: health.Verdict{Object: id, State: health.Broken, Message: message}}, nil
 	}
 	if err != nil {
 		return inspection{}, fmt.Errorf("read %s: %w", id, err)
@@ -169,7 +171,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	object, live := seen.object, diff.Inherit(seen.live)
 	seen.owners = diff.OwnersOf(live)
 	// The stored version may no longer be served, and then there is nothing to compare with.
-	if live.GetAPIVersion() != object.GetAPIVersion() || diff.Untouched(object.Unstructured, live, seen.owners) {
+	if seen.uncompared = live.GetAPIVersion() != object.GetAPIVersion(); seen.uncompared || diff.Settled(object.Unstructured, live, seen.owners) {
 		return nil
 	}
 	for _, contest := range o.conceded(object, seen.owners) {
@@ -181,14 +183,14 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	}
 	seen.dependent = seen.dependent || (len(yields) > 0 && !object.ID().HasData())
 	seen.drift = append(seen.drift, restoredKeys(object, yields, seen.owners)...)
-	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Untouched(desired, live, seen.owners) {
+	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Settled(desired, live, seen.owners) {
 		return nil
 	}
 	write := history.Write{Target: history.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
 	var d decision
 	differences, _, err := o.previewWrite(ctx, &d, object, live, &write)
 	if err != nil {
-		differences = slices.DeleteFunc(estimate(object, live, manifest.Object{}, seen.owners), diff.Difference.OnlyDefaults)
+		differences = estimateFrom(diff.Keeping(object.Unstructured, live, yields), live, seen.owners, nil)
 		if err := o.refused(&d, object, err); err != nil {
 			return err
 		}

@@ -83,7 +83,12 @@ func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, 
 		return false, nil
 	}
 	// An autoscaler rests at zero, so a change of the chart's own count to or from zero is meant to take effect.
-	if previous, known := o.standing().objects().Find(object.ID()); known {
+	// A revision that failed may not have written its count, so the last that succeeded is asked too.
+	for _, stored := range []*revision{o.standing(), o.deployed} {
+		previous, known := stored.objects().Find(object.ID())
+		if !known {
+			continue
+		}
 		before, had := count(previous.Unstructured)
 		after, has := count(object.Unstructured)
 		if has && (had && before == 0) != (after == 0) {
@@ -100,8 +105,8 @@ func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, 
 // autoscalers knows which workloads have one once the plan is applied. It lists each namespace once.
 type autoscalers struct {
 	client *cluster.Client
-	// declared are the target's objects, and dropped those of the revision before.
-	declared, dropped *manifest.Contents
+	// declared are the target's objects, dropped those of the revision before, and deployed those of the last that succeeded.
+	declared, dropped, deployed *manifest.Contents
 
 	mu   sync.Mutex
 	live map[string][]unstructured.Unstructured
@@ -116,7 +121,8 @@ func (a *autoscalers) scale(ctx context.Context, workload manifest.ID) (bool, er
 	live, err := a.in(ctx, workload.Namespace)
 	return slices.ContainsFunc(live, func(autoscaler unstructured.Unstructured) bool {
 		_, ours := a.dropped.Find(manifest.IDOf(&autoscaler))
-		return !ours && scales(&autoscaler, workload)
+		_, unpruned := a.deployed.Find(manifest.IDOf(&autoscaler))
+		return !ours && !unpruned && scales(&autoscaler, workload)
 	}), err
 }
 
