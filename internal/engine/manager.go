@@ -87,7 +87,7 @@ func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, re
 	switch suspended := manager != nil && manager.Spec.Suspend; {
 	case active && recorded != p.self() && (p.engine.options.Operator || !suspended):
 		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s", p.result.Identity, recorded),
-			"Give this one another spec.releaseName. To hand the release over, delete the other with spec.deletionPolicy set to Orphan.")
+			"Give this one another spec.releaseName. To hand the release over, keep this one and delete the other.")
 	case active && !suspended:
 		p.result.Managed = &recorded
 	}

@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -101,6 +102,54 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
 		return true, nil
 	}
+	// The grace is judged first, so that the look for a successor comes after its end.
+	waits := p.inGrace(ctx)
+	why, err := p.reasonToLeave(ctx)
+	if err != nil {
+		return false, p.classify(ctx, err)
+	}
+	// Half a release is of no use to anyone.
+	if why != "" && !p.engine.IsUninstalling(ctx, p.release) {
+		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, because "+why)
+		return true, nil
+	}
+	if waits {
+		return false, nil
+	}
+	return p.uninstallStep(ctx)
+}
+
+// reasonToLeave says why the deletion does not mean an uninstall, or returns "".
+func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
+	why, err := p.host.Collateral(ctx, Deletion{
+		Resource: engine.HelmReleases().GroupVersionResource, Release: p.release,
+		Objects: func(context.Context) ([]manifest.ID, error) { return p.inventory(), nil },
+	})
+	if why != "" || err != nil {
+		return why, err
+	}
+	next, err := p.host.Successor(ctx, p.release)
+	if next == nil || err != nil {
+		return "", err
+	}
+	return p.host.DescribeSuccessor(p.release, next), nil
+}
+
+// inGrace waits for the rest of the change that deleted the resource: its successor, or the deletion of its dependents.
+func (p *pass) inGrace(ctx context.Context) bool {
+	if p.memory.graceEnds.IsZero() {
+		p.memory.graceEnds = time.Now().Add(SuccessorGrace)
+	}
+	left := time.Until(p.memory.graceEnds)
+	if left <= 0 || p.outwaited(ctx, namespacePatience) {
+		return false
+	}
+	p.markProgress(v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
+	p.lookAgain(left)
+	return true
+}
+
+func (p *pass) uninstallStep(ctx context.Context) (gone bool, err error) {
 	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
 		p.markProgress(v1.ReasonUninstalling, why)
 		p.lookAgain(unreadyRecheck)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,11 +21,7 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-const (
-	dependsOnIndex = "spec.dependsOn"
-	// Resources that are deleted together are marked one by one.
-	deletionGrace = 2 * time.Second
-)
+const dependsOnIndex = "spec.dependsOn"
 
 var errOutdated = errors.New("it needs a new revision")
 
@@ -56,8 +51,12 @@ func standing(release *v1.HelmRelease) string {
 	return fmt.Sprint(release.Generation, release.Status.ObservedGeneration, reason, len(release.Finalizers))
 }
 
-// wakeNeighbours wakes those that may be waiting for a release: its dependents, and its dependencies that are being deleted.
+// wakeNeighbours wakes those that may be waiting for a release: its dependents, its successors,
+// and its dependencies that are being deleted.
 func (r *reconciler) wakeNeighbours(ctx context.Context, release *v1.HelmRelease) {
+	if release.DeletionTimestamp != nil {
+		r.wakeSuccessors(ctx, release)
+	}
 	for _, dependent := range r.dependents(ctx, release) {
 		r.tracker.wake(keyOf(&dependent))
 	}
@@ -172,10 +171,6 @@ func (p *pass) awaitedDependents(ctx context.Context) string {
 	if len(names) > 0 {
 		slices.Sort(names)
 		return "waiting until its dependents are gone: " + strings.Join(names, ", ")
-	}
-	if grace := deletionGrace - time.Since(p.release.DeletionTimestamp.Time); grace > 0 {
-		p.lookAgain(grace)
-		return "waiting to see whether its dependents are deleted too"
 	}
 	return ""
 }

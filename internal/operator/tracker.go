@@ -40,6 +40,8 @@ type memory struct {
 	statusInDoubt bool
 	// finalized is the resource version to which the finalizer was last known to be added.
 	finalized string
+	// graceEnds is when the uninstall of a deleted resource may begin, by this replica's clock.
+	graceEnds time.Time
 	// historyOf is the latest revision as it was when status.history was made.
 	historyOf history.Header
 	// failedOn identifies the inputs of the last failure. Other inputs are tried at once.

@@ -21,7 +21,6 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 		"unwanted": "argocd.argoproj.io/hook: Skip, helm.sh/hook: pre-install",
 		"notify":   "argocd.argoproj.io/hook: 'PostSync,SyncFail', helm.sh/hook: post-install",
 		"precious": "argocd.argoproj.io/sync-options: 'Replace=true, Prune=false'",
-		"kept":     "argocd.argoproj.io/sync-options: Prune=false, helm.sh/resource-policy: keep",
 	} {
 		chart["templates/"+name+".yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + ", annotations: {" + annotations + "}}\n"
 	}
@@ -42,10 +41,10 @@ func TestHandOverNamesWhatOnlyArgoCDHonours(t *testing.T) {
 
 	h.apply(metadataYAML("v1", "ConfigMap", "plain", nil) + "  labels: {argocd.argoproj.io/instance: " + h.namespace + "}\n")
 	messages := ignored()
-	assert.Len(t, messages, 4)
+	assert.Len(t, messages, 3)
 	for name, want := range map[string]string{
 		"wipe": "SyncFail and PostDelete hook, but skeg applies it", "unwanted": "Skip hook, but skeg goes by its helm.sh/hook",
-		"migrate": "PreSync hook", "precious": "Prune=false will not keep it",
+		"migrate": "PreSync hook",
 	} {
 		assert.Contains(t, messages["ConfigMap/"+h.namespace+"/"+name], want, messages)
 	}

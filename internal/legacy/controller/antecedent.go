@@ -24,7 +24,7 @@ func (p *pass) markObjects(ctx context.Context, revision string, objects []manif
 	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
 	if err == nil {
 		_, err = cluster.Each(ctx, objects, func(object manifest.Object) (struct{}, error) {
-			return struct{}{}, p.markObject(ctx, clients.Writer, object.ID())
+			return struct{}{}, p.markObject(ctx, clients.Writer, object.ID(), p.old.Antecedent())
 		})
 	}
 	p.observe(actionAnnotate, began, err == nil)
@@ -35,8 +35,8 @@ func (p *pass) markObjects(ctx context.Context, revision string, objects []manif
 	}
 }
 
-func (p *pass) markObject(ctx context.Context, writer *cluster.Client, id manifest.ID) error {
-	key, value := p.key.api.AntecedentKey(), p.old.Antecedent()
+func (p *pass) markObject(ctx context.Context, writer *cluster.Client, id manifest.ID, value string) error {
+	key := p.key.api.AntecedentKey()
 	live, resource, err := writer.Find(ctx, id, "")
 	if err == nil && live != nil && live.GetAnnotations()[key] != value {
 		// Under Helm's field manager, the next upgrade would remove it.

@@ -98,6 +98,7 @@ func Guest(options Options) func(context.Context, *operator.Host) error {
 			return fmt.Errorf("register the metrics of the legacy APIs: %w", err)
 		}
 		host.OnWake(c.wakeAll)
+		host.AddDeclarations(c.declarations)
 		return host.Manager.Add(manager.RunnableFunc(c.run))
 	}
 }

@@ -43,6 +43,8 @@ type memory struct {
 	failedAttempts int
 	failedOn       string
 	notBefore      time.Time
+	// graceEnds is when the uninstall of a deleted resource may begin.
+	graceEnds time.Time
 	// marked is the revision whose objects are known to have the antecedent annotation.
 	marked string
 	// migrated is the generation for which there is nothing left to convert.

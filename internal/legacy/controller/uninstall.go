@@ -7,16 +7,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/operator"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -27,12 +24,18 @@ const uninstallsBeforeSuccessor = 3
 
 // uninstall takes one step towards removing a deleted resource's release.
 func (p *pass) uninstall(ctx context.Context) error {
+	if p.memory.graceEnds.IsZero() {
+		p.memory.graceEnds = time.Now().Add(operator.SuccessorGrace)
+	}
+	grace := time.Until(p.memory.graceEnds)
 	why, err := p.reasonToLeave(ctx)
 	done := why != ""
 	switch {
 	case err != nil:
 	case done:
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, because "+why)
+	case grace > 0:
+		p.lookAgain(grace)
 	case p.helm == legacy.Helm2:
 		err = p.uninstallTiller(ctx)
 		done = err == nil
@@ -62,42 +65,19 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 	case p.helm == "":
 		return "the resource was not valid", nil
 	}
-	crd := manifest.CRDID(p.key.api.Resource().GroupResource().String())
-	definition, _, err := p.host.Engine.Reader().Find(ctx, crd, "v1")
-	switch {
-	case apierrors.IsForbidden(err):
-	case err != nil:
-		return "", fmt.Errorf("read %s: %w", crd, err)
-	case definition == nil || definition.GetDeletionTimestamp() != nil:
-		return "the resource went with its CRD", nil
+	deleted := declarationOf(p.object, p.old)
+	why, err := p.host.Collateral(ctx, operator.Deletion{Resource: p.key.api.Resource(), Release: deleted, Objects: p.ownObjects})
+	if why != "" || err != nil {
+		return why, err
 	}
-	if successor := p.legacySuccessor(); successor != "" {
-		return successor + " declares it too", nil
+	next, err := p.host.Successor(ctx, deleted)
+	if next == nil || err != nil {
+		return "", err
 	}
-	if _, err := p.host.Engine.Reader().Discovery.Resource(ctx, v1.GroupVersion.WithKind(v1.Kind)); cluster.IsNotServed(err) {
-		return "", nil
+	if err := p.handOver(ctx, next); err != nil {
+		return "", fmt.Errorf("hand the release over: %w", err)
 	}
-	releases, err := p.host.Engine.List(ctx, p.host.Options.AllowNamespace)
-	for _, release := range releases {
-		if identity := engine.Declared(release); identity.ReleaseName == p.old.ReleaseName() && identity.TargetNamespace == p.old.TargetNamespace() {
-			return p.describeOther(v1.GroupVersion.String(), release.Namespace, release.Name) + " declares it too", nil
-		}
-	}
-	return "", err
-}
-
-// legacySuccessor finds a resource that took the deleted one's name, or one of the other API, that means the same release.
-func (p *pass) legacySuccessor() string {
-	for _, k := range p.keys() {
-		object := p.current(k)
-		if object == nil || (k.api == p.key.api && k != p.key) {
-			continue
-		}
-		if p.sameRelease(object) != nil {
-			return p.describeOther(string(k.api), k.Namespace, k.Name)
-		}
-	}
-	return ""
+	return p.host.DescribeSuccessor(deleted, next), nil
 }
 
 // sameRelease decodes another resource, and returns nil unless it means this one's release.
@@ -106,14 +86,6 @@ func (p *pass) sameRelease(object *unstructured.Unstructured) *legacy.HelmReleas
 		return other
 	}
 	return nil
-}
-
-// describeOther tells a tenant no name from another namespace.
-func (p *pass) describeOther(apiVersion, namespace, name string) string {
-	if namespace != p.key.Namespace && p.isTenant() {
-		return "another HelmRelease"
-	}
-	return fmt.Sprintf("the %s HelmRelease %s/%s", apiVersion, namespace, name)
 }
 
 func (p *pass) uninstallEngine(ctx context.Context) (done bool, err error) {
