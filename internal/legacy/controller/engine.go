@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/operator"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -136,7 +137,8 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs
 		p.enter(legacy.Deployed, "the objects are deployed")
 		p.enter(legacy.Testing, "running the tests")
 	}
-	waiting, err := p.host.Engine.Step(ctx, planned, engine.Progress{})
+	resource := operator.Resource{APIVersion: string(p.key.api), NamespacedName: p.key.NamespacedName}
+	waiting, err := p.host.Step(ctx, resource, planned, engine.Progress{})
 	_, failed := errors.AsType[*execute.Failure](err)
 	switch {
 	case err != nil && !failed:
