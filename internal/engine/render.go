@@ -45,6 +45,7 @@ func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabili
 		}
 		return renderAnswer{Capabilities: capabilities}, nil
 	})
+	secrets.Learn(newRevision, result.Trace)
 	if secrets.Add(result.Output.Secrets...); err != nil {
 		return nil, err
 	}
@@ -117,6 +118,7 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 		lookup, crdFindings = lookupIn(all), parser.Findings
 		return renderAnswer{Capabilities: p.capabilities(all)}, nil
 	})
+	p.secrets.Learn(newRevision, result.Trace)
 	if p.secrets.Add(result.Output.Secrets...); err != nil {
 		return t, nil, p.renderError(err)
 	}
@@ -132,6 +134,7 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 		return t, nil, p.renderError(err)
 	}
 	t.text, result.Output.Findings = result.Text, slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
+	p.learnRender(job.Input.Release.Revision, t, result)
 	if result.Alternate != nil {
 		alternate, err := parser.Again().Contents(p.owner, *result.Alternate)
 		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {

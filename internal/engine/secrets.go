@@ -31,12 +31,19 @@ func (p *planner) secretPaths(of *revision) []string {
 func (p *planner) learnStoredSecrets() {
 	p.secrets.Add(p.stored.State.Held.Secrets()...)
 	p.secrets.Add(p.stored.State.Secrets...)
+	p.learnTracesSinceDeployed()
 	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
 		if stored != nil {
-			p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
-			p.learnSecretData(stored.contents)
+			p.learnRevision(stored)
 		}
 	}
+}
+
+// learnRevision learns the secrets of a stored revision, and what they became.
+func (p *planner) learnRevision(stored *revision) {
+	p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
+	p.learnSecretData(stored.contents)
+	p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, p.declaredInline(), nil))
 }
 
 func (p *planner) learnSecretData(contents *manifest.Contents) {
@@ -50,6 +57,8 @@ func (p *planner) hideSecretValues() {
 	for i, value := range p.result.Values {
 		p.result.Values[i].Before, p.result.Values[i].After = diff.HideParts(p.secrets, value.Before, value.After)
 	}
+	// Warnings are about to be stored, and shown in the status.
+	p.hideInFindings(p.findings)
 }
 
 // unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.

@@ -139,14 +139,6 @@ func (t *Tree) Logs(ctx context.Context) []health.Verdict {
 	return t.examiner.AddLogs(ctx, faults)
 }
 
-// describe hides secrets in a description that helm wrote, which may quote what the server refused.
-func (p *planner) describe(header history.Header, description string) string {
-	if header.Stamp != "" {
-		return description
-	}
-	return p.secrets.Text(description)
-}
-
 // History lists up to limit revisions, newest first, or all of them if limit is 0.
 // Entries in known save fetching their records.
 func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int, known []v1.Revision) ([]v1.Revision, error) {
@@ -172,14 +164,18 @@ func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int
 		if err != nil {
 			return v1.Revision{}, err
 		}
-		return p.entry(unparsed(header, record)), nil
+		stored := unparsed(header, record)
+		if mayQuoteFields(stored) {
+			stored.secrecy = p.secrecyOf(header, record)
+		}
+		return p.entry(stored), nil
 	})
 }
 
 func (p *planner) entry(stored *revision) v1.Revision {
 	return v1.Revision{
 		Revision: stored.Revision, Status: stored.Status.String(), Chart: stored.chart, Version: stored.version,
-		Description: p.describe(stored.Header, stored.info.Description), Updated: metav1.NewTime(stored.info.LastDeployed).Rfc3339Copy(),
+		Description: p.describe(stored), Updated: metav1.NewTime(stored.info.LastDeployed).Rfc3339Copy(),
 	}
 }
 

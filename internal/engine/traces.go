@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/internal/values"
+)
+
+const (
+	// newRevision names the trace of this plan's render. Those of stored revisions go by their content.
+	newRevision = "new"
+	// Traces share a Secret with the held values, which must always fit. A revision whose trace does not is judged by its words.
+	storedTraceBytes = 256 << 10
+	// A shorter value, such as a count of replicas, is no secret merely because helm was given it.
+	shortestForeignSecret = 3
+)
+
+// learnTracesSinceDeployed covers the revisions that failed, whose fields may still be live.
+func (p *planner) learnTracesSinceDeployed() {
+	for _, stored := range p.stored.State.Traces {
+		if p.deployed == nil || stored.Revision > p.deployed.Revision {
+			p.secrets.Learn(stored.Content, stored.Reached)
+		}
+	}
+}
+
+// declaredInline returns the texts in spec.values, which is all that the declaration shows without its sources being read.
+func (p *planner) declaredInline() sets.Set[string] {
+	var inline any
+	if data, err := json.Marshal(p.release.Spec.Values); err != nil || json.Unmarshal(data, &inline) != nil {
+		return nil
+	}
+	return sets.New(values.Texts(inline)...)
+}
+
+// undeclared returns, in order, the values of a foreign revision that neither the declaration nor the chart shows.
+func undeclared(stored *revision, declared sets.Set[string]) []string {
+	if !stored.secrecy.foreign {
+		return nil
+	}
+	return slices.DeleteFunc(values.Texts(stored.values), func(text string) bool {
+		return len(text) < shortestForeignSecret || declared.Has(text) || stored.secrecy.defaults.Has(text)
+	})
+}
+
+// tracerFor returns a tracer that knows what was secret and what was public when a revision was rendered.
+func (p *planner) tracerFor(stored *revision, declared sets.Set[string]) *redact.Tracer {
+	given := slices.Concat(
+		undeclared(stored, declared), values.SecretsAt(stored.values, p.secretPaths(stored)), values.Texts(redact.Suspects(stored.values)),
+	)
+	tracer := &redact.Tracer{
+		Public: redact.Vocabulary{}, Partial: stored.secrecy.partial,
+		Secrets: slices.Concat(given, p.stored.State.Held.Secrets(), p.stored.State.Secrets),
+	}
+	maps.Copy(tracer.Public, stored.secrecy.public)
+	slices.Sort(given)
+	tracer.Public.AddValues(values.HideTexts(stored.values, given))
+	return tracer
+}
+
+// traceOf returns what secrets became in a stored revision. Without a stored trace that is every field with a word
+// that has no public source. next is the render that is to replace the revision, if there is one.
+func (p *planner) traceOf(stored *revision, declared sets.Set[string], next *rendered) redact.Trace {
+	trace, traced := p.storedTrace(stored.secrecy.content)
+	if traced && !stored.secrecy.foreign {
+		return trace
+	}
+	tracer := p.tracerFor(stored, declared)
+	if next != nil {
+		tracer.Secrets = append(tracer.Secrets, next.secrets...)
+	}
+	if len(tracer.Secrets) == 0 {
+		return trace
+	}
+	for _, object := range stored.contents.All() {
+		tracer.Public.Add(object.GetName(), object.GetNamespace(), object.Source)
+	}
+	if next != nil {
+		// What the stored revision was suspected of must not count against the new one.
+		tracer.Publish(next.documents, next.known)
+	}
+	tracer.Verbatim(undeclared(stored, declared)...)
+	if !traced {
+		tracer.Guess(documentsOf(stored.contents, stored.info.Notes))
+	}
+	return tracer.Trace().With(trace)
+}
+
+// rendered is what a new render tells of the secrets of the revisions before it.
+type rendered struct {
+	documents []redact.Document
+	// secrets were generated or looked up, as they may have been before.
+	secrets []string
+	// known has only the render's own secrets.
+	known *redact.Redactor
+}
+
+// learnRender judges the stored revisions again, now that the declaration is known, and has the render's trace stored.
+func (p *planner) learnRender(number int, t target, result *renderResult) {
+	next := &rendered{documents: documentsOf(t.contents, result.Output.Notes), secrets: result.Output.Secrets, known: &redact.Redactor{}}
+	next.known.Learn(newRevision, result.Trace)
+	declared := sets.New(values.Texts(result.Values)...).Delete(values.SecretsAt(result.Values, result.SecretPaths)...)
+	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
+		if stored != nil {
+			p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, declared, next))
+		}
+	}
+	if standing := p.standing(); standing != nil {
+		secret := undeclared(standing, declared)
+		for i, change := range result.ValueChanges {
+			result.ValueChanges[i].Before = values.HideTexts(change.Before, secret)
+		}
+	}
+	p.state.Traces = p.tracesWith(history.Trace{Revision: number, Content: contentDigest(t.text, result.Output.Notes), Reached: result.Trace})
+}
+
+// tracesWith returns the traces to store: the newest, and as many as fit of those whose revisions are still kept.
+func (p *planner) tracesWith(newest history.Trace) (kept []history.Trace) {
+	candidates := []history.Trace{newest}
+	for _, stored := range []*revision{p.last, p.deployed} {
+		if stored == nil {
+			continue
+		}
+		// A rollback's trace outlives the revision that it copies.
+		if trace, traced := p.storedTrace(stored.secrecy.content); traced {
+			candidates = append(candidates, history.Trace{Revision: stored.Revision, Content: stored.secrecy.content, Reached: trace})
+		}
+	}
+	for _, stored := range p.stored.State.Traces {
+		if slices.ContainsFunc(p.stored.Headers, func(header history.Header) bool { return header.Revision == stored.Revision }) {
+			candidates = append(candidates, stored)
+		}
+	}
+	seen, room := sets.New[string](), storedTraceBytes
+	for _, trace := range candidates {
+		if size := len(trace.Content) + trace.Reached.Size(); !seen.Has(trace.Content) && size <= room {
+			kept, room = append(kept, trace), room-size
+		}
+		seen.Insert(trace.Content)
+	}
+	return kept
+}
+
+// describe hides secrets in a description that helm wrote, which may quote what the server refused.
+func (p *planner) describe(stored *revision) string {
+	description := stored.info.Description
+	if stored.Stamp != "" {
+		return description
+	}
+	if mayQuoteFields(stored) {
+		description = p.hideQuotedFields(stored, description)
+	}
+	return p.secrets.Text(description)
+}
+
+func mayQuoteFields(stored *revision) bool {
+	return stored.Stamp == "" && strings.Contains(stored.info.Description, "failed")
+}
+
+// hideQuotedFields judges a revision by itself, since the plan knows the secrets of the latest ones only.
+func (p *planner) hideQuotedFields(stored *revision, text string) string {
+	declared := p.declaredInline()
+	tracer := p.tracerFor(stored, declared)
+	if len(tracer.Secrets) == 0 {
+		return text
+	}
+	parser := manifest.Parser{ClusterWide: p.apis.ClusterWide}
+	if contents, err := parser.Contents(p.owner, stored.text); err == nil {
+		tracer.Guess(documentsOf(contents, ""))
+	} else {
+		tracer.Guess([]redact.Document{{Content: stored.text.String()}})
+	}
+	tracer.Verbatim(undeclared(stored, declared)...)
+	own := &redact.Redactor{}
+	own.Learn(stored.secrecy.content, tracer.Trace())
+	return own.Text(text)
+}
