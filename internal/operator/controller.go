@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -248,7 +249,9 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 			if standing(old) != standing(now) {
 				r.wakeNeighbours(ctx, now)
 			}
-			if old.UID == now.UID && old.Generation == now.Generation && old.Annotations[v1.SyncAnnotation] == now.Annotations[v1.SyncAnnotation] {
+			same := func(annotation string) bool { return old.Annotations[annotation] == now.Annotations[annotation] }
+			// An apply that adds or removes only a null in the values changes nothing but kubectl's annotation.
+			if old.UID == now.UID && old.Generation == now.Generation && same(v1.SyncAnnotation) && same(corev1.LastAppliedConfigAnnotation) {
 				return
 			}
 			// What it reads or depends on may be being edited along with it.

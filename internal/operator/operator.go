@@ -99,6 +99,7 @@ func Run(ctx context.Context, options Options) error {
 	defer resign()
 	group.Go(func() error { host.elect(leading); return nil })
 	group.Go(func() error { defer resign(); <-ctx.Done(); host.windUp(leading, &controllers); return nil })
+	group.Go(func() error { host.publishMode(ctx); return nil })
 	group.Go(func() error { host.publishSettings(ctx); return nil })
 	group.Go(func() error { host.followAPIs(ctx); return nil })
 	options.Log.Info("operator started", "listen", listener.Addr().String(), "workers", options.Workers)

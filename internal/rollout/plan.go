@@ -112,7 +112,7 @@ func (p Planner) declaration(options Options) planFunc {
 	return abandonable(func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
 		inputs, err := p.Engine.Resolve(ctx, declared, p.MaxAge)
 		if err != nil {
-			return nil, err
+			return p.Engine.PlanUnresolved(ctx, declared.Object, err)
 		}
 		own := options.PlanOptions
 		own.Provided = provided
