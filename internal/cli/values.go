@@ -33,7 +33,7 @@ Without --explain, -o json prints the values themselves.`,
 	flags, output := a.bindDeclared(command), bindFormat[explainedValues](command)
 	explain := command.Flags().Bool("explain", false, "Show the layer and line that set each value, and what it overrode")
 	path := command.Flags().String("path", "", "Show only the values at or under this path, such as image.tag")
-	showSecrets := command.Flags().Bool("show-secrets", false, "Show values that came from a Secret or an encrypted file")
+	showSecrets := command.Flags().Bool("show-secrets", false, "Show values that came from a Secret or an encrypted file, or that look secret")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		choose := a.chooseDeclared

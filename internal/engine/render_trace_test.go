@@ -169,9 +169,10 @@ func TestWhatASecretOnlySteersStillShows(t *testing.T) {
   choice: {{ eq .Values.mode "cluster" | ternary "several" "single" }}
   {{ if eq .Values.mode "cluster" }}peers: discover{{ end }}
   {{ if .Values.tls }}port: "8443"{{ end }}
+  host: db{{ if eq .Values.mode "cluster" }}-primary{{ end }}
   year: {{ now | date "2006" | quote }}`}.render(t).shown(t)
 	assert.NotContains(t, fmt.Sprint(shown), plan.Hidden)
-	assert.Len(t, shown, 9)
+	assert.Len(t, shown, 10)
 }
 
 func TestNotesLoseOnlyTheirSecrets(t *testing.T) {

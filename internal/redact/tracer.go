@@ -196,8 +196,8 @@ func (t *Tracer) guessField(text string, isKey bool) {
 func (t *Tracer) compareLine(line, rival string) bool {
 	ours, theirs := middles(line, rival)
 	part := ours.of(line)
-	// A secret that only chooses between two texts of the chart's shows in neither.
-	if strings.TrimSpace(part) == "" || t.isChartText(part) && t.isChartText(theirs.of(rival)) {
+	// A secret that only chooses among the chart's own texts shows in none of them.
+	if strings.TrimSpace(part) == "" || t.isChartText(part) && (t.isChartText(theirs.of(rival)) || t.isUnlikeSecrets(part)) {
 		return false
 	}
 	t.notePart(line, ours)
@@ -210,6 +210,16 @@ func (t *Tracer) isChartText(text string) bool {
 		hasWord = hasWord || word.end-word.start >= wordLike && strings.Trim(word.of(text), "0123456789") != ""
 	}
 	return hasWord && len(t.Public.strangers(text)) == 0
+}
+
+// isUnlikeSecrets reports whether no word of text is in a secret, or so short that it may be public by chance.
+func (t *Tracer) isUnlikeSecrets(text string) bool {
+	for at := range words(text) {
+		if word := at.of(text); len(word) < tellingWord || t.isInSecret(word) || t.isInSecret(strings.ToLower(word)) {
+			return false
+		}
+	}
+	return !t.known().Holds(text)
 }
 
 // middles returns what is left of two lines without the whole words with which both begin and end.
