@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,7 +13,9 @@ import (
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
@@ -32,7 +35,7 @@ func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revi
 			return err
 		}
 		p.mayStartEmpty = true
-		return p.planRollback(ctx, header)
+		return p.planReturn(ctx, header, false)
 	})
 }
 
@@ -53,7 +56,12 @@ func (p *planner) rollbackTarget(revision int) (history.Header, error) {
 	return history.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept", p.result.Identity, revision)
 }
 
+// planRollback takes back an operation that failed.
 func (p *planner) planRollback(ctx context.Context, header history.Header) error {
+	return p.planReturn(ctx, header, true)
+}
+
+func (p *planner) planReturn(ctx context.Context, header history.Header, undoes bool) error {
 	stored, err := p.store.Get(ctx, header.Revision)
 	if err != nil {
 		return err
@@ -73,8 +81,35 @@ func (p *planner) planRollback(ctx context.Context, header history.Header) error
 		return err
 	}
 	record.Labels = labelsAfterRollback(record.Labels, earlier.labels)
+	err = p.guardPasswords(ctx, earlier, undoes)
 	p.warnOfOlderHeldValues(earlier)
-	return nil
+	return err
+}
+
+// guardPasswords blocks a rollback that would give stored data another password than it has.
+func (p *planner) guardPasswords(ctx context.Context, earlier *revision, undoes bool) error {
+	own, err := p.overwritten(ctx)
+	if err != nil {
+		return err
+	}
+	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: earlier.Revision, Undoes: undoes}
+	if standing := cmp.Or(own, p.standing()); standing != nil {
+		back.Standing = standing.text.String()
+	}
+	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss generated.Loss) bool { return !p.writes(loss.Fields[0]) })
+	for _, loss := range losses {
+		p.findings = append(p.findings, loss.Finding)
+	}
+	return p.weighLosses(ctx, losses)
+}
+
+// writes reports whether the plan gives the field a value that it does not have now.
+func (p *planner) writes(to generated.Destination) bool {
+	path := diff.Fields("data", to.Key).String()
+	return slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
+		return change.Kind == to.Kind && change.Name == to.Name && (change.Op != plan.OpUpdate || to.Kind != "Secret" ||
+			slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return field.Path == path && field.After != nil }))
+	})
 }
 
 // labelsAfterRollback brings back the labels that `helm upgrade --labels` gave a revision, as helm does.
@@ -95,7 +130,7 @@ func labelsAfterRollback(latest, earlier map[string]string) map[string]string {
 func (p *planner) warnOfOlderHeldValues(earlier *revision) {
 	for _, entry := range p.stored.State.Held.Entries() {
 		for _, to := range entry.Destinations {
-			if !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
+			if !p.toldOfChange(to) && !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
 				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
 					fmt.Sprintf("%s was replaced after revision %d, and the rollback brings the old value back", to.Key, earlier.Revision),
 					"If the old value must not be used again, run `skeg rotate` afterwards."))

@@ -111,27 +111,34 @@ func refersTo(node any, source manifest.ID) bool {
 }
 
 // warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
-// such as one that was set by hand.
+// such as one that was set by hand or by helm.
 func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, contents *manifest.Contents) {
+	p.warnOfValuesPutBack(held, p.standing(), contents)
+}
+
+func (p *planner) warnOfValuesPutBack(held generated.Table, own *revision, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)
-			before, was := p.standing().objects().Find(id)
+			before, was := own.objects().Find(id)
 			after, is := contents.Find(id)
-			told := slices.ContainsFunc(p.findings, func(found plan.Finding) bool {
-				return found.Code == finding.GeneratedValueChanged && found.Object == to.Object()
-			})
-			if !was || !is || told || !id.IsCore("Secret") || !p.replaces(to) {
+			if !was || !is || p.toldOfChange(to) || !id.IsCore("Secret") || !p.replaces(to) {
 				continue
 			}
 			old, _ := path.Get(before.Object)
 			if planned, _ := path.Get(after.Object); reflect.DeepEqual(old, planned) {
 				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
-					fmt.Sprintf("the live %s is not that of revision %d, which this plan puts back", to.Key, p.standing().Revision),
+					fmt.Sprintf("the live %s is not that of revision %d, which this plan puts back", to.Key, own.Revision),
 					"If the live value is the one in use, give it to the chart as a value."))
 			}
 		}
 	}
+}
+
+func (p *planner) toldOfChange(to generated.Destination) bool {
+	return slices.ContainsFunc(p.findings, func(found plan.Finding) bool {
+		return found.Code == finding.GeneratedValueChanged && found.Object == to.Object() && strings.Contains(found.Message, to.Key+" ")
+	})
 }
 
 // replaces reports whether the plan gives an existing key another value.

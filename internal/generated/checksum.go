@@ -198,7 +198,7 @@ func (s *settlement) coveredStays(h hashing, workload *object, shown *rendering,
 			continue
 		}
 		named := slices.ContainsFunc(workload.leaves, func(field *leaf) bool { return field.text == o.name })
-		stays := o.samePayload(s.standing.object(o.destination(""), o.apiVersion))
+		stays := s.standing.hasPayload(o)
 		if (named || h.quotes(o)) && !stays {
 			return false
 		}

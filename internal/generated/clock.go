@@ -99,10 +99,10 @@ func (p *Pass) durationRound(duration any) (string, error) {
 	return sprigFunc[func(any) string]("durationRound")(duration), nil
 }
 
-// refreshTimes lets go of each held time whose surroundings changed.
+// refreshTimes lets go of each held time whose surroundings changed, unless a password is made from it.
 func (s *settlement) refreshTimes() {
 	for _, slot := range s.slots {
-		if slot.sort != SortTime || slot.record == nil || slot.volatile() {
+		if slot.sort != SortTime || slot.record == nil || slot.volatile() || slot.isPassword() {
 			continue
 		}
 		around := s.surroundings(slot, s.output.object)

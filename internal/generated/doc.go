@@ -8,4 +8,5 @@
 //     stands there in the cluster.
 //  3. Settle: render with those values, and draw the ones that are missing.
 //  4. Pin: where a value cannot be read back, keep the text that was made from it.
+//  5. Review: compare the result with what stands. A password that does not stay is a [Loss].
 package generated

@@ -42,6 +42,8 @@ type Destination struct {
 	Name      string `json:"name"`
 	// Key is a key of a Secret or ConfigMap, or else a path such as .spec.caBundle.
 	Key string `json:"key"`
+	// Which tells apart the objects that a masked Name fits: the digest of a field that only one has, or else "#" and its rank.
+	Which string `json:"which,omitempty"`
 }
 
 // Object returns Kind/namespace/name, or Kind/name for an object outside namespaces.
@@ -78,7 +80,7 @@ func entries(records []record) []Entry {
 			Sort: r.Sort, State: cmp.Or(r.State, StateInUse), Destinations: r.destinations(),
 			Created: r.Created, Expires: life.NotAfter, RenewAt: r.renewAt(),
 		}
-		if len(entry.Destinations) > 0 {
+		if len(entry.Destinations) > 0 && r.Request != requestReadBack {
 			list = append(list, entry)
 		}
 	}
@@ -100,6 +102,9 @@ func (s *Selection) matches(d Destination) bool {
 }
 
 func (s *Selection) picks(r record) bool { return slices.ContainsFunc(r.destinations(), s.matches) }
+
+// picksAll reports whether the selection also covers the values that show in no field.
+func (s *Selection) picksAll() bool { return s != nil && *s == Selection{} }
 
 // NoMatchError says that a [Selection] picks no held value.
 type NoMatchError struct {

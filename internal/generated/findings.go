@@ -49,99 +49,137 @@ func warning(code string, d Destination, remedy, format string, args ...any) pla
 	return finding.Warning(code, d.Object(), fmt.Sprintf(format, args...), remedy)
 }
 
-// findings tells of every field whose value is not the one that stood there.
-func (s *settlement) findings(shown *rendering) []plan.Finding {
-	var findings []plan.Finding
-	for _, slot := range s.slots {
-		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == SortTime {
-			continue
-		}
-		if found, ok := s.findingFor(slot, shown); ok {
-			findings = appendNew(findings, found)
-		}
-	}
-	return findings
-}
+// stake says whether a finding may pass as a warning.
+type stake int
 
-func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, bool) {
-	d, progress := slot.landings[0].Destination, slot.record.progress
+const (
+	harmless stake = iota
+	// harmsData: the change was asked for, or the value is not in use. But stored data may still need the old one.
+	harmsData
+	harmful
+)
+
+// findingFor tells if the slot's value is not the one that stood in a field, and names the field.
+func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Destination, stake) {
+	d, progress, atStake := slot.landings[0].Destination, slot.record.progress, harmless
+	if l, isPassword := slot.passwordLanding(); isPassword {
+		d, atStake = l.Destination, harmful
+	}
 	switch {
 	case slot.rotated:
+		return plan.Finding{}, d, harmless
 	case progress.changed != "":
-		return warning(finding.GeneratedValueChanged, d, remedySetValue, "the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), true
+		return warning(finding.GeneratedValueChanged, d, remedySetValue,
+			"the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), d, s.stakeOfChange(slot)
 	case len(slot.lacks) > 0:
 		return warning(finding.CertificateOutdated, d, remedyRotate(d),
-			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), true
-	case progress.uncertain:
-		return warning(finding.GeneratedValueAmbiguous, d, "Check which entry has which value. To be sure of one, give it to the chart through its values.",
-			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), true
-	case slot.record.Pinned:
-		if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 {
-			d = slot.landings[i].Destination
-			return warning(finding.GeneratedValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
-				"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), true
+			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), d, harmless
+	case progress.uncertain && !s.onlyEndChanged(slot, shown):
+		if slot.sort == SortHash {
+			atStake = harmless // It is checked against its password.
 		}
-	case progress.missed:
-		if d, ok := s.firstAltered(slot, shown); ok {
-			return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
-				"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), true
-		}
-	case slot.movedFrom != nil:
-		return warning(finding.GeneratedValueMoved, d, remedySetValue,
-			"%s gets a new %s; the one that was in %s is not handed to another field", d.Key, slot.sort, slot.movedFrom), true
+		return warning(finding.GeneratedValueAmbiguous, d, "Add, remove or reword entries in separate upgrades, or give the chart the present values.",
+			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), d, atStake
+	case progress.disputed != nil:
+		return warning(finding.GeneratedValueChanged, *progress.disputed, "Put the value that is in use into both.",
+			"%s has another %s than %s, but the chart puts one value in both", progress.disputed.Key, slot.sort, d), *progress.disputed, atStake
+	case slot.record.Pinned || progress.missed:
+		return s.findingForUnread(slot, shown, atStake)
 	case slot.unread:
 		found := warning(finding.GeneratedValueNotRecovered, d, "Allow skeg to read the object.",
 			"could not read the object to see whether %s already has a value", d.Key)
 		found.Severity = plan.SeverityUnchecked
-		return found, true
+		return found, d, harmless
 	}
-	if d, ok := s.firstOverwritten(slot, shown); ok {
-		return warning(finding.GeneratedValueChanged, d, remedySetValue,
-			"%s has another %s in the cluster than in the release's stored manifest, and gets the stored one", d.Key, slot.sort), true
+	if diverted, ok := s.firstDiverted(slot); ok {
+		return warning(finding.GeneratedValueChanged, diverted, remedySetValue,
+			"%s does not get its held value, because the chart's course depends on other random values or it alters this one", diverted.Key), diverted, atStake
 	}
-	if d, ok := s.firstDiverted(slot); ok {
-		return warning(finding.GeneratedValueChanged, d, remedySetValue,
-			"%s does not get its held value, because the chart's course depends on other random values", d.Key), true
+	if progress.edited && !slot.renewed {
+		return warning(finding.GeneratedValueChanged, d, "If the stored one is the one in use, put it back into the object before applying.",
+			"%s has another %s in the cluster than in the release's stored manifest, and keeps the one in the cluster", d.Key, slot.sort), d, harmless
 	}
-	return plan.Finding{}, false
+	return plan.Finding{}, d, harmless
 }
 
-// firstAltered returns a destination of the slot whose generated part differs from what stands.
+// stakeOfChange weighs the replacement of a value that no longer answers the chart's request.
+func (s *settlement) stakeOfChange(slot *slot) stake {
+	l, isPassword := slot.passwordLanding()
+	progress := slot.record.progress
+	switch c := s.final.bySite[slot.calls[0].site()]; {
+	case isPassword && progress.drawn && (s.sameChart && !s.foreign || s.standsAt(l) == nil):
+		return harmsData
+	case isPassword:
+		return harmful
+	case slot.sort == SortHash || slot.sort == SortCiphertext:
+		// It follows its password, which has a finding of its own if it lands anywhere.
+		if c != nil && s.madeFromUnknown(c.request) != nil {
+			return harmful
+		}
+	case progress.edited:
+		return harmful
+	}
+	return harmless
+}
+
+// findingForUnread checks a value that could not be read back from what stands.
+func (s *settlement) findingForUnread(slot *slot, shown *rendering, atStake stake) (plan.Finding, Destination, stake) {
+	if d, ok := s.firstAltered(slot, shown); ok {
+		if field := s.standing.stored(d); s.foreign && field != nil && field.text != s.standing.leaf(d, "v1").text {
+			atStake = harmful // No record has what is live.
+		}
+		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
+			"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), d, atStake
+	}
+	if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 && slot.record.Pinned {
+		d := slot.landings[i].Destination
+		return warning(finding.GeneratedValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
+			"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), d, harmless
+	}
+	return plan.Finding{}, Destination{}, harmless
+}
+
+// firstAltered returns a destination in which the slot's new value takes the place of what stands.
 func (s *settlement) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
 	for _, l := range slot.landings {
 		before, after := s.standsAt(l), shown.leaf(l.Destination)
-		if before != nil && after != nil && before.text != after.text &&
-			slices.ContainsFunc(l.generatedTokens(after.text), func(token string) bool { return !strings.Contains(before.text, token) }) {
+		if before == nil || after == nil || before.text == after.text || !slot.record.progress.missed && s.isPinned(l, shown) {
+			continue
+		}
+		if slices.ContainsFunc(s.ownWords(slot, l), func(word string) bool { return after.shows(word) && !before.shows(word) }) &&
+			!s.isAddition(l, before.view(l.level())) {
 			return l.Destination, true
 		}
 	}
 	return Destination{}, false
 }
 
-// firstOverwritten returns a key whose live value is not the stored one, as after a helm upgrade that failed half-way.
-func (s *settlement) firstOverwritten(slot *slot, shown *rendering) (Destination, bool) {
-	if !s.foreign || slot.rotated || slot.renewed || slot.record.progress.drawn && !slot.record.progress.missed {
-		return Destination{}, false
+// ownWords returns what the slot's value comes to in the field, without the other values there where they can be told apart.
+func (s *settlement) ownWords(slot *slot, l landing) []string {
+	field := s.output.leaf(l.Destination)
+	switch {
+	case field == nil:
+		return nil
+	case l.sighting != nil && !l.sighting.recased && !l.sighting.isKey && field.shows(needle(slot.record.Value)):
+		return []string{needle(slot.record.Value)}
 	}
-	for _, l := range slot.landings {
-		stored, after := s.standsAt(l), shown.leaf(l.Destination)
-		if !l.before.isPayload || l.Indirect || stored == nil || after == nil {
-			continue
-		}
-		live := s.standing.liveObject(l.Destination, l.apiVersion).leaf(l.Key)
-		if live != nil && live.text != "" && slices.ContainsFunc(l.generatedTokens(stored.text), func(token string) bool {
-			return strings.Contains(after.text, token) && !strings.Contains(live.text, token)
-		}) {
-			return l.Destination, true
-		}
+	text := field.text
+	if lines, number := strings.Split(text, "\n"), strings.Count(l.before.text[:l.textOffset()], "\n"); number < len(lines) &&
+		len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+		text = lines[number]
 	}
-	return Destination{}, false
+	return slices.DeleteFunc(wordsOf(text), func(word string) bool {
+		return strings.Contains(l.before.text, word) && strings.Contains(l.after.text, word)
+	})
 }
 
 // firstDiverted checks the survey's word: that the value lands where it was seen to land.
 func (s *settlement) firstDiverted(slot *slot) (Destination, bool) {
 	if slot.record.progress.drawn {
 		return Destination{}, false
+	}
+	if s.distorts(slot) {
+		return slot.landings[0].Destination, true
 	}
 	for _, l := range slot.landings {
 		if l.sighting == nil || l.sighting.isKey || l.sighting.recased {

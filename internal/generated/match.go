@@ -65,13 +65,9 @@ func (s *settlement) matchBySite(slot *slot) {
 		if r.Site != c.site() || s.claimed[i] || r.Request != c.request.String() {
 			continue
 		}
-		from := r.destinations()
-		switch {
-		case len(from) == 0, len(slot.landings) == 0 && (c.small() || slot.unplanned):
+		if len(r.destinations()) == 0 || len(slot.landings) == 0 && (c.small() || slot.unplanned) {
 			s.claim(slot, i)
 			return
-		case len(slot.landings) > 0 && r.State == "" && !slot.landings[0].object.isHook():
-			slot.movedFrom = &from[0]
 		}
 	}
 }
@@ -79,7 +75,7 @@ func (s *settlement) matchBySite(slot *slot) {
 func (s *settlement) claim(slot *slot, index int) {
 	held := s.held.records[index]
 	held.progress.doubted = held.progress.doubted || held.State != ""
-	s.claimed[index] = true
+	s.claimed[index], slot.returns = true, held.State != "" && !held.Replaced
 	slot.adopt(held)
 }
 
@@ -102,25 +98,45 @@ func (s *settlement) table() Table {
 			table.records = append(table.records, r)
 		}
 	}
-	room := unusedBytesKept
+	var unused []record
 	for i, r := range s.held.records {
 		r.Places = s.vacant(r.Sort, r.Places)
-		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Sort == SortTime {
+		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Sort == SortTime && len(r.Derived) == 0 {
 			continue
 		}
-		r.State = StateUnused
+		// A rollback may have put another in its place.
+		undone := s.foreign && r.State != StateUnused && len(r.passwordPlaces()) > 0 && s.standing.stored(r.Places[0].Destination) == nil
+		r.State, r.Replaced = StateUnused, r.Replaced || s.replaced[i] || undone
 		if slices.ContainsFunc(r.Places, func(p place) bool { return readBack[p.Destination] != nil }) {
 			r.State = StateKeptByChart
 		} else if s.rotate.picks(r) {
 			s.dropped = append(s.dropped, r)
 			continue
 		}
-		const overhead = 512
-		if room -= overhead + len(r.Value) + len(r.Key) + 8*len(r.Pieces); room >= 0 {
-			table.records = append(table.records, r)
+		unused = append(unused, r)
+	}
+	unused, s.evicted = fitUnused(unused)
+	table.records = s.withReadBack(append(table.records, unused...), readBack)
+	return table
+}
+
+// fitUnused gives the room to passwords first, and then to the values that were in use last.
+func fitUnused(unused []record) (kept, evicted []record) {
+	room := unusedBytesKept
+	for _, passwords := range []bool{true, false} {
+		for _, r := range unused {
+			if (len(r.passwordPlaces()) > 0 && !r.Replaced) != passwords {
+				continue
+			}
+			const overhead = 512
+			if room -= overhead + len(r.Value) + len(r.Key) + 8*len(r.Pieces); room >= 0 {
+				kept = append(kept, r)
+			} else if r.State == StateUnused {
+				evicted = append(evicted, r)
+			}
 		}
 	}
-	return table
+	return kept, evicted
 }
 
 // formerPlaces returns where the slot's value used to land, in case the chart goes back to that.

@@ -27,6 +27,9 @@ type object struct {
 	apiVersion, kind, namespace, name string
 	leaves                            []*leaf
 	byKey                             map[string]*leaf
+	// which is as in [Destination], and digests caches what it may be.
+	which   string
+	digests map[string]bool
 }
 
 // leaf is one scalar field.
@@ -38,7 +41,9 @@ type leaf struct {
 	// isPayload marks the keys of a Secret or ConfigMap, whichever of data and stringData holds them.
 	isPayload    bool
 	line, column int
-	decoded      []string
+	// typed says that YAML reads the text as something else than a string.
+	typed   bool
+	decoded []string
 }
 
 // parseObjects reads one YAML document. It gives nothing for text that is not an object.
@@ -137,7 +142,7 @@ func (w *walker) visit(node *yaml.Node, path string, aliases int) {
 func (o *object) add(path string, node *yaml.Node) {
 	field := &leaf{key: path, line: node.Line, column: node.Column}
 	if node.Tag != "!!null" {
-		field.text, field.source = node.Value, node.Value
+		field.text, field.source, field.typed = node.Value, node.Value, node.Tag != "!!str"
 	}
 	section, key, nested := strings.Cut(strings.TrimPrefix(path, "."), ".")
 	if nested && o.holdsPayload() && (section == "data" || section == "stringData" || section == "binaryData") {
@@ -167,6 +172,16 @@ func (o *object) leaf(key string) *leaf {
 		return field
 	}
 	return only(o.leaves, func(field *leaf) bool { return matchesMasked(key, field.key) })
+}
+
+// leavesLike returns the field and, in an unnamed list, its like in the other items. It leaves out empty ones. The object may be nil.
+func (o *object) leavesLike(d Destination) []*leaf {
+	if o == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(o.leaves), func(field *leaf) bool {
+		return field.text == "" || !matchesMasked(d.unindexed().Key, o.destination(field.key).unindexed().Key)
+	})
 }
 
 // only returns the one item that passes, or nil if none or several do.

@@ -2,6 +2,7 @@ package generated
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -48,18 +49,17 @@ func (s *settlement) valuePins(shown *rendering, sameChart bool) []pin {
 			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect || !utf8.ValidString(stands.text) {
 				continue
 			}
-			switch slot.sort {
-			case SortTime:
+			switch {
+			case slot.sort == SortTime && !slot.isPassword():
 				standingObject := func(d Destination) *object { return s.standing.object(d, "") }
 				dated := sameChart || s.surroundings(slot, standingObject) == slot.record.Input
 				if dated && (differsOnlyWhereGenerated(l, computed.text, stands.text, false) || isBareTime(computed.text) && isBareTime(stands.text)) {
 					pins = appendNew(pins, pin{Kind: pinTime, Field: l.Destination, Over: digest(computed.text), Text: stands.text})
 				}
-			case SortRandom:
-				for _, p := range randomPins(l, computed.text, stands.text) {
+			case slot.sort == SortRandom || slot.sort == SortTime:
+				for _, p := range s.randomPins(slot, l, computed.text, stands.text) {
 					pins = appendNew(pins, p)
 				}
-			default:
 			}
 		}
 	}
@@ -71,15 +71,20 @@ func isBareTime(text string) bool {
 	return len(text) <= longestTime && !strings.Contains(text, "\n")
 }
 
-func randomPins(l landing, computed, stands string) []pin {
+func (s *settlement) randomPins(slot *slot, l landing, computed, stands string) []pin {
 	whole := []pin{{Kind: pinValue, Field: l.Destination, Over: digest(computed), Text: stands}}
 	if !differsOnlyWhereGenerated(l, computed, stands, true) {
 		// Where nothing in the field is fixed, its length is all there is to check.
-		fixed := slices.ContainsFunc(wordsOf(blankGenerated(l.before.text, l.after.text)), func(word string) bool { return len(word) >= shortestSecret })
-		if len(computed) == len(stands) && !fixed && !strings.Contains(computed, "\n") {
+		fixed := wordsOf(blankGenerated(l.before.text, l.after.text))
+		setting := slices.ContainsFunc(fixed, func(word string) bool { return len(word) >= shortestSecret || !slices.Contains(wordsOf(stands), word) })
+		fits := len(computed) == len(stands) || len(fixed) == 0 && slot.isPassword() && s.takesAnyText(slot, l)
+		if fits && !setting && !strings.Contains(computed, "\n") {
 			return whole
 		}
-		return linePins(l, computed, stands)
+		if pins := linePins(l, computed, stands); pins != nil || len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+			return pins
+		}
+		return wordPins(l, computed, stands, slot.isPassword() && s.takesAnyText(slot, l))
 	}
 	swaps, _ := tokenSwaps(computed, stands)
 	if slices.ContainsFunc(swaps, func(s swap) bool { return len(s.from) < shortestToken }) {
@@ -109,6 +114,32 @@ func linePins(l landing, computed, stands string) []pin {
 	return tokenPins(l, found[0])
 }
 
+// wordPins finds the field's only value by the characters on both sides of it, for a line in which other words changed.
+// Where the field is otherwise the same, the value may be any text.
+func wordPins(l landing, computed, stands string, anyText bool) []pin {
+	blanks := blankRun.FindAllStringIndex(blankGenerated(strings.ReplaceAll(computed, "*", " "), l.after.text), -1)
+	if len(blanks) != 1 || blanks[0][1]-blanks[0][0] < shortestToken {
+		return nil
+	}
+	before, value, after := computed[:blanks[0][0]], computed[blanks[0][0]:blanks[0][1]], computed[blanks[0][1]:]
+	rest, leads := strings.CutPrefix(stands, before)
+	if found, trails := strings.CutSuffix(rest, after); anyText && leads && trails && found != "" && !strings.Contains(found, "\n") {
+		return tokenPins(l, []swap{{value, found}})
+	}
+	var swaps []swap
+	for _, at := range wordPattern.FindAllStringIndex(stands, -1) {
+		word := stands[at[0]:at[1]]
+		if len(word) == len(value) && !strings.Contains(computed, word) &&
+			strings.HasSuffix(stands[:at[0]], before[max(len(before)-1, 0):]) && strings.HasPrefix(stands[at[1]:], after[:min(len(after), 1)]) {
+			swaps = append(swaps, swap{value, word})
+		}
+	}
+	if len(swaps) != 1 {
+		return nil
+	}
+	return tokenPins(l, swaps)
+}
+
 func tokenPins(l landing, swaps []swap) []pin {
 	var pins []pin
 	for _, s := range swaps {
@@ -120,10 +151,15 @@ func tokenPins(l landing, swaps []swap) []pin {
 // differsOnlyWhereGenerated reports whether stands could have come from the same template as computed.
 func differsOnlyWhereGenerated(l landing, computed, stands string, sameLength bool) bool {
 	swaps, sameShape := tokenSwaps(computed, stands)
-	fixed := tokenPattern.FindAllString(blankGenerated(l.before.text, l.after.text), -1)
+	blanked := blankGenerated(l.before.text, l.after.text)
+	fixed, fixedWords := tokenPattern.FindAllString(blanked, -1), wordsOf(blanked)
 	return sameShape && !slices.ContainsFunc(swaps, func(s swap) bool {
 		numbers := strings.Trim(s.from+s.to, digits) == "" && l.sighting == nil
-		return slices.Contains(fixed, s.from) || sameLength && len(s.from) != len(s.to) && !numbers
+		// A token of a path has fixed words beside the generated one.
+		mixed := len(wordsOf(s.from)) > 1 && slices.ContainsFunc(wordsOf(s.from), func(word string) bool {
+			return slices.Contains(fixedWords, word) && !slices.Contains(wordsOf(s.to), word)
+		})
+		return mixed || slices.Contains(fixed, s.from) || sameLength && len(s.from) != len(s.to) && !numbers
 	})
 }
 
@@ -186,12 +222,19 @@ func (r *rendering) with(d Destination, text string) *rendering {
 	} else if swaps, ok := tokenSwaps(field.text, text); ok {
 		attempts = append(attempts, swaps, lineSwaps(field.text, text))
 	}
+	if quoted, err := json.Marshal(text); err == nil && field.source == field.text {
+		attempts = append(attempts, []swap{{field.source, string(quoted)}})
+		for _, quote := range []string{`"`, "'"} {
+			attempts = append(attempts, []swap{{quote + field.source + quote, string(quoted)}})
+		}
+	}
 	for _, swaps := range attempts {
 		files := maps.Clone(r.files)
 		file := r.files[found.file]
 		files[found.file] = file[:found.offset] + swapFromLine(found.text, field, swaps) + file[found.offset+len(found.text):]
 		edited := r.parser.rendering(files)
-		if changes := r.changes(edited); len(changes) == 1 && changes[0].before == field && changes[0].after.text == text {
+		if changes := r.changes(edited); len(changes) == 1 && changes[0].before == field && changes[0].after.text == text &&
+			(!field.isPayload || field.typed || !changes[0].after.typed) {
 			return edited
 		}
 	}

@@ -17,6 +17,7 @@ func (s *settlement) recoverValues() {
 			continue
 		}
 		found, stands := s.readValue(slot)
+		slot.stands = stands && (found == nil || !found.progress.leftOver)
 		switch {
 		case found == nil:
 			// Only the render of the standing values may pin: another input may have changed the field since.
@@ -25,11 +26,12 @@ func (s *settlement) recoverValues() {
 				return l.object.holdsPayload() && s.standing.unread[l.Object()]
 			})
 		case slot.record != nil && slot.record.Value == found.Value:
-			slot.record.progress.doubted = false
+			slot.record.progress.doubted, slot.record.progress.leftOver = false, found.progress.leftOver
+			slot.record.progress.disputed = found.progress.disputed
 		default:
 			found.Created = cmp.Or(found.Created, s.created())
 			slot.adopt(*found)
-			slot.recovered, slot.movedFrom = true, nil
+			slot.recovered, s.drawn = true, append(s.drawn, found.secrets()...)
 		}
 	}
 }
@@ -41,34 +43,74 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 		if field == nil || l.Indirect {
 			continue
 		}
-		if l.sighting == nil {
-			stands = stands || !isAddition(l, field.text) && !s.holdsOnlyOthers(slot, l, field.text)
-			continue
+		text := field.view(l.level())
+		read := s.readLanding(slot, l, text)
+		switch {
+		case read == nil:
+			stands = stands || !s.isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
+		case slices.Contains(s.othersValues(slot, l, text), read.Value):
+		case found == nil:
+			found, read.Request = read, slot.calls[0].request.String()
+			if stored := s.standing.stored(l.Destination); s.standing.manifest != nil && l.before.isPayload {
+				_, renamed := s.standing.renamed[l.Destination]
+				found.progress.leftOver = stored == nil
+				found.progress.edited = stored != nil && !renamed && !l.object.isHook() && stored.text != field.text && !stored.shows(needle(found.Value))
+			}
+		case l.before.isPayload && slot.isPassword() && !strings.EqualFold(read.Value, found.Value):
+			found.progress.disputed = &l.Destination
 		}
-		text := field.view(l.sighting.level)
-		switch req := slot.calls[0].request.(type) {
-		case certRequest:
-			found = s.readCertificate(slot, req, l, text)
-		case keyRequest:
-			found = readKey(l, text)
-		case inline:
-			found = s.readInline(req, l, text)
-		}
-		if found != nil && slices.Contains(s.othersValues(slot, l, text), found.Value) {
-			found = nil
-			continue
-		}
-		if found != nil {
-			found.Request = slot.calls[0].request.String()
-			return found, true
-		}
-		stands = stands || !isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
 	}
-	return nil, stands
+	return found, stands || found != nil
+}
+
+func (s *settlement) readLanding(slot *slot, l landing, text string) *record {
+	if l.sighting == nil {
+		return nil
+	}
+	switch req := slot.calls[0].request.(type) {
+	case certRequest:
+		return s.readCertificate(slot, req, l, text)
+	case keyRequest:
+		return readKey(l, text)
+	case inline:
+		found := s.readInline(req, l, text)
+		if found != nil && l.sighting.recased && hasOtherCase(l.sighting.text, found.Value) {
+			found = nil
+		}
+		if (found == nil || l.isBare() && found.Value != text) && slot.isPassword() && s.takesAnyText(slot, l) {
+			return s.readAsFound(req, l, text)
+		}
+		return found
+	}
+	return nil
+}
+
+// hasOtherCase reports whether a text cannot have come through the lower or upper that made the probe.
+func hasOtherCase(probe, text string) bool {
+	if probe == strings.ToLower(probe) {
+		return text != strings.ToLower(text)
+	}
+	return text != strings.ToUpper(text)
+}
+
+// takesAnyText reports whether whatever stands in the value's place is the password in use.
+// In a revision that skeg rendered it may be a word that stood for none, unless only the table was lost since.
+func (s *settlement) takesAnyText(slot *slot, l landing) bool {
+	_, renamed := s.standing.renamed[l.Destination]
+	return s.foreign || renamed || s.standing.stored(l.Destination) == nil || s.held.IsZero() && s.sameChart && s.frozen ||
+		slot.record != nil && slot.record.AsFound
 }
 
 // isAddition reports whether the value has a new place in a configuration text, and so replaces nothing.
-func isAddition(l landing, text string) bool {
+// A live text that lacks the place, while the stored one has it, has the password in another form.
+func (s *settlement) isAddition(l landing, text string) bool {
+	if stored := s.standing.stored(l.Destination); stored != nil && l.before.isPayload {
+		return lacksPlace(l, text) && lacksPlace(l, stored.view(l.level()))
+	}
+	return lacksPlace(l, text) && slices.ContainsFunc(wordsOf(text), l.before.shows)
+}
+
+func lacksPlace(l landing, text string) bool {
 	probe := l.before.view(l.level())
 	lead, under := strings.TrimLeft(label(probe, l.offset), " \t"), heading(probe, l.offset)
 	if lead == "" || len(probe) < len(text)+len(lead)+shortestSecret {

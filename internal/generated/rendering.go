@@ -97,7 +97,7 @@ func (r *rendering) containing(texts ...string) []located {
 
 // locate finds the destination's object. A masked name must fit only one object that has the key.
 func (r *rendering) locate(d Destination) located {
-	fixed, _, masked := strings.Cut(d.Name, "*")
+	masked := strings.Contains(d.Name, "*")
 	if !masked {
 		d.Key = ""
 	}
@@ -105,10 +105,7 @@ func (r *rendering) locate(d Destination) located {
 	if known {
 		return found
 	}
-	candidates := slices.DeleteFunc(r.containing(d.Kind, fixed), func(c located) bool {
-		o := c.object
-		return o.kind != d.Kind || o.namespace != d.Namespace || !matchesMasked(d.Name, o.name) || d.Key != "" && o.leaf(d.Key) == nil
-	})
+	candidates := slices.DeleteFunc(pick(r.namesakes(d), d.Which), func(c located) bool { return d.Key != "" && c.object.leaf(d.Key) == nil })
 	if len(candidates) == 1 || len(candidates) > 1 && !masked {
 		found = candidates[len(candidates)-1]
 	}
@@ -129,7 +126,9 @@ type change struct {
 // destination masks what differs in the names, so that it is the same for any pass.
 func (c change) destination() Destination {
 	d := c.object.destination(mask(c.before.key, c.after.key))
-	d.Name = mask(c.object.name, c.other.name)
+	if d.Name = mask(c.object.name, c.other.name); d.Name != c.object.name {
+		d.Which = c.object.which
+	}
 	return d
 }
 

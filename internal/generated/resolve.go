@@ -21,6 +21,8 @@ type Job struct {
 	Namespace string
 	Held      Table
 	Now       time.Time
+	// Revision is the number of the one that is being made.
+	Revision int
 
 	// Previous is nil when the release has no record.
 	Previous *Revision
@@ -40,6 +42,8 @@ type Revision struct {
 	SameChart, SameValues bool
 	// Foreign says that the revision was not rendered from Job.Held.
 	Foreign bool
+	// Overwritten says that helm has since made revisions of its own, whose values are not to be kept.
+	Overwritten bool
 }
 
 // Result is a render with its generated values held.
@@ -49,8 +53,10 @@ type Result struct {
 	Alternate map[string]string
 	Held      Table
 	// Secrets lists every generated value, held or not.
-	Secrets  []string
+	Secrets []string
+	// Findings includes those of Losses.
 	Findings []plan.Finding
+	Losses   []Loss
 	Rotated  []Entry
 	// MadeUp says that some field depends on a generated value.
 	MadeUp bool
@@ -63,6 +69,7 @@ type session struct {
 	standing      *standing
 	hasGenerators bool
 	foreign       bool
+	sameChart     bool
 	// drawn lists the values made so far, to keep them out of errors.
 	drawn []string
 }
@@ -76,6 +83,7 @@ func newSession(job Job, src *source) *session {
 	if job.Previous != nil {
 		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
 		s.foreign, s.standing.foreign = job.Previous.Foreign, job.Previous.Foreign
+		s.sameChart, s.standing.overwritten = job.Previous.SameChart, job.Previous.Overwritten
 	}
 	return s
 }
@@ -135,10 +143,18 @@ func Resolve(job Job) (*Result, error) {
 
 func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, error) {
 	s.notePinned(shown)
-	result := &Result{Files: shown.files, Held: s.table()}
-	result.Held.pins = s.keptPins(result.Held, pins)
-	s.noteBrokenPins(result.Held.pins)
-	result.Findings = append(s.findings(shown), result.Held.Findings(job.Now)...)
+	pins = s.keptPins(s.table(), pins)
+	s.noteBrokenPins(pins)
+	s.noteRevision(job)
+	result := &Result{Files: shown.files}
+	result.Findings, result.Losses = s.review(shown)
+	result.Held = s.table()
+	result.Held.pins = pins
+	result.Losses = append(result.Losses, s.evictions()...)
+	for _, loss := range result.Losses {
+		result.Findings = append(result.Findings, loss.Finding)
+	}
+	result.Findings = append(result.Findings, result.Held.Findings(job.Now)...)
 	secrets, replaced := result.Held.Secrets(), s.dropped
 	for _, slot := range s.slots {
 		result.MadeUp = result.MadeUp || len(slot.landings) > 0
@@ -156,10 +172,10 @@ func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, err
 	}
 	if job.Rotate != nil {
 		kept := s.keptByChart(job)
-		if len(kept)+len(result.Rotated) == 0 {
+		if len(kept)+len(replaced) == 0 {
 			return nil, &NoMatchError{Held: result.Held.Entries()}
 		}
-		if len(result.Rotated) == 0 {
+		if len(replaced) == 0 {
 			// A revision that replaces nothing would pass for a rotation.
 			for i := range kept {
 				kept[i].Severity = plan.SeverityError
@@ -174,6 +190,19 @@ func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, err
 		}
 	}
 	return result, err
+}
+
+// noteRevision dates the passwords that an upgrade draws. An install begins the count anew.
+func (s *settlement) noteRevision(job Job) {
+	for _, slot := range s.slots {
+		switch r := slot.record; {
+		case r == nil:
+		case job.Previous == nil:
+			r.Since = 0
+		case r.progress.drawn && !r.progress.missed && slot.isPassword():
+			r.Since = job.Revision
+		}
+	}
 }
 
 // Pair renders two jobs with the same generated values, volatile ones included, so that their files

@@ -73,6 +73,9 @@ func (s *settlement) overruled(p pin) bool {
 		return false
 	}
 	stands := s.standing.leavesLike(p.Field, "")
+	if field := s.standing.leaf(p.Field, "v1"); field != nil && field.isPayload {
+		stands = []*leaf{field}
+	}
 	return len(stands) > 0 && !slices.ContainsFunc(stands, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
 }
 
@@ -100,7 +103,7 @@ func (s *settlement) keptPins(table Table, applied []pin) []pin {
 // notePinned marks the values that only stand in for unknown ones.
 func (s *settlement) notePinned(shown *rendering) {
 	for _, slot := range s.slots {
-		if r := slot.record; r != nil && slot.sort == SortRandom && (r.Pinned || r.progress.missed) {
+		if r := slot.record; r != nil && (slot.sort == SortRandom || slot.isPassword()) && (r.Pinned || r.progress.missed) {
 			r.Pinned = slices.ContainsFunc(slot.landings, func(l landing) bool { return s.isPinned(l, shown) })
 		}
 	}

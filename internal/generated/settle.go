@@ -24,6 +24,10 @@ type settlement struct {
 	again bool
 	// dropped lists the unused values that rotation removed.
 	dropped []record
+	// evicted lists the unused values for which the table has no room, and replaced those whose place another takes.
+	evicted  []record
+	replaced map[int]bool
+	relisted []relisting
 
 	final  *Pass
 	output *rendering
@@ -52,7 +56,10 @@ type slot struct {
 	// missed and unread say that something stands in the value's place, or that this could not be seen.
 	missed, unread   bool
 	rotated, renewed bool
-	movedFrom        *Destination
+	// stands says that the value was found in the release's objects.
+	stands bool
+	// returns says that an unused value is back in its own field, which no other had taken over.
+	returns bool
 	// lost says that the slot has no held value, although one in its field may have been its own.
 	lost           bool
 	replaceBecause string
@@ -66,7 +73,7 @@ func (s *slot) adopt(r record) {
 	}
 	r.Sort, r.Site = s.sort, s.calls[0].site()
 	if len(s.landings) > 0 {
-		r.Places, r.State = s.places(), ""
+		r.Places, r.State, r.Replaced = s.places(), "", false
 	}
 	s.record = &r
 }
@@ -80,8 +87,9 @@ func (u *unit) places() []place {
 }
 
 func (s *session) settle(sv *survey, t terms) (*settlement, error) {
+	t.held = s.followRenames(sv, t.held)
 	st := &settlement{
-		session: s, terms: t, survey: sv,
+		session: s, terms: t, survey: sv, replaced: map[int]bool{},
 		heldAt: indexPlaces(t.held.records), claimed: map[int]bool{}, slotOf: map[*unit]*slot{}, issuers: map[string]*slot{},
 	}
 	for _, u := range sv.units {
@@ -90,11 +98,11 @@ func (s *session) settle(sv *survey, t terms) (*settlement, error) {
 	st.match()
 	st.recoverValues()
 	for _, slot := range st.slots {
-		if !slot.volatile() && t.rotate.picks(record{Places: slot.places()}) {
+		if !slot.volatile() && (t.rotate.picks(record{Places: slot.places()}) || t.rotate.picksAll() && sv.incomplete && slot.hidden) {
 			slot.record, slot.rotated, slot.missed = nil, true, false
 		}
 	}
-	if err := st.render(); err != nil {
+	if err := st.renderAsFound(); err != nil {
 		return nil, err
 	}
 	for _, slot := range st.slots {
@@ -197,12 +205,18 @@ func (s *settlement) settleValue(slot *slot, req request) (value, error) {
 		// What was shuffled is lost, but nothing else depends on it.
 		slot.record.Input = inputDigest(req, slot.record.Value)
 	}
+	if slot.recovered && slot.sort == SortHash {
+		// The hash is all that is left of its password. It stays, unless the notes would then name a false one.
+		if from := s.madeFromUnknown(req); from != nil && !s.inNotes(from) {
+			slot.record.Input = inputDigest(req, slot.record.Value)
+		}
+	}
 	slot.recovered = false
 	if slot.record == nil {
 		if err := s.draw(slot, req); err != nil {
 			return value{}, err
 		}
-	} else if reason := req.mismatch(slot.record); reason != "" {
+	} else if reason := slot.mismatch(req); reason != "" {
 		drawn, err := req.draw(s.source)
 		if err != nil {
 			return value{}, err
@@ -250,12 +264,13 @@ func (s *settlement) replace(slot *slot, req request, drawn value, reason string
 	if slot.record != nil && reason == "" {
 		reason = slot.record.progress.changed
 	}
+	edited := slot.record != nil && slot.record.progress.edited
 	if reason != "" && s.rotate != nil && s.madeFromRotated(req) {
 		slot.rotated = true
 	}
 	slot.adopt(record{
 		Request: req.String(), Created: s.created(), Value: drawn.text, Key: drawn.key,
-		progress: progress{drawn: true, doubted: true, changed: reason},
+		progress: progress{drawn: true, doubted: true, changed: reason, edited: edited},
 	})
 	s.drawn = append(s.drawn, slot.record.secrets()...)
 }
@@ -273,7 +288,7 @@ func (s *settlement) derivedText(slot *slot) []string {
 	for _, l := range slot.landings {
 		field := s.output.leaf(l.Destination)
 		switch {
-		case field == nil || l.Indirect || slot.sort == SortTime:
+		case field == nil || l.Indirect || slot.sort == SortTime && !slot.isPassword():
 		case l.sighting == nil:
 			derived = append(derived, l.generatedTokens(field.text)...)
 		case l.sighting.recased:

@@ -11,8 +11,10 @@ import (
 type standing struct {
 	parser   *parser
 	manifest *rendering
-	// foreign says that the manifest was not rendered from the table.
-	foreign bool
+	// foreign says that the manifest was not rendered from the table. A live Secret or ConfigMap then wins, unless helm overwrote it.
+	foreign, overwritten bool
+	// renamed gives the name under which a key stands.
+	renamed map[Destination]Destination
 	read    func(apiVersion, kind, namespace, name string) (map[string]any, error)
 	live    map[Destination]*object
 	// unread lists the live objects that could not be read.
@@ -25,7 +27,7 @@ func (s *standing) object(d Destination, apiVersion string) *object {
 	}
 	stored := s.manifest.object(d)
 	// Helm stores every hook anew, also those that it does not run.
-	if s.foreign && stored != nil && stored.isHook() && stored.holdsPayload() {
+	if s.foreign && !s.overwritten && stored != nil && stored.isHook() && stored.holdsPayload() {
 		return cmp.Or(s.liveObject(d, stored.apiVersion), stored)
 	}
 	return stored
@@ -45,21 +47,69 @@ func (s *standing) liveObject(d Destination, apiVersion string) *object {
 
 // leaf returns nil also for an empty field, where nothing stands that could be lost.
 func (s *standing) leaf(d Destination, apiVersion string) *leaf {
-	if field := s.object(d, apiVersion).leaf(d.Key); field != nil && field.text != "" {
-		return field
+	from, renamed := s.renamed[d]
+	if renamed {
+		d = from
 	}
-	return nil
+	o := s.object(d, apiVersion)
+	stored := filled(o.leaf(d.Key))
+	// A chart that keeps a value through lookup has the live one, which it misses under a new name.
+	liveWins := stored == nil || (s.foreign || renamed) && !s.overwritten
+	if !liveWins || !d.inPayload() || apiVersion != "v1" || strings.HasPrefix(d.Key, ".metadata.") {
+		return stored
+	}
+	if o != nil {
+		d.Name, d.Which = o.name, ""
+	}
+	return cmp.Or(filled(s.liveObject(d, apiVersion).leaf(d.Key)), stored)
 }
 
-// leavesLike returns the field and, in an unnamed list, its like in the other items. It leaves out empty ones.
-func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
-	o := s.object(d, apiVersion)
-	if o == nil {
+func filled(field *leaf) *leaf {
+	if field == nil || field.text == "" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(o.leaves), func(field *leaf) bool {
-		return field.text == "" || !matchesMasked(d.unindexed().Key, o.destination(field.key).unindexed().Key)
-	})
+	return field
+}
+
+// stored returns the field as the stored manifest has it, or nil.
+func (s *standing) stored(d Destination) *leaf {
+	if s.manifest == nil {
+		return nil
+	}
+	return filled(s.manifest.leaf(cmp.Or(s.renamed[d], d)))
+}
+
+// hasPayload reports whether the object's keys are those of the stored manifest, or the live ones that win over them.
+func (s *standing) hasPayload(o *object) bool {
+	stands := s.object(o.destination(""), o.apiVersion)
+	return o.samePayload(stands) || stands != nil && len(stands.payload()) == len(o.payload()) &&
+		!slices.ContainsFunc(o.payload(), func(field *leaf) bool {
+			twin := s.leaf(o.destination(field.key), o.apiVersion)
+			return twin == nil || twin.text != field.text
+		})
+}
+
+// payloadObjects returns the Secrets and ConfigMaps that stand. With no manifest, those are the ones that the table names.
+func (s *standing) payloadObjects(held Table) []*object {
+	if s.manifest != nil {
+		return s.manifest.payloadObjects()
+	}
+	var objects []*object
+	for _, r := range held.records {
+		for _, d := range r.destinations() {
+			if !d.inPayload() || r.State == StateUnused {
+				continue
+			}
+			if o := s.liveObject(d, "v1"); o != nil {
+				objects = appendNew(objects, o)
+			}
+		}
+	}
+	return objects
+}
+
+func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
+	return s.object(d, apiVersion).leavesLike(d)
 }
 
 // standsAt returns the field that stands where l lands. In an unnamed list it may have another index.
@@ -98,7 +148,7 @@ func (s *settlement) othersValues(slot *slot, l landing, text string) []string {
 	var values []string
 	for _, h := range s.heldAt[group{l.unindexed(), slot.sort}] {
 		if r := s.held.records[h.record]; !h.aside && !r.progress.doubted && (slot.record == nil || slot.record.Value != r.Value) {
-			values = append(append(values, r.Value), r.Derived...)
+			values = append(append(values, r.Value), s.held.marks(r)...)
 		}
 	}
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" || strings.Count(text, value) != 1 })

@@ -16,6 +16,8 @@ type survey struct {
 	changes []change
 	// traces counts the passes spent on values that do not show.
 	traces int
+	// incomplete says that some of those values could not be traced.
+	incomplete bool
 	// units lists the values to hold, in the order in which they are first drawn.
 	units  []*unit
 	unitOf map[string]member
@@ -99,6 +101,7 @@ func (s *session) survey(chart Chart, first *Pass) (*survey, error) {
 		}
 	}
 	sv.changes = first.output.changes(sv.second.output)
+	s.tellNamesakesApart(sv)
 	sv.formUnits()
 	sv.joinRepeatedFiles()
 	sv.inheritLandings()

@@ -52,6 +52,12 @@ type record struct {
 
 	// Pinned says that the real value is unknown, and that pins show what was made from it.
 	Pinned bool `json:"pinned,omitempty"`
+	// AsFound says that the value was in use although it is not of the length or alphabet that the chart asks for.
+	AsFound bool `json:"asFound,omitempty"`
+	// Since is the revision of the upgrade that drew a password.
+	Since int `json:"since,omitempty"`
+	// Replaced says that another password has taken the place of an unused one.
+	Replaced bool `json:"replaced,omitempty"`
 
 	// Key is a certificate's private key. With KeyLost it is only a filler.
 	Key     string `json:"key,omitempty"`
@@ -75,6 +81,10 @@ type progress struct {
 	missed bool
 	// uncertain says that the value could not be told from the others in its field.
 	uncertain bool
+	// edited says that the value was read from a live key that has another text in the stored manifest, and leftOver that it has none.
+	edited, leftOver bool
+	// disputed is a field that stands with another value than the rest of those in which the value lands.
+	disputed *Destination
 	// changed says why an earlier value was replaced.
 	changed string
 }
@@ -159,7 +169,7 @@ func (t Table) Secrets() []string {
 
 func (r record) secrets() []string {
 	if r.Sort == SortTime {
-		return nil
+		return r.Derived
 	}
 	return append([]string{r.Value, r.Key}, r.Derived...)
 }

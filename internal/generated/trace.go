@@ -5,17 +5,18 @@ import (
 	"strings"
 )
 
-// traceBudget bounds the passes spent on values that do not show. The rest are held by call site.
+// traceBudget bounds the passes spent on values that do not show. The rest are held by call site, and must not change a field.
 const traceBudget = 64
 
 // traceUnseen finds where values land that a chart transforms beyond recognition,
 // by changing one at a time and seeing what changes with it.
 func (s *session) traceUnseen(sv *survey, unexplained []change) {
 	seen := slices.DeleteFunc(slices.Clone(sv.units), func(u *unit) bool { return len(u.landings) == 0 })
-	for _, batch := range sv.traceBatches() {
+	unseen := slices.DeleteFunc(slices.Clone(sv.units), func(u *unit) bool { return len(u.landings) > 0 })
+	for _, batch := range traceBatches(s.traceMany(sv, unseen, func(change) bool { return true })) {
 		changes, traced := s.trace(sv, batch)
 		for _, u := range batch {
-			u.hidden = !traced
+			u.hidden, sv.incomplete = !traced, sv.incomplete || !traced && u.sort != SortTime
 			for _, c := range changes {
 				if len(batch) == 1 || c.file == u.calls[0].file {
 					sv.addTraced(u, c)
@@ -30,7 +31,7 @@ func (s *session) traceUnseen(sv *survey, unexplained []change) {
 	if changes, _ := s.trace(sv, seen); !slices.ContainsFunc(changes, open) {
 		return
 	}
-	for _, u := range seen {
+	for _, u := range s.traceMany(sv, seen, open) {
 		changes, _ := s.trace(sv, []*unit{u})
 		for _, c := range changes {
 			if open(c) {
@@ -70,21 +71,20 @@ func (u *unit) landsIn(field *leaf) bool {
 
 // traceBatches lists the units to vary together. Only times share a pass, one from each file,
 // because some charts stamp every object.
-func (sv *survey) traceBatches() [][]*unit {
+func traceBatches(units []*unit) [][]*unit {
 	var values, times [][]*unit
 	timesInFile := map[string]int{}
-	for _, u := range sv.units {
-		switch file := u.calls[0].file; {
-		case len(u.landings) > 0:
-		case u.sort != SortTime:
+	for _, u := range units {
+		if u.sort != SortTime {
 			values = append(values, []*unit{u})
-		default:
-			if timesInFile[file] == len(times) {
-				times = append(times, nil)
-			}
-			times[timesInFile[file]] = append(times[timesInFile[file]], u)
-			timesInFile[file]++
+			continue
 		}
+		file := u.calls[0].file
+		if timesInFile[file] == len(times) {
+			times = append(times, nil)
+		}
+		times[timesInFile[file]] = append(times[timesInFile[file]], u)
+		timesInFile[file]++
 	}
 	return append(values, times...)
 }
@@ -95,6 +95,10 @@ func (sv *survey) tracedLanding(c change) landing {
 	for offset < min(len(c.before.text), len(c.after.text)) && c.before.text[offset] == c.after.text[offset] {
 		offset++
 	}
+	return sv.landingAt(c, offset)
+}
+
+func (sv *survey) landingAt(c change, offset int) landing {
 	if made, ok := sv.madeValueAt(c.before, offset); ok {
 		return made.inherited()
 	}

@@ -300,8 +300,8 @@ func TestChangesAreNeverSilent(t *testing.T) {
 		{"another password", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, false, finding.GeneratedValueChanged, "the password changed"},
 		{"another password at a takeover", `a: {{ bcrypt "x" }}`, `a: {{ bcrypt "y" }}`, true, finding.GeneratedValueChanged, "the password changed"},
 		{"another key", "b: {{ randAlpha 12 }}", "a: {{ randAlpha 12 }}", false, finding.GeneratedValueMoved, "Secret/apps/s b"},
-		{"a value that does not fit", "a: chosen-by-hand", "a: {{ randAlpha 12 }}", true, finding.GeneratedValueNotRecovered, "(12 letters)"},
-		{"a value that was never stored", `a: {{ bcrypt (randAlpha 12) }}`, `a: {{ bcrypt (randAlpha 12) }}`, true, finding.GeneratedValueChanged, "password"},
+		{"a value that does not fit", "a: chosen-by-hand", "a: {{ randAlpha 12 }}", false, finding.GeneratedValueNotRecovered, "(12 letters)"},
+		{"a key that was never stored", `a: {{ encryptAES (randAlpha 12) "x" }}`, `a: {{ encryptAES (randAlpha 12) "x" }}`, true, finding.GeneratedValueChanged, "password"},
 		{"two values become one", "{a: {{ randAlpha 12 }}, b: {{ randAlpha 12 }} }", "{{ $v := randAlpha 12 }}{b: {{ $v }}, a: {{ $v }} }", false, finding.GeneratedValueChanged, "one value in fields"},
 	} {
 		t.Run(tc.reason, func(t *testing.T) {
@@ -537,11 +537,10 @@ func TestTheClusterHasAnotherValueThanHelmStored(t *testing.T) {
 	plain := secretOf("s", "a: {{ randAlpha 12 }}")
 	for _, tc := range []struct {
 		reason, template string
-		keepsLive        bool
 		want             []string
 	}{
-		{"a hook that did not run", strings.Replace(plain, "name: s", "name: s\n  annotations: {helm.sh/hook: pre-install}", 1), true, nil},
-		{"an upgrade that failed half-way", plain, false, []string{finding.GeneratedValueChanged}},
+		{"a hook that did not run", strings.Replace(plain, "name: s", "name: s\n  annotations: {helm.sh/hook: pre-install}", 1), nil},
+		{"an upgrade that failed half-way", plain, []string{finding.GeneratedValueChanged}},
 	} {
 		r := newRelease(t)
 		r.helmInstall(chartOf("templates/secret.yaml", tc.template), "")
@@ -549,7 +548,8 @@ func TestTheClusterHasAnotherValueThanHelmStored(t *testing.T) {
 
 		out := r.apply(r.chart, "")
 
-		assert.Equal(t, tc.keepsLive, r.secret("a") == live, tc.reason)
+		assert.Equal(t, live, r.secret("a"), tc.reason)
+		assert.Empty(t, out.Losses, tc.reason)
 		assert.Equal(t, tc.want, codes(out.Findings), tc.reason)
 	}
 }

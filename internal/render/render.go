@@ -34,6 +34,7 @@ func Render(ctx context.Context, in Input, lookup Lookup) (*Output, error) {
 		Alternate:    withoutNotes(result.Alternate),
 		Secrets:      sortedSet(slices.Concat(result.Secrets, cluster.secrets)),
 		Findings:     result.Findings,
+		Losses:       result.Losses,
 		Rotated:      result.Rotated,
 		UsedLookup:   t.usedLookup,
 		MadeUpValues: result.MadeUp,
@@ -58,6 +59,7 @@ func prepare(ctx context.Context, in Input, cluster *lookups) (*templates, gener
 		HasGenerators: t.calls.generator,
 		Namespace:     in.Release.Namespace,
 		Now:           in.Now,
+		Revision:      in.Release.Revision,
 	}
 	if job.Now.IsZero() {
 		job.Now = time.Now()
@@ -86,11 +88,12 @@ func previousRevision(ctx context.Context, in Input, cluster *lookups) *generate
 		earlier.Capabilities = *previous.Capabilities
 	}
 	return &generated.Revision{
-		Manifest:   previous.Manifest,
-		Chart:      lazyChart(ctx, earlier, cluster),
-		SameChart:  previous.SameChart,
-		SameValues: len(previous.Values)+len(in.Values) == 0 || reflect.DeepEqual(previous.Values, in.Values),
-		Foreign:    previous.Foreign,
+		Manifest:    previous.Manifest,
+		Chart:       lazyChart(ctx, earlier, cluster),
+		SameChart:   previous.SameChart,
+		SameValues:  len(previous.Values)+len(in.Values) == 0 || reflect.DeepEqual(previous.Values, in.Values),
+		Foreign:     previous.Foreign,
+		Overwritten: previous.Overwritten,
 	}
 }
 

@@ -61,6 +61,9 @@ type Previous struct {
 	// Foreign says that the revision was not rendered from Input.Held, because helm or a
 	// rollback made it. What stands in Manifest then wins over the table.
 	Foreign bool
+	// Overwritten says that helm made the revision on top of skeg's. Manifest and Foreign are then those of
+	// skeg's last one, whose generated values come back.
+	Overwritten bool
 }
 
 // Lookup reads an object, or a list when name is empty, as the template function does.
@@ -81,6 +84,8 @@ type Output struct {
 	// Secrets lists generated and held values and what lookup read from Secrets, for redaction.
 	Secrets  []string
 	Findings []plan.Finding
+	// Losses lists the passwords that would not stay. Each is also an error among the Findings.
+	Losses []generated.Loss
 	// Rotated lists what Input.Rotate or a renewal replaced.
 	Rotated []generated.Entry
 
