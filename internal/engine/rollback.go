@@ -73,7 +73,8 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 	p.secrets.Add(values.SecretsAt(earlier.values, p.stored.State.SecretPaths)...)
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
-	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held
+	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
+	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held.After(back)
 	operation.Made = &history.Made{Stamp: history.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
@@ -81,18 +82,17 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 		return err
 	}
 	record.Labels = labelsAfterRollback(record.Labels, earlier.labels)
-	err = p.guardPasswords(ctx, earlier, undoes)
+	err = p.guardPasswords(ctx, back)
 	p.warnOfOlderHeldValues(earlier)
 	return err
 }
 
 // guardPasswords blocks a rollback that would give stored data another password than it has.
-func (p *planner) guardPasswords(ctx context.Context, earlier *revision, undoes bool) error {
+func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback) error {
 	own, err := p.overwritten(ctx)
 	if err != nil {
 		return err
 	}
-	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: earlier.Revision, Undoes: undoes}
 	if standing := cmp.Or(own, p.standing()); standing != nil {
 		back.Standing = standing.text.String()
 	}

@@ -84,6 +84,9 @@ func newSession(job Job, src *source) *session {
 		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
 		s.foreign, s.standing.foreign = job.Previous.Foreign, job.Previous.Foreign
 		s.sameChart, s.standing.overwritten = job.Previous.SameChart, job.Previous.Overwritten
+	} else if job.Held.restored != "" {
+		s.standing.manifest = parser.rendering(map[string]string{"": job.Held.restored})
+		s.foreign, s.standing.foreign = true, true
 	}
 	return s
 }

@@ -45,6 +45,40 @@ func (t Table) RollbackLosses(back Rollback) []Loss {
 	return losses
 }
 
+// After returns the table to hold once the rollback is made. It has the passwords that came back,
+// for an uninstall that deletes the manifest before any render has read them from it.
+func (t Table) After(back Rollback) Table {
+	objects := map[Destination]bool{}
+	for _, r := range t.records {
+		for _, p := range r.passwordPlaces() {
+			objects[p.Destination] = true
+		}
+	}
+	if t.restored = ""; len(objects) == 0 {
+		return t
+	}
+	earlier := (&parser{namespace: back.Namespace, parsed: map[string][]*object{}}).rendering(map[string]string{"": back.Earlier})
+	needed := map[int]bool{}
+	for d := range objects {
+		if found := earlier.locate(d); found.object != nil {
+			needed[found.offset] = true
+		}
+	}
+	for _, found := range earlier.containing(kindSecret) {
+		if found.object.kind == kindSecret && slices.ContainsFunc(found.object.payload(), looksLikePassword) {
+			needed[found.offset] = true
+		}
+	}
+	var text strings.Builder
+	for _, d := range earlier.documents() {
+		if needed[d.offset] {
+			text.WriteString(d.text)
+		}
+	}
+	t.restored = text.String()
+	return t
+}
+
 // comparison holds the two manifests of a rollback.
 type comparison struct {
 	table             Table

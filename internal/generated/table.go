@@ -20,14 +20,17 @@ type Table struct {
 	orders map[string][]string
 	// watched lists the certificates that the chart keeps through lookup.
 	watched []watchedCertificate
+	// restored is the part of a rollback's manifest that has passwords. Until the next render it wins over the records.
+	restored string
 }
 
 type storedTable struct {
-	Version int                  `json:"version"`
-	Values  []record             `json:"values,omitempty"`
-	Pins    []pin                `json:"pins,omitempty"`
-	Orders  map[string][]string  `json:"orders,omitempty"`
-	Watched []watchedCertificate `json:"watched,omitempty"`
+	Version  int                  `json:"version"`
+	Values   []record             `json:"values,omitempty"`
+	Pins     []pin                `json:"pins,omitempty"`
+	Orders   map[string][]string  `json:"orders,omitempty"`
+	Watched  []watchedCertificate `json:"watched,omitempty"`
+	Restored string               `json:"restored,omitempty"`
 }
 
 // record is one held value.
@@ -120,7 +123,7 @@ func (t Table) IsZero() bool {
 
 // MarshalJSON gives the stored form. Equal tables give equal bytes.
 func (t Table) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedTable{Version: tableVersion, Values: t.records, Pins: t.pins, Orders: t.orders, Watched: t.watched})
+	return json.Marshal(storedTable{Version: tableVersion, Values: t.records, Pins: t.pins, Orders: t.orders, Watched: t.watched, Restored: t.restored})
 }
 
 // UnmarshalJSON reads the stored form, and refuses one that a newer skeg wrote.
@@ -137,7 +140,7 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 		// The decoder's own message may quote a value.
 		return errors.New("read held values: the table is damaged; delete it, and skeg recovers the values from the release's manifest")
 	}
-	*t = Table{records: stored.Values, pins: stored.Pins, orders: stored.Orders, watched: stored.Watched}
+	*t = Table{records: stored.Values, pins: stored.Pins, orders: stored.Orders, watched: stored.Watched, restored: stored.Restored}
 	return nil
 }
 

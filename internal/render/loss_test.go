@@ -383,7 +383,7 @@ func TestUnusedPasswordsAreNotForgottenUnseen(t *testing.T) {
 	assert.Equal(t, []string{finding.GeneratedValueChanged + " with data"}, lossesOf(t, r.try(chart, "keys: 0")))
 }
 
-// TestNoPasswordChangesUnseen runs random renames, rotations, rollbacks and stray helm upgrades.
+// TestNoPasswordChangesUnseen runs random renames, rotations, rollbacks, reinstalls and stray helm upgrades.
 // A step that changes the password must report a loss, and a rollback that does not must report none.
 func TestNoPasswordChangesUnseen(t *testing.T) {
 	type past struct {
@@ -399,7 +399,7 @@ func TestNoPasswordChangesUnseen(t *testing.T) {
 			r.apply(d.chart(), "")
 			want, history, steps := d.password(r), []past{{d, *r.previous}}, ""
 			for range 12 {
-				step, next := one("secret", "key", "file", "drop", "rotate", "rollback", "helm"), d
+				step, next := one("secret", "key", "file", "drop", "rotate", "rollback", "helm", "reinstall"), d
 				steps += " " + step
 				var losses []generated.Loss
 				switch step {
@@ -412,6 +412,8 @@ func TestNoPasswordChangesUnseen(t *testing.T) {
 					next.key = one("password", "db-password", "token")
 				case "file":
 					next.file = one("a", "b", "c")
+				case "reinstall":
+					r.objects, r.previous, r.revision, history = nil, nil, 0, nil
 				case "helm":
 					own, other := *r.previous, newRelease(t)
 					if other.objects = r.objects; call != lookedUpPassword {
@@ -425,7 +427,8 @@ func TestNoPasswordChangesUnseen(t *testing.T) {
 				switch {
 				case step == "rollback":
 					back := history[random.IntN(len(history))]
-					losses = r.held.RollbackLosses(generated.Rollback{Namespace: "apps", Standing: r.previous.Manifest, Earlier: back.stored.Manifest})
+					rollback := generated.Rollback{Namespace: "apps", Standing: r.previous.Manifest, Earlier: back.stored.Manifest}
+					losses, r.held = r.held.RollbackLosses(rollback), r.held.After(rollback)
 					next = back.database
 					r.rollBack(back.stored)
 					require.Equal(t, next.password(r) != want, len(losses) > 0, "%s, seed %d:%s", form, seed, steps)
