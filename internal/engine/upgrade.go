@@ -32,6 +32,9 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 		return err
 	}
 	job := p.renderJob(in, render.Release{Revision: number, IsUpgrade: action == plan.ActionUpgrade})
+	if err := p.holdAgainstHelm(ctx, &job); err != nil {
+		return err
+	}
 	job.Input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
 	target, result, err := p.renderTarget(ctx, in, job, p.lookup)
 	if err == nil && p.dropMisleadingCopies(target.contents) {
@@ -59,7 +62,9 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	}
 	operation.Deletes = append(operation.Deletes, kept...)
 	p.hideSecretValues()
-	p.warnOfOverwrittenHeldValues(output.Held, target.contents)
+	if err := p.reviewHeldValues(ctx, output, target.contents); err != nil {
+		return err
+	}
 	if len(output.Rotated) > 0 {
 		p.findings = append(p.findings, p.rotationReaches(ctx)...)
 	}

@@ -44,19 +44,23 @@ const (
 	Forbidden = "Forbidden"
 	// ForeignRevision (warning): the latest revision was not made by skeg.
 	ForeignRevision = "ForeignRevision"
-	// GeneratedValueAmbiguous (warning): the values in one field or list cannot be told apart after a change, so one may go to
-	// another entry or be replaced.
+	// GeneratedValueAmbiguous (error): the values in one field or list cannot be told apart after a change, so one may go to
+	// another entry or be replaced. A warning if it is no password, or `spec.allowDataLoss` names the object.
 	GeneratedValueAmbiguous = "GeneratedValueAmbiguous"
-	// GeneratedValueChanged (warning): a held value is replaced, or a rollback brings an older one back.
+	// GeneratedValueChanged (error): a held password is replaced, or a rollback brings an older one back. A warning if
+	// `spec.allowDataLoss` names the object, if a rollback or the release's values ask for it and no volume claim stays, if it is no
+	// password, and where the live value differs from the stored one.
 	GeneratedValueChanged = "GeneratedValueChanged"
 	// GeneratedValueKeptByChart (warning): rotation left a value that the chart keeps through `lookup`. An error if the rotation
 	// would replace nothing.
 	GeneratedValueKeptByChart = "GeneratedValueKeptByChart"
-	// GeneratedValueMoved (warning): a generating call now lands in another field, which gets a new value.
+	// GeneratedValueMoved (error): a new password may take the place of one that went, as in a rename. A warning if no volume
+	// claim stays, or `spec.allowDataLoss` names either object.
 	GeneratedValueMoved = "GeneratedValueMoved"
 	// GeneratedValueNotHeld (warning): `skeg render` generated a random value, certificate or time, so each render differs.
 	GeneratedValueNotHeld = "GeneratedValueNotHeld"
-	// GeneratedValueNotRecovered (warning): a generated value could not be read from what stands in the cluster.
+	// GeneratedValueNotRecovered (error): a password could not be read from what stands in the cluster, and would be replaced.
+	// A warning for other generated values, or if `spec.allowDataLoss` names the object.
 	GeneratedValueNotRecovered = "GeneratedValueNotRecovered"
 	// GeneratedValuesKept (warning): an uninstall keeps the release's generated values while its claims stay, or an install takes
 	// them back.
