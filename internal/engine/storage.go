@@ -86,5 +86,6 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	for _, id := range o.outlook.Trials.Unread() {
 		kept = append(kept, plan.Change{Op: plan.OpKeep, Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Reason: "it may not be read"})
 	}
+	work.State.Operation = operation
 	return kept, execute.Sweep(ctx, p.result.writer, *work, operation.Deletes)
 }

@@ -74,14 +74,15 @@ func (g DataGuard) volumeLoss(ctx context.Context, volume *unstructured.Unstruct
 	if g.Doomed(id) && (id.Namespace != g.Ending || g.Uninstall) {
 		return ""
 	}
+	swept := id.Namespace == g.Ending || g.Doomed(manifest.ID{Kind: "Namespace", Name: id.Namespace})
 	claim, _, err := g.Client.Find(ctx, id, "v1")
 	switch {
 	case err != nil:
 		return "skeg cannot tell whether a claim still uses it: " + err.Error()
-	case claim != nil && claim.GetDeletionTimestamp() == nil && id.Namespace != g.Ending && (uid == "" || uid == string(claim.GetUID())):
+	case claim != nil && claim.GetDeletionTimestamp() == nil && !swept && (uid == "" || uid == string(claim.GetUID())):
 		return "the claim " + id.Namespace + "/" + id.Name + " stays, and has its data there"
 	case uid != "" && !g.Uninstall:
-		return "it has the data of its former claim " + id.Namespace + "/" + id.Name
+		return "it has the data of the claim " + id.Namespace + "/" + id.Name + ", and would outlive that"
 	}
 	return ""
 }
