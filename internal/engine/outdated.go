@@ -82,6 +82,7 @@ func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *history.M
 		return question.askOf(ctx, lookup)
 	})
 	if err != nil {
+		p.secrets.Learn(newRevision, result.Trace)
 		return "", p.renderError(err)
 	}
 	if !result.Same {

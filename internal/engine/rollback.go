@@ -17,7 +17,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -70,7 +69,7 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 	if err != nil {
 		return err
 	}
-	p.secrets.Add(values.SecretsAt(earlier.values, p.stored.State.SecretPaths)...)
+	p.learnRevision(earlier)
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
 	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
