@@ -74,7 +74,7 @@ func (r *Run) deleteOwned(ctx context.Context, target history.Target) error {
 	if err != nil || live == nil || live.GetDeletionTimestamp() != nil {
 		return err
 	}
-	if !r.work.Release.Owns(live) || manifest.Kept(live) {
+	if !r.work.Release.Owns(live) || manifest.KeepReason(live, r.operation.Action == plan.ActionUninstall) != "" {
 		r.progress(Event{Verb: "kept", Object: target.ID})
 		return nil
 	}
