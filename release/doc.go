@@ -17,7 +17,8 @@
 //
 // # Cancellation
 //
-// When its context ends, a call stops writing, gives up the release's lock and returns. The next plan is to finish the operation.
+// When its context ends, a call stops writing, gives up the release's lock and returns. The revision shows as failed,
+// so that helm can upgrade. Unless it does, the next plan is to finish the operation.
 // Helm's template engine cannot be stopped, so a template that is running goes on in the background until it ends.
 //
 // # Logging

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/history"
@@ -14,6 +15,10 @@ func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why s
 		p.stateChanged = false
 		open := p.stored.State.Operation
 		if open != nil && open.Made != nil && p.last.Status.IsPending() {
+			if p.stored.HolderSilent {
+				// It is worth asking again: that holder has probably died, and will close nothing.
+				return fmt.Errorf("%w: %s", history.ErrLocked, p.stored.Holder)
+			}
 			p.adoptStoredNamespace()
 			p.planResume()
 			p.result.work.Abandon = why

@@ -46,7 +46,7 @@ func (p *planner) newObjectPlanner(t target) *objectPlanner {
 	for _, definition := range o.coming {
 		o.outlook.Redefined = append(o.outlook.Redefined, definition.Kind)
 	}
-	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.standing().objects()}
+	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.standing().objects(), deployed: p.deployed.objects()}
 	for _, object := range slices.Concat(t.shared, t.contents.All()) {
 		o.outlook.Declared = append(o.outlook.Declared, object.ID())
 	}
@@ -246,11 +246,6 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 }
 
 func isChange(difference diff.Difference) bool { return !difference.Reordered }
-
-// estimate is what a repair goes by.
-func estimate(object manifest.Object, live *unstructured.Unstructured, _ manifest.Object, owners diff.Owners) []diff.Difference {
-	return estimateFrom(object.Unstructured, live, owners, nil)
-}
 
 // refused turns the server's refusal into a finding. Any other error is returned.
 func (o *objectPlanner) refused(d *decision, object manifest.Object, err error) error {

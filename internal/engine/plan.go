@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"helm.sh/helm/v4/pkg/release/common"
+
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/execute"
@@ -19,6 +21,9 @@ import (
 
 // helm has no lock and no heartbeat. It is given as long as one of the release's waits may take, and at least this.
 const helmPatience = 30 * time.Second
+
+// helmUninstalling is how helm 3 and 4 describe a revision that they are uninstalling.
+const helmUninstalling = "Deletion in progress (or silently failed)"
 
 // BusyHelm is [Plan.Busy] for a pending revision that skeg did not make.
 const BusyHelm = "helm"
@@ -183,7 +188,12 @@ func (p *planner) checkLock() {
 func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
-	if last.Status.IsPending() && last.Stamp == "" && time.Now().Before(until) {
+	working := last.Status.IsPending() && last.Stamp == ""
+	if p.engine.options.Operator && p.last != nil && last.Status == common.StatusUninstalling && p.last.info.Description == helmUninstalling {
+		// The operator would install again within a moment, and helm would then delete what it wrote.
+		working, until = true, last.Modified.Add(helmPatience)
+	}
+	if working && time.Now().Before(until) {
 		p.result.Busy = BusyHelm
 		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", last.Revision, last.Status),
 			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg takes it for dead and goes on.")

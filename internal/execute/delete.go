@@ -32,7 +32,9 @@ func (r *Run) deleteObjects(ctx context.Context) error {
 		}
 		if _, err := cluster.Each(ctx, batch, func(target history.Target) (struct{}, error) {
 			return struct{}{}, r.deleteOwned(ctx, target)
-		}); err != nil {
+		}); cluster.IsPassing(err) {
+			return r.awaitWrites(ctx, []error{err})
+		} else if err != nil {
 			return err
 		}
 		operation.Done += len(batch)

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,11 +101,16 @@ func (r *Run) keepsOrderAfter(index int) bool {
 	return operation.WaitingSince.IsZero() || time.Since(operation.WaitingSince) < min(orderPatience, r.work.Timeout/4)
 }
 
-// awaitWrites returns nil if no write waits. Otherwise the last cure is a deletion: that of a dead webhook which the revision drops.
+// awaitWrites returns nil if no write waits.
 func (r *Run) awaitWrites(ctx context.Context, waits []error) error {
 	if len(waits) == 0 {
 		return nil
 	}
+	return cmp.Or(r.deleteDeadWebhooks(ctx, waits), waitFor(waits))
+}
+
+// deleteDeadWebhooks brings forward the planned deletion of a webhook that others wait for in vain.
+func (r *Run) deleteDeadWebhooks(ctx context.Context, waits []error) error {
 	for _, target := range r.operation.Deletes {
 		if target.Group != "admissionregistration.k8s.io" || !strings.HasSuffix(target.Kind, "WebhookConfiguration") {
 			continue
@@ -114,13 +120,12 @@ func (r *Run) awaitWrites(ctx context.Context, waits []error) error {
 			if err = r.own(ctx); err == nil {
 				err = r.deleteOwned(ctx, target)
 			}
-			r.moved()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return waitFor(waits)
+	return nil
 }
 
 func anyFailedCalling(waits []error, webhooks []map[string]any) bool {

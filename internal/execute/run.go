@@ -194,7 +194,7 @@ func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 		return nil, r.fail(ctx, cause)
 	}
 	// Close stores the progress, and so does Finish before it sleeps.
-	if r.unsaved {
+	if r.unsaved && r.lock == nil {
 		if err := r.own(ctx); err != nil {
 			return nil, err
 		}
@@ -222,7 +222,8 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 			return err
 		}
 		if r.unsaved {
-			if err := r.save(ctx); err != nil {
+			// What is waited for may be a webhook on Secrets. The next look tries again.
+			if err := r.save(ctx); err != nil && !cluster.IsPassing(err) {
 				return r.explain(ctx, err)
 			}
 		}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	skegv1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/sandbox"
 	"github.com/skeg-dev/skeg/release"
 )
@@ -176,6 +178,20 @@ func TestHelmStopsAnOperation(t *testing.T) {
 			assert.False(t, h.exists("Service", "late"))
 		})
 	}
+}
+
+func TestOperatorLetsHelmEndItsUninstall(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	h.startOperator()
+	h.applyRelease("app", h.servedChart(h.noteChart("1.0.0", podYAML("farewell", sandbox.Hang, hook("post-delete", "")...))))
+	h.waitForReady("app", 1)
+	uninstall := h.tool("helm3").startHelm("uninstall", "app")
+	h.waitForCondition("app", skegv1.ConditionReady, metav1.ConditionFalse, skegv1.ReasonReleaseBusy)
+	h.releasePods(sandbox.Succeed)
+	uninstall.wait().ok()
+	h.waitForReady("app", 1)
+	assert.True(t, h.exists("ConfigMap", "app"))
 }
 
 func TestHelmEndsAWait(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
@@ -95,7 +96,9 @@ func TestWritesBehindAWebhook(t *testing.T) {
 		"later writes cure the one that waits":            laterWritesCure,
 		"the operator cures it across passes":             operatorCuresAcrossPasses,
 		"another process finishes the writes that wait":   anotherProcessFinishesWaitingWrites,
+		"a dead webhook does not hold up an uninstall":    deadWebhookDoesNotHoldUpUninstall,
 		"a dropped webhook that is dead goes first":       droppedWebhookGoesFirst,
+		"a wait outlasts a webhook on Secrets":            waitOutlastsWebhookOnSecrets,
 		"slow writes keep the lock":                       slowWritesKeepTheLock,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -197,12 +200,35 @@ func anotherProcessFinishesWaitingWrites(h *harness) {
 	assert.Len(h.t, h.objectWrites("skeg", "deployments", "web", time.Time{}), 2)
 }
 
+func deadWebhookDoesNotHoldUpUninstall(h *harness) {
+	gate := h.newGatekeeper("widgets")
+	h.apply(h.widgetCRDYAML("size"))
+	installed := h.rolloutOf("1.0.0", strings.Replace(gate.yaml, "UPDATE", "DELETE", 1), h.widgetYAML("one", ""))
+	h.tool("skeg").deploy(installed).ok()
+	gate.goDown()
+	h.tool("skeg").uninstall(installed).ok()
+	assert.False(h.t, h.exists(h.widgetCRD(), "one"))
+}
+
 func droppedWebhookGoesFirst(h *harness) {
 	gate, skeg := h.newGatekeeper("configmaps"), h.tool("skeg")
 	skeg.deploy(h.rolloutOf("1.0.0", gate.yaml, settingsYAML())).ok()
 	gate.goDown()
 	skeg.deploy(h.rolloutOf("2.0.0", settingsYAML())).ok()
 	assert.Equal(h.t, "2.0.0", field(h.get("ConfigMap", "settings"), "data", "version"))
+}
+
+func waitOutlastsWebhookOnSecrets(h *harness) {
+	gate := h.newGatekeeper("secrets")
+	h.apply(gate.yaml)
+	var refused atomic.Int32
+	gate.answerIf(func(request *admissionv1.AdmissionRequest) bool {
+		return request.Operation != admissionv1.Update || refused.Add(1) > 2
+	})
+	apply := h.tool("skeg").startDeploy(h.rolloutOf("1.0.0", deploymentYAML("web", sandbox.Hang)))
+	h.waitFor("the progress to be stored", func() bool { return refused.Load() > 2 || !apply.running() })
+	h.releasePods(sandbox.Succeed)
+	apply.wait().ok()
 }
 
 func slowWritesKeepTheLock(h *harness) {
@@ -243,6 +269,23 @@ func TestWhatAnUnfinishedRevisionLeftGoes(t *testing.T) {
 	require.NoError(t, err)
 	skeg.deploy(last).ok()
 	assert.Equal(t, map[string]any{"stays": "a"}, h.get("ConfigMap", "settings").Object["data"])
+}
+
+func TestRetryScalesUpFromZeroPastAnAutoscaler(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	skeg := h.tool("skeg")
+	autoscaler := metadataYAML("autoscaling/v2", "HorizontalPodAutoscaler", "web", nil) +
+		"spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}"
+	unwaited := func(r rollout) rollout { r.spec = []string{"wait: None"}; return r }
+	skeg.deploy(unwaited(h.rolloutOf("1.0.0", replicatedYAML("web", "0"), autoscaler))).ok()
+	// The write of the Deployment is cut off, after the revision has begun to apply.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	client := h.clientWithTripwire(&tripwire{method: http.MethodPatch, path: "/deployments/web", before: cancel})
+	require.Error(t, planAndApply(ctx, client, h.libraryRelease(releaseName, "2.0.0", replicatedYAML("web", "2"), autoscaler)))
+	skeg.deploy(unwaited(h.rolloutOf("3.0.0", replicatedYAML("web", "2"), autoscaler))).ok()
+	assert.Equal(t, "2", field(h.get("Deployment", "web"), "spec", "replicas"))
 }
 
 func TestNoWordOnDriftWhereNothingWasCompared(t *testing.T) {
