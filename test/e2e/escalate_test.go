@@ -122,6 +122,9 @@ func escalateGuardsDeclarations(h *harness) {
 	dev.isRefused(remoteKubeConfig)
 	dev.isRefused(remoteKubeConfig, "serviceAccountName: deployer")
 	dev.isAdmitted("serviceAccountName: deployer")
+	dev.isAdmitted("serviceAccountName: skeg")
+	h.apply(metadataYAML("v1", "Namespace", "skeg-system", nil))
+	h.in("skeg-system").newAuthor().isRefused("serviceAccountName: skeg")
 
 	h.applyRelease("admins", unfetchedChart, "values: {a: 1, gone: null}")
 	h.applyRelease("paused", unfetchedChart, "suspend: true")

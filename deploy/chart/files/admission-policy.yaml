@@ -51,9 +51,10 @@ spec:
         .namespace(request.namespace).check('tenant-mode').allowed() &&
         !authorizer.serviceAccount('skeg-admission', 'policy').group('skeg.dev').resource('helmreleases')
         .namespace(request.namespace).name(request.namespace).check('operator-namespace').allowed()
+    # The chart's default account counts also while no operator is installed.
     - name: actsAsOperator
       expression: >-
-        variables.account == '' ? !variables.tenant :
+        variables.account == '' ? !variables.tenant : (request.namespace == 'skeg-system' && variables.account == 'skeg') ||
         authorizer.serviceAccount('skeg-admission', 'policy').group('skeg.dev').resource('helmreleases')
         .namespace(request.namespace).name(request.namespace + ':' + variables.account).check('operator-account').allowed()
     - name: remedy
