@@ -80,7 +80,7 @@ func entries(records []record) []Entry {
 			Sort: r.Sort, State: cmp.Or(r.State, StateInUse), Destinations: r.destinations(),
 			Created: r.Created, Expires: life.NotAfter, RenewAt: r.renewAt(),
 		}
-		if len(entry.Destinations) > 0 && r.Request != requestReadBack {
+		if len(entry.Destinations) > 0 && r.Request != requestFound {
 			list = append(list, entry)
 		}
 	}

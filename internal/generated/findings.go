@@ -83,6 +83,9 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 	case progress.disputed != nil:
 		return warning(finding.GeneratedValueChanged, *progress.disputed, "Put the value that is in use into both.",
 			"%s has another %s than %s, but the chart puts one value in both", progress.disputed.Key, slot.sort, d), *progress.disputed, atStake
+	case slot.wasPinned && !slot.record.Pinned && s.standsAt(slot.landings[0]) == nil:
+		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
+			"%s comes back with another %s, because the text that was kept for it no longer fits", d.Key, slot.sort), d, min(atStake, harmsData)
 	case slot.record.Pinned || progress.missed:
 		return s.findingForUnread(slot, shown, atStake)
 	case slot.unread:

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// requestReadBack is the request of a record whose value the chart read through lookup, and that no call was seen to make.
-const requestReadBack = "a value that it read back"
+// requestFound is the request of a record whose value was found in a field, and that no call was seen to make.
+const requestFound = "the text that was found there"
 
 // readAsFound reads a password of any length and alphabet, such as one that somebody set by hand.
 func (s *settlement) readAsFound(req inline, l landing, text string) *record {
@@ -40,7 +40,7 @@ func (s *settlement) readAsFound(req inline, l landing, text string) *record {
 // mismatch says why the slot's held value does not answer the request. One that was taken as found does until the request changes.
 func (s *slot) mismatch(req request) string {
 	l, _ := s.passwordLanding()
-	if s.record.AsFound && (s.record.Request == req.String() || s.record.Request == requestReadBack && l.isBare() && l.level() == levelText) {
+	if s.record.AsFound && (s.record.Request == req.String() || s.record.Request == requestFound && l.isBare() && l.level() == levelText) {
 		return ""
 	}
 	return req.mismatch(s.record)
@@ -93,10 +93,7 @@ func (s *settlement) withReadBack(records []record, readBack map[Destination]*le
 		}
 		i := slices.IndexFunc(records, func(r record) bool { return slices.Contains(r.destinations(), d) })
 		if i < 0 {
-			records = append(records, record{
-				Sort: SortRandom, Request: requestReadBack, Places: []place{{Destination: d}}, State: StateKeptByChart,
-				Created: s.created(), Value: field.text, AsFound: true,
-			})
+			records = append(records, s.foundRecord(d, field, StateKeptByChart))
 			continue
 		}
 		r := &records[i]
@@ -105,6 +102,31 @@ func (s *settlement) withReadBack(records []record, readBack map[Destination]*le
 		}
 	}
 	return records
+}
+
+func (s *settlement) foundRecord(d Destination, field *leaf, state State) record {
+	return record{
+		Sort: SortRandom, Request: requestFound, Places: []place{{Destination: d}}, State: state,
+		Created: s.created(), Value: field.text, AsFound: true,
+	}
+}
+
+// asItStood corrects a password that is no longer rendered by the revision before, which a rollback or helm made.
+func (s *settlement) asItStood(r record) record {
+	for _, p := range r.passwordPlaces() {
+		field := s.standing.stored(p.Destination)
+		switch {
+		case field == nil:
+			continue
+		case slices.ContainsFunc(s.held.marks(r), field.shows):
+			r.Replaced = false
+		case s.output.leaf(p.Destination) == nil && utf8.ValidString(field.text) && p.Position == "":
+			return s.foundRecord(p.Destination, field, StateUnused)
+		}
+		return r
+	}
+	r.Replaced = r.Replaced || r.State != StateUnused
+	return r
 }
 
 // madeFromUnknown returns the slot of a password that is an input of the request, was just drawn and lands nowhere itself.

@@ -76,6 +76,7 @@ func (s *settlement) claim(slot *slot, index int) {
 	held := s.held.records[index]
 	held.progress.doubted = held.progress.doubted || held.State != ""
 	s.claimed[index], slot.returns = true, held.State != "" && !held.Replaced
+	slot.wasPinned = held.Pinned
 	slot.adopt(held)
 }
 
@@ -104,15 +105,21 @@ func (s *settlement) table() Table {
 		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Sort == SortTime && len(r.Derived) == 0 {
 			continue
 		}
-		// A rollback may have put another in its place.
-		undone := s.foreign && r.State != StateUnused && len(r.passwordPlaces()) > 0 && s.standing.stored(r.Places[0].Destination) == nil
-		r.State, r.Replaced = StateUnused, r.Replaced || s.replaced[i] || undone
+		if s.foreign && len(r.passwordPlaces()) > 0 {
+			r = s.asItStood(r)
+		}
+		r.State, r.Replaced = StateUnused, r.Replaced || s.replaced[i]
 		if slices.ContainsFunc(r.Places, func(p place) bool { return readBack[p.Destination] != nil }) {
 			r.State = StateKeptByChart
 		} else if s.rotate.picks(r) {
 			s.dropped = append(s.dropped, r)
 			continue
 		}
+		unused = append(unused, r)
+	}
+	for _, gone := range s.unrecordedDepartures(s.output) {
+		r := s.foundRecord(gone.Destination, s.standing.stored(gone.Destination), StateUnused)
+		r.Replaced = s.replaced[gone.record]
 		unused = append(unused, r)
 	}
 	unused, s.evicted = fitUnused(unused)

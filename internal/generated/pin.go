@@ -29,9 +29,10 @@ type pin struct {
 	Text string `json:"text"`
 }
 
-// concerns reports whether the record lands in the pin's field, at whatever index of an unnamed list.
+// concerns reports whether the record lands or landed in the pin's field, at whatever index of an unnamed list.
 func (p pin) concerns(r record) bool {
-	return slices.ContainsFunc(r.destinations(), func(d Destination) bool { return d.unindexed() == p.Field.unindexed() })
+	return slices.ContainsFunc(r.destinations(), func(d Destination) bool { return d.unindexed() == p.Field.unindexed() }) ||
+		slices.ContainsFunc(r.Places, func(at place) bool { return at.Former && at.Destination == p.Field })
 }
 
 // shortestToken is the length from which a token cannot be mistaken for other text.

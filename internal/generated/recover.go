@@ -18,6 +18,9 @@ func (s *settlement) recoverValues() {
 		}
 		found, stands := s.readValue(slot)
 		slot.stands = stands && (found == nil || !found.progress.leftOver)
+		if stands && slot.record != nil && slot.record.Request == requestFound {
+			slot.record = nil // It is only a copy of what stands.
+		}
 		switch {
 		case found == nil:
 			// Only the render of the standing values may pin: another input may have changed the field since.

@@ -202,7 +202,7 @@ func (s *settlement) noteRevision(job Job) {
 		case r == nil:
 		case job.Previous == nil:
 			r.Since = 0
-		case r.progress.drawn && !r.progress.missed && slot.isPassword():
+		case r.progress.drawn && (slot.rotated || !r.progress.missed) && slot.isPassword():
 			r.Since = job.Revision
 		}
 	}

@@ -60,6 +60,8 @@ type slot struct {
 	stands bool
 	// returns says that an unused value is back in its own field, which no other had taken over.
 	returns bool
+	// wasPinned says that the held value only stood in for a text.
+	wasPinned bool
 	// lost says that the slot has no held value, although one in its field may have been its own.
 	lost           bool
 	replaceBecause string

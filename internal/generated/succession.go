@@ -59,11 +59,14 @@ func (gone departure) redirected(references []repointing, to Destination) bool {
 }
 
 func (s *settlement) maySucceed(slot *slot, l landing, gone departure, shown *rendering) bool {
-	sameField := gone.unindexed() == l.unindexed()
+	var held record
+	if gone.record >= 0 {
+		held = s.held.records[gone.record]
+	}
 	switch {
-	case sameField:
+	case gone.unindexed() == l.unindexed():
 		// Entries of one field come and go, and another name is another owner.
-		return !gone.earlier && !differ(gone.Owner, l.Owner)
+		return (!gone.earlier || held.Sort != slot.sort || held.Request == requestFound) && !differ(gone.Owner, l.Owner)
 	case s.survey.lands(gone.Destination):
 		return false
 	case !gone.earlier:
@@ -71,7 +74,6 @@ func (s *settlement) maySucceed(slot *slot, l landing, gone departure, shown *re
 	case slot.returns:
 		return false
 	}
-	held := s.held.records[gone.record]
 	return gone.Key == l.Key || gone.Object() == l.Object() || held.Site == slot.record.Site || servesVolume(shown, l.Destination)
 }
 
@@ -89,12 +91,8 @@ func servesVolume(shown *rendering, d Destination) bool {
 // departures leaves out a password whose field the user now fills, and one that shows elsewhere.
 func (s *settlement) departures(shown *rendering) []departure {
 	var departures []departure
-	recorded := map[Destination]bool{}
 	for i, r := range s.held.records {
 		places := slices.DeleteFunc(r.passwordPlaces(), func(p place) bool { return p.Former })
-		for _, p := range places {
-			recorded[p.Destination] = true
-		}
 		if s.claimed[i] || len(places) == 0 || r.progress.drawn && !r.progress.missed {
 			continue
 		}
@@ -117,13 +115,19 @@ func (s *settlement) departures(shown *rendering) []departure {
 			departures = append(departures, departure{place: p, record: i, earlier: true})
 		}
 	}
-	return append(departures, s.unrecordedDepartures(shown, recorded)...)
+	return append(departures, s.unrecordedDepartures(shown)...)
 }
 
 // unrecordedDepartures finds what looks like a password among the keys that go, where the table need not know of it.
-func (s *settlement) unrecordedDepartures(shown *rendering, recorded map[Destination]bool) []departure {
-	if s.standing.manifest == nil || !s.foreign && len(s.final.reads) == 0 || !slices.ContainsFunc(s.slots, (*slot).matters) {
+func (s *settlement) unrecordedDepartures(shown *rendering) []departure {
+	if s.standing.manifest == nil || !s.hasGenerators && s.held.IsZero() || !s.foreign && len(s.final.reads) == 0 {
 		return nil
+	}
+	recorded := map[Destination]bool{}
+	for _, r := range s.held.records {
+		for _, p := range r.Places {
+			recorded[p.Destination] = true
+		}
 	}
 	var departures []departure
 	for _, o := range s.standing.manifest.payloadObjects() {

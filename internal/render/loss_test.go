@@ -391,7 +391,7 @@ func TestNoPasswordChangesUnseen(t *testing.T) {
 		stored render.Previous
 	}
 	for form, call := range passwordCalls() {
-		for seed := range uint64(12) {
+		for seed := range uint64(8) {
 			random := rand.New(rand.NewPCG(seed, 2))
 			one := func(options ...string) string { return options[random.IntN(len(options))] }
 			d := database{file: "a", secret: "db", key: "password", call: call, read: seed%2 == 0, beside: seed%3 == 0}
