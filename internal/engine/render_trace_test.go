@@ -137,7 +137,7 @@ func TestStructuredAndShortSecretsAreTraced(t *testing.T) {
 		"a URL's login":        {secret: "p: db://app:Qz7lm4@db/x", data: "out: {{ (urlParse $p).userinfo | quote }}"},
 		"JSON":                 {secret: `p: '{"token":"Qz7lm4"}'`, data: "out: {{ (fromJson $p).token | quote }}"},
 		"JSON that must parse": {secret: `p: '{"token":"a\nQz7"}'`, data: `out: {{ (mustFromJson $p).token | quote }}`},
-		"YAML":                 {secret: "p: 'login: {word: verbose}'", data: `{{ with (fromYaml $p).login }}out: {{ .word }}{{ end }}`},
+		"YAML":                 {secret: "p: 'login: {word: Qz7lm4}'", data: `{{ with (fromYaml $p).login }}out: {{ .word }}{{ end }}`},
 		"base64":               {secret: "p: UXo3bG00eHl6", data: "out: {{ b64dec $p | trunc 4 }}"},
 		"a bcrypt hash":        {secret: "p: Qz7lm4", data: "out: {{ bcrypt $p }}"},
 		"a line of a file":     {secret: "p: \"@Qz7'x\"", data: "out: |\n    level: {{ .Values.level }}\n    {{ dict `p` $p | toYaml }}"},
@@ -146,15 +146,7 @@ func TestStructuredAndShortSecretsAreTraced(t *testing.T) {
 		"a kept word":          {secret: "mode: cluster", data: insists + "out: {{ b32enc .Values.mode }}"},
 		"no stand-in works":    {secret: "p: Qz7lm4", data: rigid + `out: {{ splitList "" $p | reverse | join "." }}`},
 	} {
-		t.Run(why, func(t *testing.T) {
-			_, shown := chart.render(t).shown(t)
-			if why == "YAML" {
-				// The word is public elsewhere, so only the field can be hidden.
-				assert.Equal(t, plan.Hidden, shown[".data.out"])
-				return
-			}
-			chart.render(t).requireHidden(t, why)
-		})
+		t.Run(why, func(t *testing.T) { chart.render(t).requireHidden(t, why) })
 	}
 }
 
@@ -207,4 +199,9 @@ func TestARenderWithoutSecretsHasNoTrace(t *testing.T) {
 	rendered := tracedChart{data: `out: {{ toJson .Values | sha256sum }}`}.render(t)
 	require.NoError(t, rendered.err)
 	assert.Zero(t, rendered.result.Trace)
+}
+
+func TestAPublicWordOutOfASecretIsHiddenInItsField(t *testing.T) {
+	_, shown := tracedChart{secret: "p: 'login: {word: verbose}'", data: `{{ with (fromYaml $p).login }}out: {{ .word }}{{ end }}`}.render(t).shown(t)
+	assert.Equal(t, plan.Hidden, shown[".data.out"])
 }
