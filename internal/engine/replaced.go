@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/preflight"
@@ -29,6 +31,9 @@ func (o *objectPlanner) checkVolumes(ctx context.Context) error {
 		if o.runsHooks() {
 			succession.Hooks = append(succession.Hooks, hook.Unstructured)
 		}
+	}
+	if err := o.addFormerObjects(ctx, &succession); err != nil {
+		return err
 	}
 	if err := o.addOwnedStatefulSets(ctx, &succession); err != nil {
 		return err
@@ -56,6 +61,24 @@ func (o *objectPlanner) checkVolumes(ctx context.Context) error {
 	return nil
 }
 
+func (o *objectPlanner) addFormerObjects(ctx context.Context, succession *preflight.Succession) error {
+	if !succession.AddsClaims() {
+		return nil
+	}
+	for _, header := range slices.Backward(o.stored.Headers) {
+		if header.Status != common.StatusSuperseded {
+			continue
+		}
+		former, err := o.revision(ctx, header)
+		// A record that is damaged must not hold up every later upgrade.
+		if err != nil && (ctx.Err() != nil || cluster.IsPassing(err)) {
+			return err
+		}
+		succession.Former = append(succession.Former, bare(former.objects())...)
+	}
+	return nil
+}
+
 // bare returns the ordinary objects of contents that may be nil.
 func bare(contents *manifest.Contents) (objects []*unstructured.Unstructured) {
 	if contents != nil {
@@ -67,7 +90,9 @@ func bare(contents *manifest.Contents) (objects []*unstructured.Unstructured) {
 }
 
 // scaleLoss guards the claims of the pods that a write takes from a StatefulSet.
-func (o *objectPlanner) scaleLoss(ctx context.Context, live *unstructured.Unstructured, object manifest.Object, yields []diff.Path) ([]plan.Finding, error) {
+func (o *objectPlanner) scaleLoss(
+	ctx context.Context, live *unstructured.Unstructured, object manifest.Object, yields []diff.Path,
+) ([]plan.Finding, error) {
 	if live == nil || !preflight.DeletesClaimsWhenScaled(object.Unstructured) {
 		return nil, nil
 	}

@@ -52,7 +52,7 @@ func (h *Host) Collateral(ctx context.Context, d Deletion) (string, error) {
 		return "", err
 	}
 	for _, name := range homesOf(engine.Installed(d.Release).TargetNamespace, objects) {
-		if name == "" || (name != d.Release.Namespace && !h.isEnding(ctx, name)) {
+		if name == "" || (name != d.Release.Namespace && !h.IsEnding(ctx, name)) {
 			return why, nil
 		}
 	}
@@ -67,7 +67,8 @@ func homesOf(target string, objects []manifest.ID) []string {
 			homes.Insert(id.Namespace)
 		}
 	}
-	if len(homes) == 0 && len(objects) > 0 {
+	// CRDs alone are no home: a sweep keeps those that are in use.
+	if len(homes) == 0 && slices.ContainsFunc(objects, func(id manifest.ID) bool { return !id.IsCRD() }) {
 		homes.Insert("")
 	}
 	return sets.List(homes.Insert(target))
@@ -88,7 +89,8 @@ func (d Deletion) tookAlong(container metav1.Object) bool {
 	return container.GetCreationTimestamp().After(d.Release.CreationTimestamp.Time)
 }
 
-func (h *Host) isEnding(ctx context.Context, name string) bool {
+// IsEnding reports whether a namespace is known to be going or gone.
+func (h *Host) IsEnding(ctx context.Context, name string) bool {
 	namespace, err := h.Engine.Reader().Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	return apierrors.IsNotFound(err) || (err == nil && namespace.DeletionTimestamp != nil)
 }

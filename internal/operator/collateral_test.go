@@ -18,6 +18,7 @@ func TestHomesOfARelease(t *testing.T) {
 		"nothing yet":           {nil, []string{"apps"}},
 		"at home":               {[]manifest.ID{settings, role}, []string{"apps"}},
 		"all cluster-wide":      {[]manifest.ID{role, manifest.CRDID("widgets.example.com")}, []string{"", "apps"}},
+		"only CRDs":             {[]manifest.ID{manifest.CRDID("widgets.example.com")}, []string{"apps"}},
 		"a dashboard elsewhere": {[]manifest.ID{settings, {Kind: "ConfigMap", Namespace: "grafana"}}, []string{"apps"}},
 		"a Secret elsewhere":    {[]manifest.ID{settings, {Kind: "Secret", Namespace: "db"}}, []string{"apps", "db"}},
 	} {

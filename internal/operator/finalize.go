@@ -110,13 +110,23 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 	}
 	// Half a release is of no use to anyone.
 	if why != "" && !p.engine.IsUninstalling(ctx, p.release) {
-		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, because "+why)
+		p.announceOrphan(ctx, why)
 		return true, nil
 	}
 	if waits {
 		return false, nil
 	}
 	return p.uninstallStep(ctx)
+}
+
+func (p *pass) announceOrphan(ctx context.Context, why string) {
+	message := "left the release installed, because " + why
+	if p.host.IsEnding(ctx, p.release.Namespace) {
+		// The server would refuse the Event.
+		p.log.Info(message, "reason", "Orphaned")
+		return
+	}
+	p.announce(corev1.EventTypeNormal, "Orphaned", message)
 }
 
 // reasonToLeave says why the deletion does not mean an uninstall, or returns "".

@@ -21,6 +21,8 @@ type mount struct {
 	pods ordinals
 	// seeded says that its claim template brings data.
 	seeded bool
+	// former says that the release has dropped the workload or the volume before.
+	former bool
 	// paths and programs say where it is mounted, and in which images, without their registries and tags.
 	paths, programs []string
 }

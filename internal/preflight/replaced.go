@@ -18,7 +18,28 @@ import (
 type Succession struct {
 	// Settled are those of the latest revision that succeeded, and Unfinished those of a later one.
 	Settled, Unfinished []*unstructured.Unstructured
-	Planned, Hooks      []*unstructured.Unstructured
+	// Former are those of the revisions before Settled. A rename may take two upgrades, with no workload in between.
+	Former         []*unstructured.Unstructured
+	Planned, Hooks []*unstructured.Unstructured
+}
+
+// AddsClaims reports whether a workload gets a claim that it did not have. Only then does Former matter.
+func (s Succession) AddsClaims() bool {
+	before := groupMounts(allMounts(s.Settled))
+	return slices.ContainsFunc(allMounts(s.Planned), func(m mount) bool { return !m.isScratch() && !before.has(m) })
+}
+
+// earlierMounts leaves out the former ones that already have a successor, since that change was judged when it was made.
+func (s Succession) earlierMounts() []mount {
+	standing := allMounts(s.Settled, s.Unfinished)
+	mounts := slices.Clone(standing)
+	for _, old := range allMounts(s.Former) {
+		if !slices.ContainsFunc(standing, func(m mount) bool { return m.sharesClaim(old) || m.likeness(old) > 0 }) {
+			old.former = true
+			mounts = append(mounts, old)
+		}
+	}
+	return mounts
 }
 
 // replacement is a claim that a workload gives up, with the new mounts that may take its place, the likeliest first.
@@ -86,7 +107,7 @@ func (w byWorkload) has(m mount) bool {
 }
 
 func (s Succession) replacements() (found []replacement) {
-	earlier, planned := allMounts(s.Settled, s.Unfinished), allMounts(s.Planned)
+	earlier, planned := s.earlierMounts(), allMounts(s.Planned)
 	established := s.Settled
 	if established == nil {
 		established = s.Unfinished
@@ -143,11 +164,12 @@ func (s Succession) emptyClaims() sets.Set[manifest.ID] {
 	return empty
 }
 
-func (g DataGuard) judgeReplacements(replacements []replacement, empty sets.Set[manifest.ID], claims map[string]liveClaims) (findings []plan.Finding) {
+func (g DataGuard) judgeReplacements(replacements []replacement, empty sets.Set[manifest.ID], claims map[string]liveClaims) []plan.Finding {
+	var findings []plan.Finding
 	for _, r := range replacements {
 		here := claims[r.old.workload.Namespace]
 		left := slices.DeleteFunc(here.named(r.old.claim, r.old.pods), func(id manifest.ID) bool {
-			return g.allows(id) || (!here.unlisted && !here.bound[id.Name])
+			return g.allows(id) || (!here.bound[id.Name] && (!here.unlisted || r.old.former))
 		})
 		// Of equally likely successors any may be the true one, so one that starts empty is enough.
 		at := slices.IndexFunc(r.successors, func(m mount) bool {
@@ -158,8 +180,10 @@ func (g DataGuard) judgeReplacements(replacements []replacement, empty sets.Set[
 		}
 		next := r.successors[at]
 		findings = append(findings, finding.Error(finding.VolumeReplaced, next.workload.String(),
-			fmt.Sprintf("its volume %s would start empty, while the data of %s %s stays in %s", next.volume, r.old.workload.Kind, r.old.workload.Name, Describe(left)),
-			fmt.Sprintf("To go on with the data, %s. To start empty, %s; a claim that the release drops or owns is then deleted.", next.cure(), ListConsent(left))))
+			fmt.Sprintf("its volume %s would start empty, while the data of %s %s stays in %s",
+				next.volume, r.old.workload.Kind, r.old.workload.Name, Describe(left)),
+			fmt.Sprintf("To go on with the data, %s. To start empty, %s; a claim that the release drops or owns is then deleted.",
+				next.cure(), ListConsent(left))))
 	}
 	return findings
 }

@@ -48,7 +48,7 @@ func TestReplacedVolumes(t *testing.T) {
 		volumes: [{name: a, persistentVolumeClaim: {claimName: files}}, {name: b, persistentVolumeClaim: {claimName: new}}]}}}}`)
 	moved := all{onClaim("db", "new"), declaredClaim("new", "")}
 	for name, test := range map[string]struct {
-		before, failed, after, hooks all
+		former, before, failed, after, hooks all
 		// want is the claim that is left behind.
 		want string
 	}{
@@ -81,6 +81,8 @@ func TestReplacedVolumes(t *testing.T) {
 		"claim that never bound":  {before: all{onClaim("db", "pending")}, after: moved},
 		"renamed, with its claim": {before: all{onClaim("web", "files")}, after: all{onClaim("site", "files"), store{name: "new"}}},
 		"a failure is undone":     {before: all{store{name: "lost"}}, failed: all{store{}}, after: all{store{name: "lost"}}},
+		"renamed in two steps":    {former: all{store{}}, before: all{cache}, after: all{cache, store{name: "new"}}, want: "data-db-0"},
+		"renamed long ago":        {former: all{store{}}, before: all{store{name: "new"}}, after: all{store{name: "new"}, store{name: "twin"}}},
 		"a failed install":        {failed: all{store{}}, after: all{store{name: "new"}}, want: "data-db-0"},
 	} {
 		parse := func(documents all) (objects []*unstructured.Unstructured) {
@@ -96,7 +98,9 @@ func TestReplacedVolumes(t *testing.T) {
 			live.bound[claim], live.names = true, append(live.names, claim)
 		}
 		slices.Sort(live.names)
-		s := Succession{Settled: parse(test.before), Unfinished: parse(test.failed), Planned: parse(test.after), Hooks: parse(test.hooks)}
+		s := Succession{
+			Former: parse(test.former), Settled: parse(test.before), Unfinished: parse(test.failed), Planned: parse(test.after), Hooks: parse(test.hooks),
+		}
 		findings := DataGuard{}.judgeReplacements(s.replacements(), s.emptyClaims(), map[string]liveClaims{"apps": live})
 		if test.want == "" {
 			assert.Empty(t, findings, name)

@@ -236,6 +236,9 @@ func TestWorkloadDoesNotStartBesideItsData(t *testing.T) {
 	skeg.deploy(h.rolloutOf("5.0.0", ledgerYAML("accounts", "pages"), site("uploads")).losing("pages-books-0")).ok()
 	skeg.deploy(first).ok()
 	assert.Equal(t, before, h.uid(pvc, "pages-books-0"), "going back to claims that exist needs no consent")
+
+	skeg.deploy(h.rolloutOf("6.0.0", site("uploads"))).ok()
+	skeg.deploy(h.rolloutOf("7.0.0", ledgerYAML("journal", "pages"), site("uploads"))).fails("VolumeReplaced", "name: pages-books-0")
 }
 
 func TestRenamedCustomResourceDoesNotStartEmpty(t *testing.T) {

@@ -32,6 +32,9 @@ func (p *pass) uninstall(ctx context.Context) error {
 	done := why != ""
 	switch {
 	case err != nil:
+	case done && p.host.IsEnding(ctx, p.key.Namespace):
+		// The server would refuse the Event.
+		p.log.Info("left the release installed, because "+why, "reason", "Orphaned")
 	case done:
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, because "+why)
 	case grace > 0:
