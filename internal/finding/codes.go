@@ -34,6 +34,8 @@ const (
 	DuplicateKey = "DuplicateKey"
 	// DuplicateObject (warning): two templates render the same object. The last one wins.
 	DuplicateObject = "DuplicateObject"
+	// EmptiedMap (warning): a file empties a map of `spec.values`, for which a server-side apply stores null.
+	EmptiedMap = "EmptiedMap"
 	// EmptyInput (warning): an input file holds no document.
 	EmptyInput = "EmptyInput"
 	// EncryptedManifest (warning): a Secret or ConfigMap in the input files is encrypted with SOPS, so the cluster's copy is used.
