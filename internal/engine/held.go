@@ -67,6 +67,6 @@ func (p *planner) reviewHeldValues(ctx context.Context, output *render.Output, c
 	if err != nil {
 		return err
 	}
-	p.warnOfValuesPutBack(output.Held, cmp.Or(own, p.standing()), contents)
+	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.standing()), contents)
 	return p.weighLosses(ctx, output.Losses)
 }

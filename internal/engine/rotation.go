@@ -112,11 +112,7 @@ func refersTo(node any, source manifest.ID) bool {
 
 // warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
 // such as one that was set by hand or by helm.
-func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, contents *manifest.Contents) {
-	p.warnOfValuesPutBack(held, p.standing(), contents)
-}
-
-func (p *planner) warnOfValuesPutBack(held generated.Table, own *revision, contents *manifest.Contents) {
+func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, own *revision, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)

@@ -83,7 +83,7 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 	case progress.disputed != nil:
 		return warning(finding.GeneratedValueChanged, *progress.disputed, "Put the value that is in use into both.",
 			"%s has another %s than %s, but the chart puts one value in both", progress.disputed.Key, slot.sort, d), *progress.disputed, atStake
-	case slot.wasPinned && !slot.record.Pinned && s.standsAt(slot.landings[0]) == nil:
+	case slot.claimed != nil && slot.claimed.Pinned && !slot.record.Pinned && s.standsAt(slot.landings[0]) == nil:
 		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
 			"%s comes back with another %s, because the text that was kept for it no longer fits", d.Key, slot.sort), d, min(atStake, harmsData)
 	case slot.record.Pinned || progress.missed:
@@ -97,6 +97,9 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 	if diverted, ok := s.firstDiverted(slot); ok {
 		return warning(finding.GeneratedValueChanged, diverted, remedySetValue,
 			"%s does not get its held value, because the chart's course depends on other random values or it alters this one", diverted.Key), diverted, atStake
+	}
+	if s.reshapes(slot, shown) {
+		return warning(finding.GeneratedValueChanged, d, remedySetValue, "%s changes, because the chart now makes another text of its %s", d.Key, slot.sort), d, atStake
 	}
 	if progress.edited && !slot.renewed {
 		return warning(finding.GeneratedValueChanged, d, "If the stored one is the one in use, put it back into the object before applying.",
@@ -166,10 +169,11 @@ func (s *settlement) ownWords(slot *slot, l landing) []string {
 	case l.sighting != nil && !l.sighting.recased && !l.sighting.isKey && field.shows(needle(slot.record.Value)):
 		return []string{needle(slot.record.Value)}
 	}
-	text := field.text
-	if lines, number := strings.Split(text, "\n"), strings.Count(l.before.text[:l.textOffset()], "\n"); number < len(lines) &&
-		len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
-		text = lines[number]
+	text, tokens := field.text, tokenPattern.FindAllString(field.text, -1)
+	if probed := tokenPattern.FindAllStringIndex(l.before.text, -1); len(probed) == len(tokens) && len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+		if i := slices.IndexFunc(probed, func(at []int) bool { return at[1] > l.textOffset() }); i >= 0 {
+			text = tokens[i]
+		}
 	}
 	return slices.DeleteFunc(wordsOf(text), func(word string) bool {
 		return strings.Contains(l.before.text, word) && strings.Contains(l.after.text, word)

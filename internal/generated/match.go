@@ -75,8 +75,7 @@ func (s *settlement) matchBySite(slot *slot) {
 func (s *settlement) claim(slot *slot, index int) {
 	held := s.held.records[index]
 	held.progress.doubted = held.progress.doubted || held.State != ""
-	s.claimed[index], slot.returns = true, held.State != "" && !held.Replaced
-	slot.wasPinned = held.Pinned
+	s.claimed[index], slot.claimed = true, &held
 	slot.adopt(held)
 }
 

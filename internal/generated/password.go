@@ -11,7 +11,8 @@ const shortestPassword = 12
 
 var (
 	passwordName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?|pwd|secret|token|key|salt|seed|pin|credentials?|auth)s?$`)
-	timeName     = regexp.MustCompile(`(?i:time|timestamp|date|dated|changed|created|deployed|generated|expir[a-z]*|[-_.]at|checksum|rollme)$|[a-z]At$`)
+	timeName     = regexp.MustCompile(`(?i:time|timestamp|date|dated|changed|created|deployed|generated|expir[a-z]*|[-_.]at)$|[a-z]At$`)
+	triggerName  = regexp.MustCompile(`(?i)restart|redeploy|reload|rollme|rollout|bust|checksum`)
 	dateText     = regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d`)
 )
 
@@ -39,7 +40,7 @@ func (u *unit) passwordLanding() (landing, bool) {
 			return false
 		}
 		if u.sort == SortTime {
-			return l.holdsPassword(0) && l.seedsPassword()
+			return l.holdsPassword(shortestPassword) && l.seedsPassword()
 		}
 		return (u.sort == SortRandom || u.sort == SortKey) && l.holdsPassword(len(u.calls)*len(u.calls[0].value.text))
 	})
@@ -61,7 +62,8 @@ func (l landing) seedsPassword() bool {
 		name = keys[len(keys)-1]
 	}
 	start, end := lineAround(l.before.text, l.offset)
-	return passwordName.MatchString(name) || !timeName.MatchString(name) && !dateText.MatchString(l.before.text[start:end])
+	dates := timeName.MatchString(name) || dateText.MatchString(l.before.text[start:end])
+	return !triggerName.MatchString(name) && (passwordName.MatchString(name) || l.Kind == kindSecret && !dates)
 }
 
 // isBare reports whether the value is all that there is in the field.

@@ -26,8 +26,7 @@ func (s *settlement) reorderings(shown *rendering) []Loss {
 	sizes := map[row]int{}
 	var unnamed []landing
 	rowOf := func(l landing) row {
-		field := l.unindexed()
-		field.Key = numberPattern.ReplaceAllString(field.Key, "")
+		field := l.unindexed().unnumbered()
 		lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), SortRandom}])
 		return row{field, shortDigest(wordsOf(numberPattern.ReplaceAllString(lead, ""))...), l.Under, l.Owner, l.Item, l.Trail}
 	}
@@ -48,7 +47,7 @@ func (s *settlement) reorderings(shown *rendering) []Loss {
 		if size, sizes[rowOf(l)] = max(size, s.numberedKeys(l)), 0; size < 2 {
 			continue
 		}
-		if slices.ContainsFunc(s.relistings(shown), func(r relisting) bool { return r.reassigns(size, r.object.Object() == l.Object()) }) {
+		if slices.ContainsFunc(s.relistings(shown), func(r relisting) bool { return r.reassigns(size, r.object.Object() == l.unnumbered().Object()) }) {
 			losses = append(losses, s.loss(warning(finding.GeneratedValueAmbiguous, l.Destination, "Keep the entries in their order, and add new ones at the end.",
 				"only their order tells the values in %s apart, and a list that may say whose they are changes", l.unindexed().Key), l.Destination))
 		}
@@ -132,13 +131,16 @@ func (s *settlement) relistings(shown *rendering) []relisting {
 			}
 		}
 	}
+	before, after := map[Destination][]string{}, map[Destination][]string{}
 	for _, found := range shown.containing() {
-		d := found.object.destination("")
-		before, after := listedWords(s.standing.object(d, ""), generated), listedWords(found.object, generated)
-		for key, words := range after {
-			if len(before[key]) > 0 && !slices.Equal(before[key], words) {
-				s.relisted = append(s.relisted, relisting{d, before[key], words})
-			}
+		if stands := s.standing.object(found.object.destination(""), ""); stands != nil {
+			listWords(before, stands, generated)
+			listWords(after, found.object, generated)
+		}
+	}
+	for d, words := range after {
+		if len(before[d]) > 0 && !slices.Equal(before[d], words) {
+			s.relisted = append(s.relisted, relisting{d, before[d], words})
 		}
 	}
 	return s.relisted
@@ -146,17 +148,17 @@ func (s *settlement) relistings(shown *rendering) []relisting {
 
 var listedWord = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9_.@+/-]*`)
 
-// listedWords joins the fields that differ only in their list items or numbers, and leaves out generated words.
-func listedWords(o *object, generated map[string]bool) map[string][]string {
-	lists := map[string][]string{}
-	if o == nil {
-		return lists
-	}
+// listWords joins the fields that differ only in their list items or numbers, and leaves out generated words.
+func listWords(lists map[Destination][]string, o *object, generated map[string]bool) {
 	for _, field := range o.leaves {
-		key := numberPattern.ReplaceAllString(listStep.ReplaceAllString(field.key, "[]"), "")
-		lists[key] = append(lists[key], slices.DeleteFunc(listedWord.FindAllString(field.text, -1), func(word string) bool { return generated[word] })...)
+		d := o.destination(listStep.ReplaceAllString(field.key, "[]")).unnumbered()
+		lists[d] = append(lists[d], slices.DeleteFunc(listedWord.FindAllString(field.text, -1), func(word string) bool { return generated[word] })...)
 	}
-	return lists
+}
+
+func (d Destination) unnumbered() Destination {
+	d.Name, d.Key = numberPattern.ReplaceAllString(d.Name, ""), numberPattern.ReplaceAllString(d.Key, "")
+	return d
 }
 
 func (s *settlement) records() []record {

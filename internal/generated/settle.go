@@ -46,6 +46,8 @@ type slot struct {
 	*unit
 	// record is nil until there is a value.
 	record *record
+	// claimed is the record as the table had it, if it had one.
+	claimed *record
 	// earlier lists where the held value landed before.
 	earlier []place
 
@@ -58,10 +60,6 @@ type slot struct {
 	rotated, renewed bool
 	// stands says that the value was found in the release's objects.
 	stands bool
-	// returns says that an unused value is back in its own field, which no other had taken over.
-	returns bool
-	// wasPinned says that the held value only stood in for a text.
-	wasPinned bool
 	// lost says that the slot has no held value, although one in its field may have been its own.
 	lost           bool
 	replaceBecause string

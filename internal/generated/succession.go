@@ -71,7 +71,8 @@ func (s *settlement) maySucceed(slot *slot, l landing, gone departure, shown *re
 		return false
 	case !gone.earlier:
 		return true
-	case slot.returns:
+	case slot.claimed != nil && slot.claimed.State != "" && !slot.claimed.Replaced:
+		// It is back in its own field, which no other had taken over.
 		return false
 	}
 	return gone.Key == l.Key || gone.Object() == l.Object() || held.Site == slot.record.Site || servesVolume(shown, l.Destination)

@@ -168,6 +168,7 @@ func TestWhatIsALossAndWhatIsNot(t *testing.T) {
 	sized := secretChart("a: {{ randAlpha (int .Values.length) }}")
 	supplied := secretChart("a: {{ .Values.a | default (randAlpha 16) }}", "{{ if .Values.b }}b: {{ randAlpha 16 }}{{ end }}")
 	url := secretChart("a: db://{{ .Values.user }}:{{ randAlpha 16 | sha1sum }}@{{ .Values.host }}/x", `b: {{ printf "%s:%s" .Values.user (randAlpha 16) | b64enc }}`)
+	salted := secretChart("{{ $v := randAlpha 16 }}", "a: {{ $v }}", "b: x{{ print $v .Values.user | sha1sum }}")
 	entries := secretChart("conf: |", "  other = {{ randAlpha 16 }}", "  {{ .Values.key }} = {{ randAlpha 16 }}")
 	for _, tc := range []struct {
 		reason        string
@@ -178,6 +179,11 @@ func TestWhatIsALossAndWhatIsNot(t *testing.T) {
 		{"the values ask for another length", sized, sized, "length: 16", "length: 32", []string{changedWithData}},
 		{"a new chart does", sized, secretChart("a: {{ randAlpha 32 }}"), "length: 16", "", []string{finding.GeneratedValueChanged}},
 		{"a new chart wants a key", sized, secretChart(`a: {{ genPrivateKey "ecdsa" | quote }}`), "length: 16", "", []string{finding.GeneratedValueNotRecovered}},
+		{"a new chart hashes it", sized, secretChart("a: x{{ randAlpha 16 | sha1sum }}"), "length: 16", "", []string{finding.GeneratedValueChanged}},
+		{"a new chart encodes it", sized, secretChart("a: {{ randAlpha 16 | b64enc }}"), "length: 16", "", []string{finding.GeneratedValueChanged}},
+		{"a new chart lengthens its hash", secretChart("a: x{{ randAlpha 16 | sha1sum | trunc 20 }}"), secretChart("a: x{{ randAlpha 16 | sha1sum }}"), "", "", []string{finding.GeneratedValueChanged}},
+		{"a new chart puts it in a URL", sized, secretChart("a: db://app:{{ randAlpha 16 }}@db"), "length: 16", "", nil},
+		{"its hash gets another salt", salted, salted, "user: a", "user: b", nil},
 		{"the user supplies it", supplied, supplied, "", "{a: mine, b: true}", nil},
 		{"the user stops doing so", supplied, supplied, "a: my-own", "", []string{finding.GeneratedValueNotRecovered}},
 		{"another host and user", url, url, "{user: a, host: b}", "{user: admin, host: db.example.com}", nil},
@@ -248,6 +254,14 @@ func TestPasswordsBesideAListOfUsers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNumberedSecretsDoNotTradePasswords(t *testing.T) {
+	chart := chartOf("templates/a.yaml", "{{ range $i, $u := .Values.users }}\n---\n"+secretOf("s{{ $i }}", "user: {{ $u }}", "password: {{ randAlpha 12 }}")+"{{ end }}")
+	r := newRelease(t)
+	r.apply(chart, usersOf("ann", "bob"))
+	assert.Equal(t, []string{finding.GeneratedValueAmbiguous}, lossesOf(t, r.try(chart, usersOf("bob", "ann"))))
+	assert.Empty(t, r.try(chart, usersOf("ann", "bob", "cat")).Findings)
 }
 
 func TestAPasswordMadeFromTheTimeIsHeld(t *testing.T) {

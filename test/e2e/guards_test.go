@@ -191,10 +191,10 @@ func TestPasswordOfAFailedHelmUpgradeIsNotReplacedSilently(t *testing.T) {
 	h := newHarness(t)
 	app := rollout{chart: h.fragileChart("1.0.0", "post-upgrade")}
 	h.tool("helm").deploy(app).ok()
-	first := h.secretValue(releaseName, "password")
 	h.tool("helm").deploy(rollout{chart: app.chart, values: "note: bad"}).fails()
+	live := h.secretValue(releaseName, "password")
 	assert.Contains(t, h.tool("skeg").deploy(app).ok().stdout, "GeneratedValueChanged Secret/")
-	assert.Equal(t, first, h.secretValue(releaseName, "password"))
+	assert.Equal(t, live, h.secretValue(releaseName, "password"))
 }
 
 func TestHistoryIsPrunedBeforeItGrows(t *testing.T) {
