@@ -38,10 +38,6 @@ type inspection struct {
 	uncompared bool
 }
 
-func (p *planner) planRepair(ctx context.Context, only func(manifest.ID) bool) error {
-	return p.planSurvey(ctx, &Inputs{}, only)
-}
-
 // planSurvey surveys a release that needs no new revision, and plans the way back to its stored manifest.
 func (p *planner) planSurvey(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
 	standing := p.standing()
