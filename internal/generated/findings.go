@@ -75,9 +75,6 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 		return warning(finding.CertificateOutdated, d, remedyRotate(d),
 			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), d, harmless
 	case progress.uncertain && !s.onlyEndChanged(slot, shown):
-		if slot.sort == SortHash {
-			atStake = harmless // It is checked against its password.
-		}
 		return warning(finding.GeneratedValueAmbiguous, d, "Add, remove or reword entries in separate upgrades, or give the chart the present values.",
 			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), d, atStake
 	case progress.disputed != nil:

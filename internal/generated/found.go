@@ -111,6 +111,20 @@ func (s *settlement) foundRecord(d Destination, field *leaf, state State) record
 	}
 }
 
+// departedRecords keeps the passwords that go in the first render after helm or a rollback, which no table has had.
+func (s *settlement) departedRecords() []record {
+	if !s.foreign {
+		return nil
+	}
+	var records []record
+	for _, gone := range s.unrecordedDepartures(s.output) {
+		r := s.foundRecord(gone.Destination, s.standing.stored(gone.Destination), StateUnused)
+		r.Replaced = s.replaced[gone.record]
+		records = append(records, r)
+	}
+	return records
+}
+
 // asItStood corrects a password that is no longer rendered by the revision before, which a rollback or helm made.
 func (s *settlement) asItStood(r record) record {
 	for _, p := range r.passwordPlaces() {

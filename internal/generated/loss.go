@@ -37,13 +37,17 @@ func newLoss(found plan.Finding, command string, fields ...Destination) Loss {
 	return loss
 }
 
+func rotateCommand(d Destination) string {
+	return fmt.Sprintf("skeg rotate NAME --object '%s/%s' --key '%s'", d.Kind, d.Name, d.Key)
+}
+
 func (d Destination) inPayload() bool { return d.Kind == kindSecret || d.Kind == kindConfigMap }
 
 // loss names the objects as the cluster does, so that consent can name them too.
 func (s *settlement) loss(found plan.Finding, fields ...Destination) Loss {
-	command := fmt.Sprintf("skeg rotate --object '%s/%s' --key '%s'", fields[0].Kind, fields[0].Name, fields[0].Key)
+	command := rotateCommand(fields[0])
 	if !s.survey.lands(fields[0]) {
-		command = "skeg rotate"
+		command = "skeg rotate NAME"
 	}
 	for i, d := range fields {
 		if o := s.standing.object(d, ""); o != nil {
@@ -172,7 +176,7 @@ func (s *settlement) evictions() []Loss {
 			d := places[0].Destination
 			loss := newLoss(warning(finding.GeneratedValueChanged, d, "Save the value if it is needed again.",
 				"the unused %s of %s is forgotten, because unused values fill %d KiB", r.Sort, d.Key, unusedBytesKept>>10),
-				fmt.Sprintf("skeg rotate --object '%s/%s' --key '%s'", d.Kind, d.Name, d.Key), d)
+				rotateCommand(d), d)
 			loss.NeedsData = true
 			losses = append(losses, loss)
 		}

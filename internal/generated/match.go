@@ -116,12 +116,7 @@ func (s *settlement) table() Table {
 		}
 		unused = append(unused, r)
 	}
-	for _, gone := range s.unrecordedDepartures(s.output) {
-		r := s.foundRecord(gone.Destination, s.standing.stored(gone.Destination), StateUnused)
-		r.Replaced = s.replaced[gone.record]
-		unused = append(unused, r)
-	}
-	unused, s.evicted = fitUnused(unused)
+	unused, s.evicted = fitUnused(append(unused, s.departedRecords()...))
 	table.records = s.withReadBack(append(table.records, unused...), readBack)
 	return table
 }

@@ -430,9 +430,8 @@ func TestNoPasswordChangesUnseen(t *testing.T) {
 					r.objects, r.previous, r.revision, history = nil, nil, 0, nil
 				case "helm":
 					own, other := *r.previous, newRelease(t)
-					if other.objects = r.objects; call != lookedUpPassword {
-						other.now = r.now
-						other.objects = nil
+					if other.now = r.now; call == lookedUpPassword {
+						other.objects = r.objects
 					}
 					other.apply(d.chart(), "")
 					own.Overwritten = true
