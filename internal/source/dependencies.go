@@ -181,6 +181,10 @@ func (a *assembly) fromRemote(ctx context.Context, p parent, position int, d *ch
 	if sub, ok := p.find(d.Name, admits); ok {
 		return sub, nil
 	}
+	// `helm install FOLDER` takes what is in charts/ and reads no lock file. A checkout from git is built from the lock.
+	if sub, ok := p.find(d.Name, want.fits); ok && a.request.Chart.Git == "" {
+		return sub, nil
+	}
 	if locked == nil && p.lockFile != "" {
 		return subchart{}, fmt.Errorf("%s has no entry that fits it; run `helm dependency update`", p.lockFile)
 	}

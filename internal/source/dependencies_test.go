@@ -42,7 +42,7 @@ func TestDependencies(t *testing.T) {
 		{"two aliases share one copy", app(db("1.x", "alias: a"), db("1.x", "alias: b")), []string{"db@1.1.0"}, ""},
 		{"or get a version each", app(db("1.x", "alias: a"), db("2.x", "alias: b")), []string{"db@1.1.0", "db@2.0.0"}, ""},
 		{"the lock decides", app(db("1.x")).With(lock("Chart.lock", db("1.0.0"))), []string{"db@1.0.0"}, ""},
-		{"also over a copy", app(db("1.x")).With(lock("Chart.lock", db("1.0.0")), packed("db", "1.1.0")), []string{"db@1.0.0"}, ""},
+		{"also among copies", app(db("1.x")).With(lock("Chart.lock", db("1.1.0")), packed("db", "1.0.5"), packed("db", "1.1.0")), []string{"db@1.1.0"}, ""},
 		{"and names an alias's URL", app(dependency("db", "1.x", "@team")).With(lock("Chart.lock", db("1.0.0"))), []string{"db@1.0.0"}, ""},
 		{
 			"the older files",
@@ -75,6 +75,20 @@ func TestDependencies(t *testing.T) {
 			assert.Equal(t, row.want, subchartsOf(loaded(t, f.get(fromDir(root, "app")))))
 		})
 	}
+}
+
+func TestACopyThatDiffersFromTheLock(t *testing.T) {
+	repo := st.NewRepository(t, st.Options{}, st.Chart("db", "1.0.0"))
+	files := st.Chart("app", "1.0.0", dependency("db", "1.x", repo.URL)).With(
+		st.Files{"Chart.lock": "dependencies: [" + dependency("db", "1.0.0", repo.URL) + "]"}, st.Chart("db", "1.1.0").Under("charts/db"))
+	f, root := newFixture(t, Options{}), files.Under("app").Write(t, t.TempDir())
+
+	assert.Equal(t, []string{"db@1.1.0"}, subchartsOf(loaded(t, f.get(fromDir(root, "app")))), "a folder has it, as in helm")
+	assert.Empty(t, repo.Requests(""))
+
+	git := st.NewGit(t)
+	git.Init("repo").Commit(files)
+	assert.Equal(t, []string{"db@1.0.0"}, subchartsOf(loaded(t, f.get(fromGit(git.HTTP(st.Options{}).URL+"/repo", "", "")))), "git follows the lock")
 }
 
 func TestDependenciesComeToWhatHelmBuilds(t *testing.T) {
