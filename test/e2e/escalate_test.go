@@ -42,6 +42,7 @@ func (h *harness) newAuthor() author {
 	h.t.Helper()
 	a := author{harness: h, name: h.uniqueName(), resource: skegv1.GroupVersion.WithResource("helmreleases")}
 	h.grant(a.name, "{"+anyHelmReleases+", verbs: [create, get, patch, update]}")
+	h.grant(a.name, "{apiGroups: [skeg.dev], resources: [helmreleases/status], verbs: [patch]}")
 	return a
 }
 
@@ -65,11 +66,11 @@ func (a author) create(spec ...string) error {
 	return err
 }
 
-func (a author) edit(name, patch string) error {
+func (a author) edit(name, patch string, subresources ...string) error {
 	a.t.Helper()
 	data, err := yaml.YAMLToJSON([]byte(patch))
 	require.NoError(a.t, err)
-	_, err = a.releases().Patch(a.t.Context(), name, types.MergePatchType, data, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = a.releases().Patch(a.t.Context(), name, types.MergePatchType, data, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, subresources...)
 	return err
 }
 
@@ -154,6 +155,17 @@ func escalateGuardsDeclarations(h *harness) {
 			assert.NoError(h.t, err, row.patch)
 		}
 	}
+
+	redirect := func(name, release, target, storage string) error {
+		return dev.edit(name, fmt.Sprintf("status: {releaseName: %q, targetNamespace: %q, storageNamespace: %q}", release, target, storage), "status")
+	}
+	assert.True(h.t, needsEscalate(redirect("admins", "other", h.namespace, h.namespace)))
+	assert.True(h.t, needsEscalate(redirect("admins", "admins", "elsewhere", h.namespace)))
+	assert.True(h.t, needsEscalate(redirect("admins", "admins", h.namespace, "elsewhere")))
+	assert.NoError(h.t, redirect("admins", "admins", h.namespace, h.namespace), "an operator needs no verb for that")
+	assert.NoError(h.t, redirect("admins", "", "", ""))
+	assert.NoError(h.t, redirect("own", "other", "elsewhere", "elsewhere"))
+	assert.NoError(h.t, dev.edit("admins", "status: {observedGeneration: 1}", "status"))
 
 	h.grant(dev.name, "{"+anyHelmReleases+", verbs: [escalate], resourceNames: [admins]}")
 	require.NoError(h.t, dev.edit("admins", "spec: {values: {a: 2}}"))

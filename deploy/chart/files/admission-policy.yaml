@@ -15,6 +15,10 @@ spec:
         apiVersions: ["*"]
         resources: [helmreleases]
         operations: [CREATE, UPDATE]
+      - apiGroups: [skeg.dev]
+        apiVersions: ["*"]
+        resources: [helmreleases/status]
+        operations: [UPDATE]
   matchConditions:
     - name: served-by-skeg
       expression: >-
@@ -38,8 +42,19 @@ spec:
       expression: >-
         [object, oldObject].map(o, dyn(o).metadata.?annotations.orValue({})).map(annotations, variables.legacy ?
         annotations[?'helm.fluxcd.io/migrate'].orValue('') : annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue(''))
+    # The operator repairs and uninstalls the release that the status names. It only ever names the declared one there, or none.
+    - name: installed
+      expression: >-
+        [object, oldObject].map(o, ['releaseName', 'targetNamespace', 'storageNamespace'].map(key, string(dyn(o).?status[?key].orValue(''))))
+    - name: target
+      expression: string(variables.spec.?targetNamespace.orValue(request.namespace))
+    - name: redirects
+      expression: >-
+        variables.installed[0][0] != '' && variables.installed[0] != variables.installed[1] && variables.installed[0] !=
+        [string(variables.spec.?releaseName.orValue(request.name)), variables.target, string(variables.spec.?storageNamespace.orValue(variables.target))]
     - name: declares
       expression: >-
+        request.?subResource.orValue('') == 'status' ? variables.redirects :
         request.operation == 'CREATE' || variables.specChanged || (variables.annotated[0] != variables.annotated[1] &&
         (variables.legacy || variables.annotated.exists(text, text.contains('null'))))
     # With a kubeConfig, serviceAccountName is an account of the other cluster.
