@@ -97,11 +97,8 @@ type HelmReleaseSpec struct {
 	// +kubebuilder:validation:MaxItems=100
 	ValuesFrom []ValuesReference `json:"valuesFrom,omitempty"`
 
-	// Values override the chart's defaults, as a file given to `helm -f` does. A server-side apply replaces them as a whole.
-	// ---
-	// Were they merged, the server would store null for a map that an apply empties, and that removes the chart's defaults.
+	// Values override the chart's defaults, as a file given to `helm -f` does.
 	// +optional
-	// +mapType=atomic
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +kubebuilder:validation:Type=object
 	Values *runtime.RawExtension `json:"values,omitempty"`

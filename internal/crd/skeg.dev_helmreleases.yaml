@@ -654,9 +654,8 @@ spec:
                   rule: duration(self) >= duration('1s')
               values:
                 description: Values override the chart's defaults, as a file given
-                  to `helm -f` does. A server-side apply replaces them as a whole.
+                  to `helm -f` does.
                 type: object
-                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
                 description: |-

@@ -106,7 +106,9 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 	if err != nil {
 		return nil, stageError(StageValues, err)
 	}
-	return e.newInputs(declared, chart, layers), nil
+	in := e.newInputs(declared, chart, layers)
+	in.findings = append(in.findings, e.emptiedMaps(ctx, declared)...)
+	return in, nil
 }
 
 func isFromCluster(declared input.Release) bool {

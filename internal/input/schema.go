@@ -31,7 +31,6 @@ type schema struct {
 	Minimum              *float64           `json:"minimum"`
 	Maximum              *float64           `json:"maximum"`
 	ListType             string             `json:"x-kubernetes-list-type"`
-	MapType              string             `json:"x-kubernetes-map-type"` // It bears on merging, not on validity.
 	PreserveUnknown      bool               `json:"x-kubernetes-preserve-unknown-fields"`
 	Rules                []struct {
 		Rule    string `json:"rule"`
