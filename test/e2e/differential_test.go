@@ -125,7 +125,7 @@ func (h *harness) changes(since time.Time) []sandbox.Request {
 }
 
 func isBookkeeping(r sandbox.Request) bool {
-	return r.Resource == "secrets" && (strings.HasPrefix(r.Name, recordPrefix) || r.Name == stateSecret)
+	return r.Resource == "secrets" && (strings.HasPrefix(r.Name, recordPrefix) || r.Name == stateSecret || r.Name == "skeg.kept.v1."+releaseName)
 }
 
 // order looks only at creations and deletions, since skeg does not write an object that has not changed.
