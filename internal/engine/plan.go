@@ -124,8 +124,7 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 	case failures == nil:
 	case p.isRollingBack():
 		p.result.Undoes = failures.Cause
-		p.planResume()
-		return nil
+		return p.planRechecked(ctx, in)
 	case p.rollbackDue(failures):
 		p.result.Undoes = failures.Cause
 		return p.planRollback(ctx, p.deployed.Header)
@@ -143,8 +142,7 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 	case reason != "":
 		return p.planRevision(ctx, in, options, reason)
 	case p.stored.State.Operation != nil:
-		p.planResume()
-		return nil
+		return p.planRechecked(ctx, in)
 	}
 	return p.planSurvey(ctx, in, options.Only)
 }

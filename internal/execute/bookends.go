@@ -62,6 +62,8 @@ func (r *Run) begin(ctx context.Context) error {
 		defer done()
 		if r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp); err == nil {
 			r.guard.expect(r.record.Header)
+			// The operation has taken it over or drains it. A later one with this revision's inputs must not take it for its own.
+			r.state.Overdue = nil
 		}
 		return err
 	})
@@ -201,11 +203,13 @@ func (r *Run) fail(ctx context.Context, failure *Failure) error {
 		return unrecorded(err)
 	}
 	failure.Culprits = r.examiner().AddLogs(ctx, failure.Culprits)
+	displaced := r.operation.DisplacedHook()
 	r.failRunningHook(failure.unfinished)
 	if err := r.recordFailure(ctx, message); err != nil {
 		return unrecorded(err)
 	}
 	if r.work.Abandon != "" {
+		r.state.Overdue = displaced
 		return r.end(ctx)
 	}
 	tidyErr := r.tidyFailedHooks(ctx)

@@ -10,8 +10,9 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// How long a write under way, and then closing the run, may delay an exit where the server is quick.
-const lastWriteTimeout, closeTimeout = 2 * time.Second, 5 * time.Second
+// How long a write under way, and then closing the run, may delay an exit. Giving up sooner on a busy server
+// would leave a revision pending, or two deployed.
+const lastWriteTimeout, closeTimeout = 5 * time.Second, 10 * time.Second
 
 // allowing lengthens a time limit by what a few writes take on this server.
 func (r *Run) allowing(limit time.Duration) time.Duration {

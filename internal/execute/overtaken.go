@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -159,6 +160,7 @@ func (r *Run) standDownIfOvertaken(ctx context.Context, err error) error {
 	if err := r.closeOvertaken(ctx, overtaken); err != nil {
 		return errors.Join(overtaken, err)
 	}
+	r.state.Overdue = cmp.Or(r.operation.DisplacedHook(), r.state.Overdue)
 	return errors.Join(overtaken, r.end(ctx))
 }
 

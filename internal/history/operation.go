@@ -112,6 +112,27 @@ func (o *Operation) Wrote(index int) {
 	}
 }
 
+// Rewound returns a copy that goes back to make the given writes, in place of the unwritten ones. No hook runs again,
+// and one that is running may end first.
+func (o *Operation) Rewound(writes []Write) *Operation {
+	rewound := *o
+	rewound.Writes, rewound.Done, rewound.Ahead = writes, 0, nil
+	rewound.Deletes = o.Deletes[len(o.Deletes)-o.Remaining(PhaseDelete, len(o.Deletes)):]
+	if phases := o.Phases(); slices.Index(phases, o.Phase) > slices.Index(phases, PhaseApply) {
+		rewound.Phase, rewound.Drain = PhaseApply, o.RunningHook()
+		if rewound.Drain != nil {
+			rewound.Phase = PhaseDrain
+		}
+	}
+	return &rewound
+}
+
+// LateHookBegan reports whether a Job or Pod has been started since the objects were written.
+func (o *Operation) LateHookBegan() bool {
+	pre, _ := HookEvents(o.Action)
+	return slices.ContainsFunc(o.Hooks, func(run HookRun) bool { return run.Event != pre && run.Runs() && run.Phase != "" })
+}
+
 // HookEvents returns the events before and after an action's work.
 func HookEvents(action plan.Action) (pre, post helm.HookEvent) {
 	name := string(action)
@@ -175,11 +196,13 @@ type HookRun struct {
 	Phase     helm.HookPhase `json:"phase,omitempty"`
 	Started   time.Time      `json:"started,omitzero"`
 	Completed time.Time      `json:"completed,omitzero"`
+	// Displaced says that its operation was given up for helm or a suspension, while the hook still had time.
+	Displaced bool `json:"displaced,omitempty"`
 }
 
 // RunningHook returns the Job or Pod that the operation is waiting for, if any.
 func (o *Operation) RunningHook() *Target {
-	if o.Phase == PhaseDrain {
+	if o.Drain != nil && (o.Phase == "" || o.Phase == PhaseDrain) {
 		return o.Drain
 	}
 	for _, run := range o.Hooks {
@@ -188,4 +211,18 @@ func (o *Operation) RunningHook() *Target {
 		}
 	}
 	return nil
+}
+
+// DisplacedHook returns the running hook as [State.Overdue] keeps it for the next operation to drain, or nil.
+func (o *Operation) DisplacedHook() *HookRun {
+	target := o.RunningHook()
+	if target == nil {
+		return nil
+	}
+	displaced := HookRun{Target: *target}
+	if at := slices.IndexFunc(o.Hooks, func(run HookRun) bool { return run.Phase == helm.HookPhaseRunning && run.Target == *target }); at >= 0 {
+		displaced = o.Hooks[at]
+	}
+	displaced.Displaced = true
+	return &displaced
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,12 +91,32 @@ func (s *Snapshot) settle() {
 	}
 	// A repair is planned afresh, and an operation without a record has changed none of the release's objects.
 	if !open {
-		s.State.Operation = nil
+		s.State.Operation, s.State.Overdue = nil, cmp.Or(operation.DisplacedHook(), s.State.Overdue)
 	}
 }
 
 func (s Snapshot) has(stamp string) bool {
 	return slices.ContainsFunc(s.Headers, func(header Header) bool { return header.Stamp == stamp })
+}
+
+// RunningHook returns the Job or Pod that a new operation must let end first, if any.
+func (s Snapshot) RunningHook() *Target {
+	if open := s.State.Operation; open != nil {
+		return open.RunningHook()
+	}
+	if left := s.State.Overdue; left != nil && left.Displaced {
+		return &left.Target
+	}
+	return nil
+}
+
+// LatestStatus is the latest revision's status, where an interrupted one counts as pending. It is empty if there is none.
+func (s Snapshot) LatestStatus() common.Status {
+	last, _ := s.Last()
+	if open := s.State.Operation; open != nil && last.Interrupted {
+		return common.Status("pending-" + open.Action)
+	}
+	return last.Status
 }
 
 // HasState reports whether skeg's state is stored.
