@@ -30,7 +30,8 @@ func (s *settlement) successions(shown *rendering) []Loss {
 			continue
 		}
 		for _, gone := range departures {
-			if !gone.redirected(references, l.Destination) && !(slot.isNew() && s.maySucceed(slot, l, gone, shown)) {
+			succeeds := gone.redirected(references, l.Destination) || slot.isNew() && s.maySucceed(slot, l, gone, shown)
+			if !succeeds {
 				continue
 			}
 			s.replaced[gone.record] = true
