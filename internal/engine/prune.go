@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/cluster"
@@ -72,9 +73,10 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured.Unstructured) error {
 	var dropped, kept []*unstructured.Unstructured
 	changes := make([]plan.Change, len(lives))
+	collateral := o.endingNamespace != "" && o.wentWithNamespace(ctx)
 	for i, live := range lives {
 		changes[i] = changeOf(plan.OpKeep, live)
-		if changes[i].Reason = o.reasonToKeep(live); changes[i].Reason == "" {
+		if changes[i].Reason = o.reasonToKeep(live, collateral); changes[i].Reason == "" {
 			dropped = append(dropped, live)
 		} else if o.owner.Owns(live) {
 			kept = append(kept, live)
@@ -105,8 +107,18 @@ func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured
 	return nil
 }
 
-// reasonToKeep returns "" for an object that only its data can save.
-func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured) string {
+// wentWithNamespace reports whether the resource was deleted with its namespace, and not before it.
+func (p *planner) wentWithNamespace(ctx context.Context) bool {
+	namespace, err := p.engine.Reader().Core.Namespaces().Get(ctx, p.release.Namespace, metav1.GetOptions{})
+	if err != nil {
+		// What cannot be told is no consent.
+		return true
+	}
+	return namespace.DeletionTimestamp != nil && !p.release.DeletionTimestamp.Before(namespace.DeletionTimestamp)
+}
+
+// reasonToKeep returns "" for an object that only its data can save. collateral says that nobody asked for this uninstall.
+func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral bool) string {
 	id, uninstall := manifest.IDOf(live), o.result.Action == plan.ActionUninstall
 	declared, known := o.standing().objects().Find(id)
 	if !known {
@@ -126,6 +138,9 @@ func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured) string {
 		return "it was there before the revision that adopted it, which did not succeed"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
 		return "it holds the release's records"
+	case collateral && id.IsCustom() && id.Namespace == "":
+		// Its controller may delete a database or a bucket with it.
+		return "it is a cluster-wide custom resource, and only a namespace was deleted"
 	}
 	return ""
 }

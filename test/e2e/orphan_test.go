@@ -178,6 +178,30 @@ func namespacesLeaveReleases(group *harness, operator *process, chart string) {
 		assert.False(h.t, h.exists("ClusterRole", name))
 		assert.True(h.t, h.survives("PersistentVolume", name))
 	})
+	for name, meant := range map[string]bool{"a cluster-wide custom resource outlives the namespace": false, "but not its HelmRelease": true} {
+		group.alongside(name, func(h *harness) {
+			home, target := h.in(h.newNamespace()), h.in(h.newNamespace())
+			if !meant {
+				target = home
+			}
+			name := home.namespace
+			api := name + ".example.com"
+			h.apply(strings.Replace(crdYAML(api, "Bucket", "{type: object}"), "scope: Namespaced", "scope: Cluster", 1))
+			chart := h.noteChart("1.0.0", roleYAML("ClusterRole", name), metadataYAML(api+"/v1", "Bucket", "photos", nil))
+			home.applyRelease("app", h.servedChart(chart), "targetNamespace: "+target.namespace)
+			home.waitForReady("app", 1)
+			if meant {
+				home.patch(shr, "app", "spec: {suspend: true}")
+			}
+			h.remove("Namespace", target.namespace)
+			if meant {
+				home.remove(shr, "app")
+			}
+			home.waitUntilGone(shr, "app")
+			assert.False(h.t, h.exists("ClusterRole", name))
+			assert.Equal(h.t, !meant, h.exists("buckets."+api, "photos"))
+		})
+	}
 }
 
 func TestOperatorOfOneNamespaceSeesItsCRDsGo(t *testing.T) {
