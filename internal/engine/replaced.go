@@ -21,7 +21,9 @@ import (
 // checkVolumes blocks a revision whose writes part a workload from its data: by new names, or by scaling down.
 func (o *objectPlanner) checkVolumes(ctx context.Context) error {
 	if o.last == nil {
-		return nil
+		findings, err := o.dataGuard().UnusedClaims(ctx, o.claimReaders, o.state.Claims, bare(o.target.contents))
+		o.findings = append(o.findings, findings...)
+		return err
 	}
 	succession := preflight.Succession{Settled: bare(o.deployed.objects()), Planned: bare(o.target.contents)}
 	if o.deployed == nil || o.last.Revision != o.deployed.Revision {
@@ -57,7 +59,12 @@ func (o *objectPlanner) checkVolumes(ctx context.Context) error {
 		}
 		findings = append(findings, lost...)
 	}
-	o.findings = append(o.findings, findings...)
+	for _, found := range findings {
+		if o.result.Action == plan.ActionRollback {
+			found.Remedy += " Where no operator manages the release, give that spec to `skeg rollback` with -f."
+		}
+		o.findings = append(o.findings, found)
+	}
 	return nil
 }
 

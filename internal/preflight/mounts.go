@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skeg-dev/skeg/internal/manifest"
 )
@@ -25,6 +26,8 @@ type mount struct {
 	former bool
 	// paths and programs say where it is mounted, and in which images, without their registries and tags.
 	paths, programs []string
+	// address is how clients find its workload, whatever that is called: by the governing Service, and by the selector's labels.
+	address []string
 }
 
 func (m mount) isScratch() bool { return m.claim.Name == "" }
@@ -41,8 +44,9 @@ func mountsOf(object *unstructured.Unstructured) (mounts []mount) {
 	}
 	pods := ordinalsOf(object)
 	pods.end = max(pods.end, pods.first+1)
+	address := addressOf(object)
 	add := func(volume string, claim manifest.ClaimName, seeded bool) {
-		m := mount{workload: id, volume: volume, claim: claim, pods: pods, seeded: seeded}
+		m := mount{workload: id, volume: volume, claim: claim, pods: pods, seeded: seeded, address: address}
 		m.paths, m.programs = usesOf(spec.Template.Spec.Containers, volume)
 		mounts = append(mounts, m)
 	}
@@ -59,6 +63,16 @@ func mountsOf(object *unstructured.Unstructured) (mounts []mount) {
 		}
 	}
 	return mounts
+}
+
+func addressOf(workload *unstructured.Unstructured) (address []string) {
+	if service := text(workload.Object, "spec", "serviceName"); service != "" {
+		address = append(address, "service "+service)
+	}
+	if selector, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "selector", "matchLabels"); len(selector) > 0 {
+		address = append(address, "selector "+labels.Set(selector).String())
+	}
+	return address
 }
 
 // isSeeded reports whether a new claim is a clone, comes from a snapshot, or picks a volume that is there.
@@ -97,16 +111,18 @@ func (m mount) likeness(earlier mount) int {
 	}
 	sameWorkload, sameVolume := m.workload.Name == earlier.workload.Name, m.volume == earlier.volume
 	samePath, sameProgram := shares(m.paths, earlier.paths), shares(m.programs, earlier.programs)
-	related := sameWorkload || samePath || sameProgram
+	sameAddress := shares(m.address, earlier.address)
+	// Many programs keep their files in /data. That tells something only while one takes the other's place.
+	related := sameWorkload || sameProgram || sameAddress || (samePath && !earlier.former)
 	if m.isScratch() {
 		// Workloads gain scratch space all the time. It replaces a claim only in that claim's very place.
-		related = (sameWorkload || sameProgram) && (samePath || (sameVolume && len(m.paths) == 0))
+		related = (sameWorkload || sameProgram || sameAddress) && (samePath || (sameVolume && len(m.paths) == 0))
 	}
 	if !related {
 		return 0
 	}
 	score := 0
-	for _, same := range []bool{sameWorkload, samePath, sameProgram, sameVolume} {
+	for _, same := range []bool{sameWorkload, samePath, sameProgram, sameAddress, sameVolume} {
 		if score *= 2; same {
 			score++
 		}

@@ -34,8 +34,8 @@ func (s Succession) earlierMounts() []mount {
 	standing := allMounts(s.Settled, s.Unfinished)
 	mounts := slices.Clone(standing)
 	for _, old := range allMounts(s.Former) {
+		old.former = true
 		if !slices.ContainsFunc(standing, func(m mount) bool { return m.sharesClaim(old) || m.likeness(old) > 0 }) {
-			old.former = true
 			mounts = append(mounts, old)
 		}
 	}

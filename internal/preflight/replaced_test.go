@@ -46,6 +46,8 @@ func TestReplacedVolumes(t *testing.T) {
 	cache := store{name: "cache", image: "cache:7", path: "/cache"}
 	migration := document(`{apiVersion: batch/v1, kind: Job, metadata: {namespace: apps, name: copy}, spec: {template: {spec: {containers: [{image: cp}],
 		volumes: [{name: a, persistentVolumeClaim: {claimName: files}}, {name: b, persistentVolumeClaim: {claimName: new}}]}}}}`)
+	neighbour := store{name: "files", image: "s3:1"}
+	const selected = "selector: {matchLabels: {app: db}},"
 	moved := all{onClaim("db", "new"), declaredClaim("new", "")}
 	for name, test := range map[string]struct {
 		former, before, failed, after, hooks all
@@ -83,7 +85,17 @@ func TestReplacedVolumes(t *testing.T) {
 		"a failure is undone":     {before: all{store{name: "lost"}}, failed: all{store{}}, after: all{store{name: "lost"}}},
 		"renamed in two steps":    {former: all{store{}}, before: all{cache}, after: all{cache, store{name: "new"}}, want: "data-db-0"},
 		"renamed long ago":        {former: all{store{}}, before: all{store{name: "new"}}, after: all{store{name: "new"}, store{name: "twin"}}},
-		"a failed install":        {failed: all{store{}}, after: all{store{name: "new"}}, want: "data-db-0"},
+		"renamed and rebuilt behind its Service": {
+			before: all{store{more: "serviceName: db,"}}, after: all{store{name: "new", image: "fork:2", path: "/x", more: "serviceName: db,"}}, want: "data-db-0",
+		},
+		"renamed and rebuilt under its labels": {
+			before: all{store{more: selected}}, after: all{store{name: "new", image: "fork:2", path: "/x", more: selected}}, want: "data-db-0",
+		},
+		"renamed in two steps, beside another program at its path": {
+			former: all{store{}, neighbour}, before: all{neighbour}, after: all{neighbour, store{name: "new"}}, want: "data-db-0",
+		},
+		"another program comes later to the same path": {former: all{store{}}, before: all{cache}, after: all{cache, store{name: "new", image: "s3:1"}}},
+		"a failed install": {failed: all{store{}}, after: all{store{name: "new"}}, want: "data-db-0"},
 	} {
 		parse := func(documents all) (objects []*unstructured.Unstructured) {
 			for _, text := range documents {

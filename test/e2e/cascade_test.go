@@ -241,6 +241,45 @@ func TestWorkloadDoesNotStartBesideItsData(t *testing.T) {
 	skeg.deploy(h.rolloutOf("7.0.0", ledgerYAML("journal", "pages"), site("uploads"))).fails("VolumeReplaced", "name: pages-books-0")
 }
 
+func TestStartingEmptyCanKeepTheOldClaimAndBeRolledBack(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	site := func(claim string) string {
+		return joinYAML(claimYAML(claim), deploymentYAML("site", sandbox.Succeed)+
+			"          volumeMounts: [{name: files, mountPath: /srv}]\n      volumes: [{name: files, persistentVolumeClaim: {claimName: "+claim+"}}]")
+	}
+	skeg := h.tool("skeg")
+	skeg.deploy(h.rolloutOf("1.0.0", site("old"))).ok()
+	h.patch(pvc, "old", "metadata: {annotations: {helm.sh/resource-policy: keep}}")
+	second := h.rolloutOf("2.0.0", site("new"))
+	skeg.deploy(second.losing("old")).ok()
+	assert.True(t, h.survives(pvc, "old"))
+
+	h.remove(pvc, "old")
+	h.waitUntilGone(pvc, "old")
+	h.skeg("rollback", releaseName).fails("VolumeReplaced", "name: new}", "`skeg rollback` with -f")
+	h.skeg("rollback", "-f", h.declare(second.losing("new"))).ok()
+}
+
+func TestReinstallSaysThatItStartsBesideTheOldClaims(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	named := func(version, name string, more ...string) rollout {
+		return h.rolloutOf(version, append(more, passwordYAML, ledgerYAML(name, "pages"))...)
+	}
+	first := named("1.0.0", "books")
+	h.tool("skeg").deploy(first).ok()
+	h.tool("skeg").uninstall(first).ok()
+	warnings := func(r rollout) []string { return h.verdicts(h.planRelease(h.declare(r)), plan.SeverityWarning) }
+
+	const alarm = "VolumeReplaced StatefulSet/accounts"
+	assert.NotContains(t, warnings(named("2.0.0", "books", ledgerYAML("accounts", "pages"))), alarm)
+	renamed := named("3.0.0", "accounts")
+	assert.Contains(t, warnings(renamed), alarm)
+	assert.NotContains(t, warnings(renamed.losing("pages-books-0")), alarm)
+	assert.Contains(t, h.tool("skeg").deploy(renamed).ok().stdout, "pages-books-0, which an uninstall left")
+}
+
 func TestRenamedCustomResourceDoesNotStartEmpty(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
