@@ -41,8 +41,8 @@ func (p *pass) syncEngine(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if last, exists := planned.Stored.Last(); exists {
-		p.markRelease(last.Status)
+	if status := planned.Stored.LatestStatus(); status != "" {
+		p.markRelease(status)
 	}
 	switch {
 	case planned.Busy != "":

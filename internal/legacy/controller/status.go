@@ -241,7 +241,7 @@ func (p *pass) refreshReleaseStatus(ctx context.Context) {
 		return
 	}
 	if p.helm == legacy.Helm3 {
-		if records, _ := p.records(ctx); len(records) > 0 {
+		if records, _ := p.records(ctx); len(records) > 0 && !records[len(records)-1].Interrupted {
 			p.markRelease(records[len(records)-1].Status)
 		}
 	} else if p.tillerTurns.Acquire(ctx, 1) == nil {
