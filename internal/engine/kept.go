@@ -23,7 +23,7 @@ import (
 // planKeep makes an uninstall keep the release's generated values for as long as its claims stay.
 func (o *objectPlanner) planKeep(ctx context.Context) error {
 	if o.unreadable != nil {
-		return nil
+		return nil //nolint:nilerr // Planning goes on, to name every other missing permission.
 	}
 	kept, secrets, err := o.valuesToKeep(ctx)
 	if err != nil {

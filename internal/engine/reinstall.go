@@ -13,7 +13,7 @@ import (
 // It returns the Secret that they were in, which the install deletes once the state has them.
 func (p *planner) takeBack(ctx context.Context) ([]history.Target, error) {
 	if p.deployed != nil || p.unreadable != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // Planning goes on, to name every other missing permission.
 	}
 	kept, err := p.store.Kept(ctx)
 	if kept == nil {

@@ -93,7 +93,7 @@ func TestTheOperatorSavesWhatItOverwritesAndLeavesWhatIsRestored(t *testing.T) {
 	h.waitFor("the repair", func() bool { return h.secretValue("db", "host") == "primary" })
 	assert.Equal(t, "read-back", h.secretValue("db", "password"))
 
-	name := regexp.MustCompile("skeg restore (\\S+)").FindStringSubmatch(message)[1]
+	name := regexp.MustCompile(`skeg restore (\S+)`).FindStringSubmatch(message)[1]
 	assert.Equal(t, []string{name}, h.savedCopies())
 	output := h.skeg("restore", name).ok().output()
 	h.waitForCondition("app", "Drifted", "True", "")
