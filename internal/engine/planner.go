@@ -138,11 +138,7 @@ func (p *planner) perform(operation *history.Operation, contents *manifest.Conte
 
 // newOperation starts an operation that takes the place of any open one.
 func (p *planner) newOperation(action plan.Action, revision int) *history.Operation {
-	operation := &history.Operation{Action: action, Revision: revision, Adopt: p.release.Spec.Adopt}
-	if open := p.stored.State.Operation; open != nil {
-		operation.Drain = open.RunningHook()
-	}
-	return operation
+	return &history.Operation{Action: action, Revision: revision, Adopt: p.release.Spec.Adopt, Drain: p.stored.RunningHook()}
 }
 
 func (p *planner) finish() *Plan {
