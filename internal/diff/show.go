@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/plan"
@@ -28,7 +30,7 @@ func (p Presenter) Show(differences []Difference) []plan.Field {
 		if p.isSecretData(difference.Path) {
 			before, after = hidden(before), hidden(after)
 		} else {
-			before, after = hideBoth(p.Secrets, p.Secrets.Holds, before, after)
+			before, after = hideBoth(p.Secrets, p.Secrets.Holds, lastName(difference.Path), before, after)
 		}
 		if after != nil && !difference.Reordered && slices.ContainsFunc(p.Unknown, difference.Path.Overlaps) {
 			after = plan.KnownAfterApply
@@ -46,12 +48,28 @@ func (p Presenter) showPath(path Path) string {
 		switch {
 		case element.FieldName != nil && p.Secrets.ReachesKey(*element.FieldName):
 			text = "[" + plan.Hidden + "]"
+		case element.Key != nil && p.Secrets.Text(text) == text && slices.ContainsFunc(*element.Key, p.reachesItemKey):
+			text = "[" + plan.Hidden + "]"
 		case element.Key != nil || element.Value != nil:
 			text = p.Secrets.Text(text)
 		}
 		shown += text
 	}
 	return shown
+}
+
+func (p Presenter) reachesItemKey(key value.Field) bool {
+	return p.Secrets.Reaches(key.Name, fmt.Sprint(key.Value.Unstructured()))
+}
+
+// lastName returns the name of the field at a path, or of the list that it is an item of.
+func lastName(path Path) string {
+	for _, element := range slices.Backward(path) {
+		if element.FieldName != nil {
+			return *element.FieldName
+		}
+	}
+	return ""
 }
 
 func (p Presenter) isSecretData(path Path) bool {
@@ -71,21 +89,26 @@ func hidden(value any) any {
 // HideParts hides a chart value that holds a secret or is part of one, as a password is of a connection string.
 func HideParts(secrets *redact.Redactor, before, after any) (shownBefore, shownAfter any) {
 	isSecret := func(text string) bool { return secrets.Holds(text) || secrets.IsPart(text) }
-	return hideBoth(secrets, isSecret, before, after)
+	return hideBoth(secrets, isSecret, "", before, after)
 }
 
 // hideBoth also hides what stands opposite a secret: it may be an older secret, or one set by hand, that skeg does not know.
 // What replaces something that was only made from a secret may show, since it has been traced itself.
-func hideBoth(secrets *redact.Redactor, holds func(string) bool, before, after any) (shownBefore, shownAfter any) {
-	isSecret := func(text string) bool { return secrets.Reaches(text) || holds(text) }
-	return hider{isSecret, isSecret, secrets.ReachesKey}.hide(before, after), hider{isSecret, holds, secrets.ReachesKey}.hide(after, before)
+func hideBoth(secrets *redact.Redactor, holds func(string) bool, name string, before, after any) (shownBefore, shownAfter any) {
+	isKnown := func(_, text string) bool { return !redact.IsCommonplace(text) && holds(text) }
+	isSecret := func(name, text string) bool { return secrets.Reaches(name, text) || isKnown(name, text) }
+	return hider{isSecret, isSecret, secrets.ReachesKey}.hide(name, before, after),
+		hider{isSecret, isKnown, secrets.ReachesKey}.hide(name, after, before)
 }
 
 // hider judges a value, the one opposite it, and a map's key.
-type hider struct{ own, opposite, key func(string) bool }
+type hider struct {
+	own, opposite func(name, text string) bool
+	key           func(string) bool
+}
 
-// hide returns value without its secrets.
-func (h hider) hide(value, opposite any) any {
+// hide returns the value of a field without its secrets.
+func (h hider) hide(field string, value, opposite any) any {
 	switch value := value.(type) {
 	case nil:
 		return nil
@@ -97,7 +120,7 @@ func (h hider) hide(value, opposite any) any {
 			if h.key(name) {
 				shownName = fmt.Sprintf("%s %d", plan.Hidden, len(shown)+1)
 			}
-			shown[shownName] = h.hide(value[name], counterpart[name])
+			shown[shownName] = h.hide(name, value[name], counterpart[name])
 		}
 		return shown
 	case []any:
@@ -108,11 +131,11 @@ func (h hider) hide(value, opposite any) any {
 			if i < len(counterpart) {
 				facing = counterpart[i]
 			}
-			shown[i] = h.hide(item, facing)
+			shown[i] = h.hide(field, item, facing)
 		}
 		return shown
 	}
-	if h.own(fmt.Sprint(value)) || (opposite != nil && h.opposite(fmt.Sprint(opposite))) {
+	if h.own(field, fmt.Sprint(value)) || (opposite != nil && h.opposite(field, fmt.Sprint(opposite))) {
 		return plan.Hidden
 	}
 	return value

@@ -25,6 +25,8 @@ type tracing struct {
 	job     *renderJob
 	values  *values.Merged
 	lookups *lookupLog
+	// switches says that there are booleans or zeros among the secret values.
+	switches bool
 }
 
 // run traces the result, or the error if the render failed. It renders nothing if no secret went in.
@@ -39,12 +41,13 @@ func (t *tracing) run(ctx context.Context, result *renderResult, failure error) 
 		return nil
 	})
 	secrets := slices.Concat(values.Texts(given), t.lookups.secrets(), result.Output.Secrets)
-	if len(secrets) == 0 && failure == nil {
+	t.switches = redact.HasSwitch(given)
+	if len(secrets) == 0 && !t.switches && failure == nil {
 		return redact.Trace{}
 	}
 	// A chart that cannot be loaded has no words, and the render's error says why.
 	loaded, _ := chartfs.Build(t.job.Input.Files)
-	if len(secrets) == 0 && !namesGenerator(loaded) {
+	if len(secrets) == 0 && failure != nil && !namesGenerator(loaded) {
 		return redact.Trace{}
 	}
 	tracer := &redact.Tracer{Public: t.vocabulary(loaded, publicValues), Secrets: secrets}
@@ -72,6 +75,14 @@ func (t *tracing) traceError(ctx context.Context, tracer *redact.Tracer, failure
 func (t *tracing) traceOutput(ctx context.Context, tracer *redact.Tracer, contents *manifest.Contents, output *render.Output, parser *manifest.Parser) {
 	tracer.Public.Add(drawnNames(contents, output.Secrets, t.lookups.secrets())...)
 	actual := documentsOf(contents, output.Notes)
+	if t.switches {
+		// If the chart refuses, any boolean may be a secret one.
+		other, _ := t.renderWith(ctx, redact.StandIns{Switches: true}, output.Held, parser)
+		tracer.CompareSwitches(actual, other)
+	}
+	if len(tracer.Secrets) == 0 {
+		return
+	}
 	if other, err := t.renderWith(ctx, redact.StandIns{}, output.Held, parser); err == nil {
 		tracer.Compare(actual, other)
 		return

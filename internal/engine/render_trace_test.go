@@ -195,10 +195,27 @@ func TestErrorsLoseOnlyTheirSecrets(t *testing.T) {
 	}
 }
 
-func TestARenderWithoutSecretsHasNoTrace(t *testing.T) {
-	rendered := tracedChart{data: `out: {{ toJson .Values | sha256sum }}`}.render(t)
-	require.NoError(t, rendered.err)
-	assert.Zero(t, rendered.result.Trace)
+func TestARenderWithoutSecretsIsNotRepeated(t *testing.T) {
+	merged, err := (values.Portable{}).Merge([]*archive.BufferedFile{{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: a, version: 1.0.0}")}})
+	require.NoError(t, err)
+	// The job has no chart, so a second render would fail, and the guess that follows would find a word with no source.
+	result := &renderResult{Output: render.Output{Notes: "Qz7lm4"}}
+	assert.Zero(t, (&tracing{job: &renderJob{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
+
+	result.Output.Secrets = []string{"drawn"}
+	assert.NotZero(t, (&tracing{job: &renderJob{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
+}
+
+func TestBooleansAndSmallNumbersAreHiddenOnlyWhereTheyFlow(t *testing.T) {
+	for _, value := range []string{"true", "false", "0", "3", `"true"`, "ab"} {
+		rendered := tracedChart{
+			secret: "p: " + value, public: "twin: " + value, data: "out: {{ $p | quote }}\n  twin: {{ .Values.twin | quote }}",
+		}.render(t)
+		rendered.secrets.Add(strings.Trim(value, `"`))
+		actual, shown := rendered.shown(t)
+		assert.Equal(t, plan.Hidden, shown[".data.out"], value)
+		assert.Equal(t, actual["twin"], shown[".data.twin"], value)
+	}
 }
 
 func TestAPublicWordOutOfASecretIsHiddenInItsField(t *testing.T) {

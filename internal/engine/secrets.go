@@ -3,12 +3,12 @@ package engine
 import (
 	"encoding/base64"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/skeg-dev/skeg/internal/diff"
 	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/internal/render"
 	"github.com/skeg-dev/skeg/internal/values"
 )
@@ -63,8 +63,9 @@ func (p *planner) hideSecretValues() {
 
 // unheldSecrets returns the secrets in this and earlier revisions that a later plan could not otherwise know.
 func (p *planner) unheldSecrets(output *render.Output, text string) []string {
+	inText := redact.Within(text)
 	present := slices.DeleteFunc(slices.Clone(output.Secrets), func(secret string) bool {
-		return !strings.Contains(text, secret) && !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret)))
+		return !inText(secret) && !inText(base64.StdEncoding.EncodeToString([]byte(secret)))
 	})
 	var kept []string
 	seen, size := sets.New(output.Held.Secrets()...), 0

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/skeg-dev/skeg/internal/redact"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // SecretValues returns the decoded data of a Secret, and nothing for any other object.
@@ -29,9 +30,13 @@ func (o Object) SecretValues() []string {
 	return secrets
 }
 
-// Scrub hides a Secret's own data, however short, in the server's answer to it.
+// Scrub hides a Secret's own data, however short and also in pieces, in the server's answer to it.
 func (o Object) Scrub(err error) error {
 	var own redact.Redactor
-	own.Add(o.SecretValues()...)
-	return own.Error(err)
+	data := o.SecretValues()
+	own.Add(data...)
+	if len(data) == 0 {
+		return own.Error(err)
+	}
+	return redact.Pieces(own.Error(err), data, `secrets "`+o.GetName()+`" `+o.GetNamespace()+"/"+o.GetName()+" "+plan.Hidden)
 }

@@ -3,9 +3,12 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"index/suffixarray"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // Up to this many forms, trying each on a text is quicker than searching the text for them.
@@ -15,14 +18,29 @@ const fewForms = 1024
 type index struct {
 	longestFirst []string
 	alphabetical []string
-	joined       string
+	// hasPiece reports whether a text is part of some form.
+	hasPiece func(string) bool
 }
 
 func newIndex(forms map[string]struct{}) *index {
 	alphabetical := slices.Sorted(maps.Keys(forms))
 	return &index{
-		alphabetical: alphabetical, joined: strings.Join(alphabetical, "\x00"),
+		alphabetical: alphabetical, hasPiece: Within(strings.Join(alphabetical, "\x00")),
 		longestFirst: slices.SortedFunc(slices.Values(alphabetical), longerFirst),
+	}
+}
+
+// Within returns a function that reports whether text has a piece. Once it has been asked often it builds an index,
+// so that many pieces of a long text cost no more than their sum. It is safe for concurrent use.
+func Within(text string) func(piece string) bool {
+	const scans = 1000
+	var asked atomic.Int64
+	indexed := sync.OnceValue(func() *suffixarray.Index { return suffixarray.New([]byte(text)) })
+	return func(piece string) bool {
+		if piece == "" || asked.Add(1) <= scans {
+			return strings.Contains(text, piece)
+		}
+		return len(indexed().Lookup([]byte(piece), 1)) > 0
 	}
 }
 

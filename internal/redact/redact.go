@@ -129,18 +129,30 @@ func (r *Redactor) Name(name string) string {
 	return blank(name, slices.DeleteFunc(r.traceIndex().words.findWords(name), func(s span) bool { return isPlain(s.of(name)) }))
 }
 
+// Names returns err without what a secret put into the names of objects. An error with no such name is returned as it is.
+func (r *Redactor) Names(err error) error {
+	if err == nil {
+		return nil
+	}
+	return reworded(err, r.Name(err.Error()))
+}
+
 // Holds reports whether text has a known secret in it.
 func (r *Redactor) Holds(text string) bool { return len(r.index().find(text, encodingDepth)) > 0 }
 
-// Reaches reports whether a secret flows into a field with this value.
-func (r *Redactor) Reaches(value string) bool { return r.traceIndex().reaches(value, false) }
+// Reaches reports whether a secret flows into a field with this value. name is the last key on the way to it.
+func (r *Redactor) Reaches(name, value string) bool {
+	return r.traceIndex().reaches(place{path: name}, value)
+}
 
 // ReachesKey reports whether a secret flows into this key of a map.
-func (r *Redactor) ReachesKey(key string) bool { return r.traceIndex().reaches(key, true) }
+func (r *Redactor) ReachesKey(key string) bool {
+	return r.traceIndex().reaches(place{isKey: true}, key)
+}
 
 // IsPart reports whether text is a telling part of a known secret.
 func (r *Redactor) IsPart(text string) bool {
-	return len(text) >= distinctive && strings.Contains(r.index().joined, text)
+	return len(text) >= distinctive && r.index().hasPiece(text)
 }
 
 // printable tells encoded text from an ordinary word that happens to be valid base64.
@@ -167,10 +179,14 @@ func (r *Redactor) ErrorSparing(err error, spared *regexp.Regexp) error {
 		done = part[1]
 	}
 	message.WriteString(r.Text(text[done:]))
-	if message.String() == text {
+	return reworded(err, message.String())
+}
+
+func reworded(err error, message string) error {
+	if message == err.Error() {
 		return err
 	}
-	return &redactedError{message: message.String(), cause: err}
+	return &redactedError{message: message, cause: err}
 }
 
 type redactedError struct {

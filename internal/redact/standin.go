@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"encoding/base64"
 	"strconv"
 	"strings"
@@ -13,9 +14,20 @@ type StandIns struct {
 	// Keep is nil for stand-ins that differ in every character. With it they keep what a template may insist on:
 	// punctuation, PEM blocks, and these words.
 	Keep Vocabulary
+	// Switches replaces booleans and zeros, and nothing else. They take a render of their own, since they turn
+	// whole templates off and would leave the other secrets nothing to be compared with.
+	Switches bool
 }
 
-// For returns a copy of a value with a stand-in for each string and number. Booleans and zeros stay, since they only steer.
+// HasSwitch reports whether a value has a boolean or a zero in it.
+func HasSwitch(value any) (found bool) {
+	eachText(value, "", func(_, text string, isKey bool) { found = found || !isKey && isSwitch(text) })
+	return found
+}
+
+func isSwitch(text string) bool { return text == "true" || text == "false" || text == "0" }
+
+// For returns a copy of a value with a stand-in for each string and number. Booleans and zeros stay, except with Switches.
 func (s StandIns) For(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
@@ -32,7 +44,12 @@ func (s StandIns) For(value any) any {
 		return copied
 	case string:
 		return s.Text(value)
+	case bool:
+		return value != s.Switches
 	case float64:
+		if s.Switches {
+			return cmp.Or(value, 1)
+		}
 		if other, err := strconv.ParseFloat(shiftDigits(strconv.FormatFloat(value, 'f', -1, 64)), 64); err == nil && value != 0 {
 			return other
 		}
@@ -40,8 +57,11 @@ func (s StandIns) For(value any) any {
 	return value
 }
 
-// Text returns a stand-in of the same length.
+// Text returns a stand-in, which has the same length unless it is a boolean's.
 func (s StandIns) Text(secret string) string {
+	if s.Switches {
+		return cmp.Or(map[string]string{"true": "false", "false": "true"}[secret], secret)
+	}
 	if decoded, err := base64.StdEncoding.DecodeString(secret); err == nil && len(decoded) >= distinctive && printable(decoded) {
 		return base64.StdEncoding.EncodeToString([]byte(s.Text(string(decoded))))
 	}

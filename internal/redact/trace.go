@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 )
 
 // Trace is what secrets became in one render. It holds secret text, and its JSON form is stored.
@@ -34,9 +35,18 @@ func (t Trace) sorted() Trace {
 	return Trace{Fields: set(t.Fields), Parts: set(t.Parts), Words: set(t.Words)}
 }
 
-func fieldDigest(text string, isKey bool) string {
-	if isKey {
+// IsCommonplace reports whether a value is a boolean or so short that unrelated fields have it too.
+// It is secret only in a field of the name that a secret was traced to.
+func IsCommonplace(text string) bool {
+	return len(text) < wordLike || text == "true" || text == "false"
+}
+
+func fieldDigest(at place, text string) string {
+	switch {
+	case at.isKey:
 		text = "\x00" + text
+	case IsCommonplace(text):
+		text = at.path[strings.LastIndexByte(at.path, 0)+1:] + "\x00" + text
 	}
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])

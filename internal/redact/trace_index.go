@@ -27,9 +27,9 @@ func newTraceIndex(traces map[string]Trace) *traceIndex {
 }
 
 // reaches also knows a field that the server or a controller has copied into a longer one.
-func (x *traceIndex) reaches(text string, isKey bool) bool {
+func (x *traceIndex) reaches(at place, text string) bool {
 	if len(x.fields) > 0 {
-		if _, traced := x.fields[fieldDigest(text, isKey)]; traced {
+		if _, traced := x.fields[fieldDigest(at, text)]; traced {
 			return true
 		}
 	}
@@ -46,7 +46,7 @@ func (x *traceIndex) find(text string) []span {
 	for word := range words(text) {
 		piece := word.of(text)
 		mayBeCut := !isPlain(piece) || strings.HasPrefix(text[word.end:], "...")
-		if len(piece) >= distinctive && mayBeCut && strings.Contains(x.words.joined, piece) {
+		if len(piece) >= distinctive && mayBeCut && x.words.hasPiece(piece) {
 			found = append(found, word)
 		}
 	}

@@ -41,8 +41,8 @@ type Tracer struct {
 func (t *Tracer) Publish(documents []Document, secrets *Redactor) {
 	t.published = map[string]bool{}
 	for _, document := range documents {
-		eachText(document.Content, "", func(_, text string, isKey bool) {
-			if !t.published[text] && !secrets.traceIndex().reaches(text, isKey) && !secrets.Holds(text) {
+		eachText(document.Content, "", func(path, text string, isKey bool) {
+			if !t.published[text] && !secrets.traceIndex().reaches(place{path: path, isKey: isKey}, text) && !secrets.Holds(text) {
 				t.published[text] = true
 				t.Public.Add(text)
 			}
@@ -56,7 +56,7 @@ func (t *Tracer) Verbatim(texts ...string) {
 		if t.published[text] {
 			continue
 		}
-		t.trace.Fields = append(t.trace.Fields, fieldDigest(text, false))
+		t.trace.Fields = append(t.trace.Fields, fieldDigest(place{}, text))
 		for line := range strings.SplitSeq(text, "\n") {
 			if line == text || len(t.Public.strangers(line)) > 0 {
 				t.notePart(line, span{0, len(line)})
@@ -74,7 +74,7 @@ func (t *Tracer) known() *Redactor {
 }
 
 func (t *Tracer) isInSecret(text string) bool {
-	return strings.Contains(t.known().index().joined, text)
+	return t.known().index().hasPiece(text)
 }
 
 // Trace returns all that was found.
@@ -87,11 +87,26 @@ func (t *Tracer) Compare(actual, other []Document) {
 	for at, texts := range textsByPlace(actual) {
 		eachDifference(texts, counterparts[at], func(text, rival string, paired bool) {
 			if paired && !at.isKey {
-				t.compareField(text, rival)
+				t.compareField(at, text, rival)
 			} else {
-				t.guessField(text, at.isKey)
+				t.guessField(at, text)
 			}
 		})
+	}
+}
+
+// CompareSwitches traces the booleans and zeros that differ in a render with [StandIns.Switches], or are not in it.
+func (t *Tracer) CompareSwitches(actual, other []Document) {
+	counterparts := textsByPlace(other)
+	for at, texts := range textsByPlace(actual) {
+		if at.isKey || slices.Equal(texts, counterparts[at]) {
+			continue
+		}
+		for _, text := range texts {
+			if isSwitch(text) {
+				t.trace.Fields = append(t.trace.Fields, fieldDigest(at, text))
+			}
+		}
 	}
 }
 
@@ -115,10 +130,10 @@ func textsByPlace(documents []Document) map[place][]string {
 	return texts
 }
 
-// eachText visits the keys, strings and numbers of a tree, in a fixed order.
+// eachText visits the keys and scalars of a tree, in a fixed order.
 func eachText(tree any, path string, visit func(path, text string, isKey bool)) {
 	switch node := tree.(type) {
-	case nil, bool:
+	case nil:
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(node)) {
 			visit(path, key, true)
@@ -165,7 +180,7 @@ func setOf(texts []string) map[string]bool {
 	return set
 }
 
-func (t *Tracer) compareField(text, rival string) {
+func (t *Tracer) compareField(at place, text, rival string) {
 	reached := false
 	eachDifference(strings.Split(text, "\n"), strings.Split(rival, "\n"), func(line, rival string, paired bool) {
 		if paired {
@@ -175,21 +190,21 @@ func (t *Tracer) compareField(text, rival string) {
 		}
 	})
 	if reached {
-		t.trace.Fields = append(t.trace.Fields, fieldDigest(text, false))
+		t.trace.Fields = append(t.trace.Fields, fieldDigest(at, text))
 	}
 }
 
-func (t *Tracer) guessField(text string, isKey bool) {
-	if t.published[text] {
+func (t *Tracer) guessField(at place, text string) {
+	if t.published[text] && (at.isKey || !IsCommonplace(text)) {
 		return
 	}
 	// A secret may consist of public words.
-	reached := !isKey && (t.known().Holds(text) || len(text) >= tellingWord && t.isInSecret(text))
+	reached := !at.isKey && (t.known().Holds(text) || len(text) >= tellingWord && !IsCommonplace(text) && t.isInSecret(text))
 	for line := range strings.SplitSeq(text, "\n") {
 		reached = t.guessLine(line) || reached
 	}
 	if reached {
-		t.trace.Fields = append(t.trace.Fields, fieldDigest(text, isKey))
+		t.trace.Fields = append(t.trace.Fields, fieldDigest(at, text))
 	}
 }
 
@@ -306,7 +321,7 @@ func (t *Tracer) Message(message, other string) {
 	}
 	t.Public.Add(errorWords)
 	if at := position.FindString(message); at != "" && at == position.FindString(other) {
-		t.compareField(message, other)
+		t.compareField(place{}, message, other)
 	}
 	// Positions are kept out of every part, so that the error still names its place.
 	for text := range strings.SplitSeq(withoutPositions(message), "\n") {

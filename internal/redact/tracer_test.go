@@ -47,9 +47,9 @@ func TestASecretIsTracedWhateverSurroundsIt(t *testing.T) {
 			tracer.Compare(render(secret), other)
 			secrets.Learn("render", tracer.Trace())
 			field := before + secret + after
-			require.True(t, secrets.Reaches(field), "%q against %v", field, other)
+			require.True(t, secrets.Reaches("out", field), "%q against %v", field, other)
 			require.NotContains(t, secrets.Text("refused: "+field), "Qx7v", "%q against %v", field, other)
-			require.False(t, secrets.Reaches("fixed"), field)
+			require.False(t, secrets.Reaches("open", "fixed"), field)
 		}
 		require.NotEmpty(t, redact.Suspects(before+" password=Qx7v "+after), "%q %q", before, after)
 	}
