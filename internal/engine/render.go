@@ -134,7 +134,9 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 		return t, nil, p.renderError(err)
 	}
 	t.text, result.Output.Findings = result.Text, slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
-	p.learnRender(job.Input.Release.Revision, t, result)
+	if err := p.learnRender(ctx, job.Input.Release.Revision, t, result); err != nil {
+		return t, nil, err
+	}
 	if result.Alternate != nil {
 		alternate, err := parser.Again().Contents(p.owner, *result.Alternate)
 		if err == nil && len(alternate.Objects) == len(t.contents.Objects) && len(alternate.Hooks) == len(t.contents.Hooks) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -21,6 +23,8 @@ const (
 	storedTraceBytes = 256 << 10
 	// A shorter value, such as a count of replicas, is no secret merely because helm was given it.
 	shortestForeignSecret = 3
+	// A tool that retries for ever leaves thousands of failed revisions, all alike.
+	failuresRead = 20
 )
 
 // learnTracesSinceDeployed covers the revisions that failed, whose fields may still be live.
@@ -104,11 +108,15 @@ type rendered struct {
 }
 
 // learnRender judges the stored revisions again, now that the declaration is known, and has the render's trace stored.
-func (p *planner) learnRender(number int, t target, result *renderResult) {
+func (p *planner) learnRender(ctx context.Context, number int, t target, result *renderResult) error {
+	failed, err := p.untracedFailures(ctx)
+	if err != nil {
+		return err
+	}
 	next := &rendered{documents: documentsOf(t.contents, result.Output.Notes), secrets: result.Output.Secrets, known: &redact.Redactor{}}
 	next.known.Learn(newRevision, result.Trace)
 	declared := sets.New(values.Texts(result.Values)...).Delete(values.SecretsAt(result.Values, result.SecretPaths)...)
-	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
+	for _, stored := range slices.Compact(append(failed, p.last, p.deployed)) {
 		if stored != nil {
 			p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, declared, next))
 		}
@@ -120,6 +128,39 @@ func (p *planner) learnRender(number int, t target, result *renderResult) {
 		}
 	}
 	p.state.Traces = p.tracesWith(history.Trace{Revision: number, Content: contentDigest(t.text, result.Output.Notes), Reached: result.Trace})
+	return nil
+}
+
+// untracedFailures returns the revisions between the deployed and the last one that have no trace, as when helm made them.
+// What they wrote may still be live.
+func (p *planner) untracedFailures(ctx context.Context) (failed []*revision, err error) {
+	for _, header := range slices.Backward(p.stored.Headers) {
+		if p.deployed != nil && header.Revision <= p.deployed.Revision || len(failed) == failuresRead {
+			break
+		}
+		traced := slices.ContainsFunc(p.stored.State.Traces, func(trace history.Trace) bool { return trace.Revision == header.Revision })
+		if header.Revision == p.result.BaseRevision || traced && header.Stamp != "" {
+			continue
+		}
+		stored, err := p.revision(ctx, header)
+		switch {
+		case err == nil:
+			failed = append(failed, stored)
+		case cluster.IsPassing(err):
+			// A record that is gone or damaged must not hold up the revision that leaves it behind.
+			return nil, err
+		}
+	}
+	return failed, nil
+}
+
+// learnFailures is for a plan that compares with live objects and makes no render.
+func (p *planner) learnFailures(ctx context.Context) error {
+	failed, err := p.untracedFailures(ctx)
+	for _, stored := range failed {
+		p.learnRevision(stored)
+	}
+	return err
 }
 
 // tracesWith returns the traces to store: the newest, and as many as fit of those whose revisions are still kept.
