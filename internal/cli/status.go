@@ -171,9 +171,9 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 	}
 	for _, hook := range found.Hooks {
 		outcome := cmp.Or(hook.Phase.String(), "NotRun")
-		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Object.String(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
+		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Label(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
 	}
-	for _, entry := range found.Stored.State.Held.Entries() {
+	for _, entry := range found.Held {
 		held := heldValue{Type: string(entry.Sort), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
 		for _, to := range entry.Destinations {
 			held.Destinations = append(held.Destinations, to.String())
@@ -184,7 +184,7 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 }
 
 func objectStatusOf(part health.Part) objectStatus {
-	status := objectStatus{Object: part.Object.String(), Health: part.State, Message: part.Message}
+	status := objectStatus{Object: part.Label(), Health: part.State, Message: part.Message}
 	for _, below := range part.Parts {
 		status.Parts = append(status.Parts, objectStatusOf(below))
 	}

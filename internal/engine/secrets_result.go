@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/skeg-dev/skeg/plan"
+import (
+	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/plan"
+)
 
 // hideInFindings covers the checks that quote a field without knowing that a secret may reach it.
 func (p *planner) hideInFindings(findings []plan.Finding) {
@@ -9,12 +12,31 @@ func (p *planner) hideInFindings(findings []plan.Finding) {
 	}
 }
 
+// hideInFinal is for findings that no check looks at again.
+func (p *planner) hideInFinal(findings []plan.Finding) {
+	p.hideInFindings(findings)
+	for i, found := range findings {
+		findings[i].Object = p.secrets.Name(found.Object)
+	}
+}
+
+// hideInParts hides names in a workload's pods and their claims.
+func (p *planner) hideInParts(parts []health.Part) []health.Part {
+	for i, part := range parts {
+		parts[i].Verdict, parts[i].Parts = part.HidingNames(p.secrets), p.hideInParts(part.Parts)
+	}
+	return parts
+}
+
 // hideInResult is the last step of a plan, since the checks find objects by their names.
 func (p *planner) hideInResult() {
 	result := &p.result.Release
-	p.hideInFindings(result.Findings)
-	for i, found := range result.Findings {
-		result.Findings[i].Object = p.secrets.Name(found.Object)
+	p.hideInFinal(result.Findings)
+	if survey := p.result.Survey; survey != nil {
+		p.hideInFinal(survey.Drift)
+		for i, verdict := range survey.Unready {
+			survey.Unready[i] = verdict.HidingNames(p.secrets)
+		}
 	}
 	for i, change := range result.Changes {
 		result.Changes[i].Name, result.Changes[i].Reason = p.secrets.Name(change.Name), p.secrets.Quoting(change.Reason)

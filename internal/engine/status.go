@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/generated"
 	"github.com/skeg-dev/skeg/internal/health"
 	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
@@ -22,6 +23,8 @@ type Status struct {
 	Latest *v1.Revision
 	// Objects has a verdict on each object of the revision that stands.
 	Objects []health.Verdict
+	// Held lists the generated values.
+	Held []generated.Entry
 }
 
 // Tree is a Status with what lies beneath it.
@@ -57,7 +60,12 @@ func (e *Engine) Status(ctx context.Context, release *v1.HelmRelease) (*Status, 
 }
 
 func (p *planner) status(ctx context.Context) (*Status, []inspection, error) {
-	status := &Status{Identity: p.result.Identity, Stored: p.stored}
+	status := &Status{Identity: p.result.Identity, Stored: p.stored, Held: p.stored.State.Held.Entries()}
+	for _, entry := range status.Held {
+		for i, to := range entry.Destinations {
+			entry.Destinations[i].Name = p.secrets.Name(to.Name)
+		}
+	}
 	if p.last == nil {
 		return status, nil, nil
 	}
@@ -68,7 +76,7 @@ func (p *planner) status(ctx context.Context) (*Status, []inspection, error) {
 		return o.inspect(ctx, object, v1.DriftIgnore)
 	})
 	for _, seen := range inspections {
-		status.Objects = append(status.Objects, seen.verdict)
+		status.Objects = append(status.Objects, seen.verdict.HidingNames(p.secrets))
 	}
 	return status, inspections, err
 }
@@ -90,7 +98,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 		return tree, err
 	}
 	for i, seen := range inspections {
-		tree.Parts[seen.object.ID()] = parts[i]
+		tree.Parts[seen.object.ID()] = p.hideInParts(parts[i])
 	}
 	tree.Hooks, err = cluster.Each(ctx, p.lastHookRuns(), func(hook HookStatus) (HookStatus, error) {
 		if hook.Object.Runs() && hook.Object.Name != "" && (hook.Phase == helm.HookPhaseRunning || hook.Phase == helm.HookPhaseFailed) {
@@ -99,6 +107,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 				hook.Verdict = examiner.Explain(ctx, health.Outcome(live), live)
 			}
 		}
+		hook.Verdict = hook.HidingNames(p.secrets)
 		return hook, nil
 	})
 	return tree, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/phrase"
+	"github.com/skeg-dev/skeg/internal/redact"
 )
 
 // State is how an object is doing.
@@ -43,9 +44,27 @@ type Verdict struct {
 
 	// crashLoop marks a failure that may still end when something else in the release starts to work.
 	crashLoop bool
+	// shownName, if set, is the object's name without what a secret put into it.
+	shownName string
 }
 
-func (v Verdict) String() string { return v.Object.String() + ": " + v.Message }
+func (v Verdict) String() string { return v.Label() + ": " + v.Message }
+
+// Label names the object for people.
+func (v Verdict) Label() string {
+	id := v.Object
+	id.Name = cmp.Or(v.shownName, id.Name)
+	return id.String()
+}
+
+// HidingNames returns a verdict that prints nothing of what a secret put into the names of the object and its pods.
+func (v Verdict) HidingNames(secrets *redact.Redactor) Verdict {
+	if shown := secrets.Name(v.Object.Name); shown != v.Object.Name {
+		v.shownName = shown
+	}
+	v.Message = secrets.Name(v.Message)
+	return v
+}
 
 // Hopeless reports whether waiting cannot make all of a release's objects Ready.
 func Hopeless(verdicts []Verdict) bool {

@@ -83,6 +83,7 @@ func (e Examiner) readLog(ctx context.Context, namespace string, log *Log) {
 	options := &corev1.PodLogOptions{Container: log.Container, Previous: log.previous, TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes))}
 	result := e.Client.Core.Pods(namespace).GetLogs(log.Pod, options).MaxRetries(0).Do(ctx)
 	data, _ := result.Raw()
+	log.Pod = e.Secrets.Name(log.Pod)
 	switch err := result.Error(); {
 	case errors.Is(err, context.DeadlineExceeded):
 		log.Problem = "no answer within " + logTimeout.String()
