@@ -184,6 +184,11 @@ func (d *draft) argoOption(option node) {
 	switch {
 	case name == "CreateNamespace":
 		d.spec.CreateNamespace = text == "CreateNamespace=true"
+	case text == "Prune=false" || text == "Prune=confirm":
+		d.spec.CommonMetadata = &v1.Metadata{Annotations: map[string]string{"helm.sh/resource-policy": "keep"}}
+		d.note(option.String(), "spec.commonMetadata marks every object to be kept, when the chart drops it and also at an uninstall")
+	case text == "Delete=false" || text == "Delete=confirm":
+		d.note(option.String(), "to keep that, leave spec.deletionPolicy at Orphan after the migration")
 	// skeg does these by itself, or has no need of them.
 	case slices.Contains([]string{
 		"ServerSideApply", "ClientSideApplyMigration", "ApplyOutOfSyncOnly", "PruneLast", "PrunePropagationPolicy",

@@ -58,6 +58,10 @@ func TestArgoSourcesAndPolicies(t *testing.T) {
 			lost: []string{"spec.syncPolicy.automated.prune", "spec.syncPolicy.syncOptions[2]"},
 		},
 		{
+			why: "nothing is pruned", given: policy("syncPolicy: {automated: {prune: true}, syncOptions: [Prune=confirm, Delete=false]}"),
+			want: map[string]string{"spec.commonMetadata": "{annotations: {helm.sh/resource-policy: keep}}", "spec.deletionPolicy": "Orphan"},
+		},
+		{
 			why:   "what cannot be ignored is not repaired",
 			given: policy("syncPolicy: {automated: {prune: true, selfHeal: true}}, ignoreDifferences: [{group: a.io, kind: '*', jsonPointers: [/a], jqPathExpressions: [.b]}]"),
 			want:  map[string]string{"spec.drift": `{mode: Report, ignore: [{target: {group: 'a\.io', kind: '.*'}, paths: [/a]}]}`},
