@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -158,6 +159,7 @@ func (o *objectPlanner) tryForm(ctx context.Context, d *decision, resource clust
 
 func (o *objectPlanner) warn(d *decision, object manifest.Object, warnings *cluster.Warnings) {
 	for _, text := range warnings.Texts() {
-		d.findings = append(d.findings, finding.Warning(finding.ServerWarning, object.ID().String(), o.secrets.Text(text), ""))
+		message := o.secrets.Text(object.Scrub(errors.New(text)).Error())
+		d.findings = append(d.findings, finding.Warning(finding.ServerWarning, object.ID().String(), message, ""))
 	}
 }
