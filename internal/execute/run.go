@@ -56,7 +56,7 @@ type Run struct {
 // New prepares a run. progress may be called from several goroutines. The run must be closed.
 func New(client *cluster.Client, work Work, holder string, progress func(Event)) *Run {
 	run := &Run{
-		work: work, client: client, holder: holder, progress: progress,
+		work: work, client: client, holder: holder, progress: hidingNames(work.Secrets, progress),
 		store: history.Store{Client: client, Namespace: work.StorageNamespace, Release: work.Release.Name},
 		state: work.State, begun: work.Resume, ready: map[manifest.ID]bool{},
 	}
@@ -85,7 +85,7 @@ func (r *Run) Step(ctx context.Context) (*Waiting, error) {
 	defer context.AfterFunc(r.lost, func() { cancel(context.Cause(r.lost)) })()
 
 	waiting, err := r.step(history.WithFence(ctx, r.mayWrite))
-	return waiting, r.explain(ctx, err)
+	return waiting, r.work.Secrets.Names(r.explain(ctx, err))
 }
 
 // explain returns what lies behind an error: a cancellation, or another writer of the release.
@@ -170,6 +170,7 @@ func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
 	} else if isFailure {
 		outcome.Culprits = failure.Culprits
 	}
+	outcome.hideNames(r.work.Secrets)
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrOvertaken):
 		return nil, err
