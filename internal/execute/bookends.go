@@ -346,6 +346,10 @@ func (r *Run) purge(ctx context.Context) error {
 		}
 	}
 	r.guard.lift()
+	// Unlike a write of the state, its deletion would succeed under another's lock.
+	if err := r.lock.Hold(ctx); err != nil {
+		return err
+	}
 	lock := r.lock
 	r.lock = nil
 	return lock.Remove(ctx)
