@@ -192,6 +192,15 @@ func (p *pass) uninstallStep(ctx context.Context) (gone bool, err error) {
 		return true, nil
 	}
 	if planned.Busy == "" {
+		why, err := p.awaitedClaimant(ctx, planned)
+		if err != nil {
+			return false, err
+		}
+		if why != "" {
+			p.markProgress(v1.ReasonUninstalling, why)
+			p.lookAgain(unreadyRecheck)
+			return false, nil
+		}
 		p.announceKept(planned.Changes)
 	}
 	return false, p.act(ctx, planned)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/legacy"
@@ -91,6 +93,34 @@ func renamesHandOver(group *harness, chart string) {
 			rename(h).waitForReady("new", 1)
 			assert.Contains(h.t, h.waitForEvent("old", "Orphaned"), "/new declares it too")
 			assert.Equal(h.t, before, h.vaultState())
+		})
+	}
+	for name, handsOver := range map[string]bool{"another release adopts the data": true, "another release gives the data up": false} {
+		group.alongside(name, func(h *harness) {
+			h = h.in(h.newNamespace())
+			chart := h.servedChart(h.noteChart("1.0.0", claimYAML("vault"), passwordYAML,
+				podYAML("{{ .Release.Name }}", "{{ .Values.outcome | default `succeed` }}", hook("pre-install", "")...)))
+			h.applyRelease("old", chart)
+			h.waitForReady("old", 1)
+			before := h.vaultState()
+			h.remove(shr, "old")
+			h.applyRelease("new", chart)
+			h.waitForObject(shr, "old", func(old *unstructured.Unstructured) bool {
+				return strings.Contains(fmt.Sprint(old.Object["status"]), "the HelmRelease new declares "+pvc)
+			})
+			if !handsOver {
+				h.remove(shr, "new")
+				h.waitUntilGone(pvc, "vault")
+				return
+			}
+			h.applyRelease("new", chart, "adopt: Any", "values: {outcome: hang}")
+			h.waitForObject("Pod", "new", nil)
+			h.waitForObject(shr, "new", func(next *unstructured.Unstructured) bool { return field(next, "status", "inventory", "0") != "" })
+			h.releasePods(sandbox.Succeed)
+			h.waitForReady("new", 1)
+			h.waitUntilGone(shr, "old")
+			assert.Equal(h.t, before, h.vaultState())
+			assert.False(h.t, h.exists("ConfigMap", "old"))
 		})
 	}
 	group.alongside("an outsider is no successor", func(h *harness) {
