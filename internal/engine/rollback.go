@@ -26,8 +26,7 @@ func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revi
 	return e.plan(ctx, release, Installed(release), func(p *planner) error {
 		p.adoptStoredNamespace()
 		if open := p.stored.State.Operation; open != nil && open.Action == plan.ActionRollback && (revision == 0 || revision == open.RollbackTo) {
-			p.planResume()
-			return nil
+			return p.planRechecked(ctx, &Inputs{Release: release})
 		}
 		header, err := p.rollbackTarget(revision)
 		if err != nil {
