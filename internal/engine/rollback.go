@@ -69,6 +69,9 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 		return err
 	}
 	p.learnRevision(earlier)
+	if err := p.learnFailures(ctx); err != nil {
+		return err
+	}
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
 	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
