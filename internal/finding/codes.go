@@ -129,7 +129,7 @@ const (
 	// upgrade, unless `--force` or `spec.allowDataLoss` makes it a warning. Also a warning when no revision is made.
 	VolumeMissing = "VolumeMissing"
 	// VolumeReplaced (error): a workload would start on an empty volume beside the claims that hold its data, as after a rename.
-	// `spec.allowDataLoss` with the old claims lets it.
+	// `spec.allowDataLoss` with the old claims lets it. A warning for an install after an uninstall.
 	VolumeReplaced = "VolumeReplaced"
 	// YAMLBoolean (warning): a word such as `no` is read as a boolean.
 	YAMLBoolean = "YAMLBoolean"
