@@ -7,6 +7,9 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 
+	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/manifest"
 	"github.com/skeg-dev/skeg/internal/render"
 )
@@ -51,12 +54,23 @@ func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 	return nil, nil //nolint:nilnil // That is a takeover.
 }
 
+// isStray reports whether helm made the revision on top of one of skeg's, whose values the table still has.
+// Unlike overwritten, it holds when helm has pruned that one, and when skeg has since failed to put its own back.
+func (p *planner) isStray(r *revision) bool {
+	ours := p.stored.State.Last
+	return r != nil && r.Stamp == "" && history.Descends(r.labels) &&
+		ours != nil && ours.Own != "" && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
+}
+
 // holdAgainstHelm makes the job bring back the generated values that a stray `helm upgrade` replaced.
 func (p *planner) holdAgainstHelm(ctx context.Context, job *renderJob) error {
 	own, err := p.overwritten(ctx)
-	if own != nil && job.Input.Previous != nil {
-		previous, made := job.Input.Previous, p.stored.State.Last
+	switch previous, made := job.Input.Previous, p.stored.State.Last; {
+	case previous == nil:
+	case own != nil:
 		previous.Manifest, previous.Foreign, previous.Overwritten = own.text.String(), made.Own == "" || made.Regenerated, true
+	case p.isStray(p.standing()):
+		previous.Foreign, previous.Overwritten = false, true
 	}
 	return err
 }
@@ -68,5 +82,21 @@ func (p *planner) reviewHeldValues(ctx context.Context, output *render.Output, c
 		return err
 	}
 	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.standing()), contents)
+	if own == nil && p.isStray(p.standing()) && len(output.Rotated) == 0 {
+		p.warnOfStrayValues(output.Held)
+	}
 	return p.weighLosses(ctx, output.Losses)
+}
+
+// warnOfStrayValues names the held values that replace helm's, where no revision of skeg's is there to compare with.
+func (p *planner) warnOfStrayValues(held generated.Table) {
+	for _, entry := range held.Entries() {
+		for _, to := range entry.Destinations {
+			if to.Kind == "Secret" && opensData(entry) && !p.toldOfChange(to) && p.replaces(to) {
+				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
+					"the live "+to.Key+" is not the held one, which this plan puts back",
+					"If the live value is the one in use, give it to the chart as a value."))
+			}
+		}
+	}
 }

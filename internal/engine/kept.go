@@ -41,6 +41,9 @@ func (o *objectPlanner) planKeep(ctx context.Context) error {
 	if len(claims) == 0 {
 		return nil
 	}
+	if kept.Held, err = o.outliving(ctx, kept.Held); err != nil {
+		return err
+	}
 	var names []string
 	for _, claim := range claims {
 		kept.Claims = append(kept.Claims, manifest.ClaimName{Namespace: claim.GetNamespace(), Name: claim.GetName()})
@@ -59,6 +62,17 @@ func (o *objectPlanner) planKeep(ctx context.Context) error {
 	o.result.work.Backup = inTurn(o.result.work.Backup, job.run)
 	o.storesSecrets = true
 	return o.announceSaves(ctx)
+}
+
+// outliving adds to the table what a reinstall needs to follow a rename, and to find a password that helm drew or a person changed.
+// After a stray `helm upgrade`, or an install that failed, the table alone is right.
+func (p *planner) outliving(ctx context.Context, held generated.Table) (generated.Table, error) {
+	standing := p.standing()
+	own, err := p.overwritten(ctx)
+	if err != nil || own != nil || standing == nil || (p.deployed == nil && !held.IsZero()) || p.isStray(standing) {
+		return held, err
+	}
+	return held.Outliving(p.owner.Namespace, standing.text.String()), nil
 }
 
 // opensData leaves out times, and what lands only in the name of an object.

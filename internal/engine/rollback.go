@@ -83,21 +83,29 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 		return err
 	}
 	record.Labels = labelsAfterRollback(record.Labels, earlier.labels)
-	err = p.guardPasswords(ctx, back)
+	err = p.guardPasswords(ctx, back, earlier)
 	p.warnOfOlderHeldValues(earlier)
 	return err
 }
 
 // guardPasswords blocks a rollback that would give stored data another password than it has.
-func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback) error {
+func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback, earlier *revision) error {
 	own, err := p.overwritten(ctx)
 	if err != nil {
 		return err
 	}
+	// A revision that failed before it wrote still has the passwords to keep: the live ones of a takeover, or the held ones after helm.
+	if back.Undoes && p.made() != nil {
+		own = p.last
+	}
 	if standing := cmp.Or(own, p.standing()); standing != nil {
 		back.Standing = standing.text.String()
 	}
-	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss generated.Loss) bool { return !p.writes(loss.Fields[0]) })
+	// The next render trusts a rollback's manifest over the table, so a return to helm's password adopts it even without a write.
+	adopts := back.Undoes && p.isStray(earlier)
+	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss generated.Loss) bool {
+		return !adopts && !p.writes(loss.Fields[0])
+	})
 	for _, loss := range losses {
 		p.findings = append(p.findings, loss.Finding)
 	}

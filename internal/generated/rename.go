@@ -47,6 +47,10 @@ func (s *session) followRenames(sv *survey, held Table) Table {
 	for _, to := range arrivals {
 		if from, sure := renamed[to]; sure {
 			held = held.moved(from, to)
+			// The new object would otherwise undo an edit that the old one was allowed to keep, as after `skeg restore`.
+			if stored, live := s.standing.stored(to), s.standing.leaf(to, "v1"); stored != nil && live != nil && stored.text != live.text {
+				held = held.doubtedAt(to)
+			}
 		}
 	}
 	return held
@@ -193,5 +197,16 @@ func (t Table) moved(from, to Destination) Table {
 		}
 	}
 	t.pins = slices.DeleteFunc(t.pins, func(p pin) bool { return p.Field == from })
+	return t
+}
+
+// doubtedAt returns the table in which what stands in the field wins over the values that land there.
+func (t Table) doubtedAt(d Destination) Table {
+	t.records = slices.Clone(t.records)
+	for i, r := range t.records {
+		if slices.Contains(r.destinations(), d) {
+			t.records[i].progress.doubted = true
+		}
+	}
 	return t
 }

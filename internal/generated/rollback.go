@@ -34,7 +34,7 @@ func (t Table) RollbackLosses(back Rollback) []Loss {
 		}
 		for _, moved := range c.replacements(r) {
 			loss := newLoss(warning(finding.GeneratedValueChanged, moved.to, "To keep the present value, declare that revision's chart and values instead.",
-				"%s has another %s in revision %d than is in use now, and the rollback brings that one back", moved.to.Key, r.Sort, back.Revision),
+				"%s has another %s in revision %d than the held one, and the rollback makes that one the password", moved.to.Key, r.Sort, back.Revision),
 				"", moved.to, moved.from)
 			loss.NeedsData = true
 			if !slices.ContainsFunc(losses, func(other Loss) bool { return other.Finding == loss.Finding }) {
@@ -48,16 +48,23 @@ func (t Table) RollbackLosses(back Rollback) []Loss {
 // After returns the table to hold once the rollback is made. It has the passwords that came back,
 // for an uninstall that deletes the manifest before any render has read them from it.
 func (t Table) After(back Rollback) Table {
+	if !slices.ContainsFunc(t.records, func(r record) bool { return len(r.passwordPlaces()) > 0 }) {
+		t.restored = ""
+		return t
+	}
+	return t.Outliving(back.Namespace, back.Earlier)
+}
+
+// Outliving returns the table with the manifest's objects that have passwords. A render that finds no record takes them for what stands,
+// so it follows their renames, and prefers their live data to the table.
+func (t Table) Outliving(namespace, manifest string) Table {
 	objects := map[Destination]bool{}
 	for _, r := range t.records {
 		for _, p := range r.passwordPlaces() {
 			objects[p.Destination] = true
 		}
 	}
-	if t.restored = ""; len(objects) == 0 {
-		return t
-	}
-	earlier := (&parser{namespace: back.Namespace, parsed: map[string][]*object{}}).rendering(map[string]string{"": back.Earlier})
+	earlier := (&parser{namespace: namespace, parsed: map[string][]*object{}}).rendering(map[string]string{"": manifest})
 	needed := map[int]bool{}
 	for d := range objects {
 		if found := earlier.locate(d); found.object != nil {

@@ -20,7 +20,7 @@ type Table struct {
 	orders map[string][]string
 	// watched lists the certificates that the chart keeps through lookup.
 	watched []watchedCertificate
-	// restored is the part of a rollback's manifest that has passwords. Until the next render it wins over the records.
+	// restored is the part with passwords of a manifest that was rolled back to or uninstalled. Until the next render it wins over the records.
 	restored string
 }
 
@@ -118,7 +118,7 @@ type place struct {
 
 // IsZero reports whether there is nothing to store.
 func (t Table) IsZero() bool {
-	return len(t.records) == 0 && len(t.pins) == 0 && len(t.orders) == 0 && len(t.watched) == 0
+	return len(t.records) == 0 && len(t.pins) == 0 && len(t.orders) == 0 && len(t.watched) == 0 && t.restored == ""
 }
 
 // MarshalJSON gives the stored form. Equal tables give equal bytes.

@@ -145,7 +145,7 @@ func TestRollbackNamesARotatedValue(t *testing.T) {
 	file := h.writeRelease("app", localChart(h.noteChart("1.0.0", passwordSecretYAML("db", "password"))))
 	h.skeg("apply", "-f", file).ok()
 	h.skeg("rotate", "-f", file).ok()
-	assert.Contains(t, h.skeg("rollback", "app").ok().stdout, "password was replaced after revision 1")
+	assert.Contains(t, h.skeg("rollback", "app").ok().stdout, "password has another random value in revision 1")
 }
 
 func TestHelmWorksOnAReleaseSuspendedInAWait(t *testing.T) {
