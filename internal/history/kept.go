@@ -38,6 +38,8 @@ type Copy struct {
 	manifest.ID
 	Type string            `json:"type,omitempty"`
 	Data map[string][]byte `json:"data"`
+	// Filled lists the keys that the chart had left empty for someone to fill.
+	Filled []string `json:"filled,omitempty"`
 }
 
 // KeptID names the Secret that holds a release's [Kept].
