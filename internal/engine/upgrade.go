@@ -94,7 +94,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 	objects := p.newObjectPlanner(t)
 	for _, step := range []func(context.Context) error{
 		objects.planNamespace, objects.planShared, objects.planWrites, objects.planHooks, objects.planPrune,
-		objects.checkVolumes, objects.copyDropped, objects.announceSaves, objects.planBackup, objects.check,
+		objects.checkVolumes, objects.copyDropped, objects.announceSaves, objects.planBackup, objects.planRefill, objects.check,
 	} {
 		if err := step(ctx); err != nil {
 			return err
