@@ -16,20 +16,21 @@ import (
 // Copies share a Secret with the held values, which must always fit.
 const copiedBytes = 128 << 10
 
-// copyDropped keeps the data of the looked-up objects that a revision deletes, if the release has claims.
+// copyDropped keeps the data of the looked-up or filled objects that a revision deletes, if the release has claims.
 // A chart that keeps its password through lookup would otherwise draw a new one when its database is turned on again.
 func (o *objectPlanner) copyDropped(ctx context.Context) error {
 	var fresh []history.Copy
 	for _, deleted := range o.state.Operation.Deletes {
-		if !o.mayBeLookedUp(deleted.ID) || len(claimNames(o.last.all(), o.state.Claims)) == 0 {
+		lookedUp := o.mayBeLookedUp(deleted.ID)
+		if !lookedUp && !deleted.IsCore("Secret") || len(claimNames(o.last.all(), o.state.Claims)) == 0 {
 			continue
 		}
 		live, _, err := o.client.Find(ctx, deleted.ID, "v1")
 		if err != nil {
 			return fmt.Errorf("read %s: %w", deleted.ID, err)
 		}
-		if live != nil {
-			fresh = append(fresh, copyOf(live))
+		if live != nil && (lookedUp || len(o.filledKeys(live)) > 0) {
+			fresh = append(fresh, o.copyOf(live))
 		}
 	}
 	var size int
@@ -85,8 +86,8 @@ func (p *planner) dropMisleadingCopies(rendered *manifest.Contents) bool {
 	return len(p.state.Copies) < before
 }
 
-func copyOf(live *unstructured.Unstructured) history.Copy {
-	copied := history.Copy{ID: manifest.IDOf(live), Data: map[string][]byte{}}
+func (p *planner) copyOf(live *unstructured.Unstructured) history.Copy {
+	copied := history.Copy{ID: manifest.IDOf(live), Data: map[string][]byte{}, Filled: p.filledKeys(live)}
 	copied.Type, _ = live.Object["type"].(string)
 	for key, value := range manifest.Data(live) {
 		copied.Data[key] = []byte(value)

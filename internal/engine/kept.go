@@ -98,8 +98,8 @@ func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept history.Kept, fi
 		if err != nil {
 			return kept, nil, fmt.Errorf("read %s: %w", id, err)
 		}
-		if generates && len(manifest.Data(live)) > 0 {
-			kept.Copies = append(kept.Copies, copyOf(live))
+		if generates && len(manifest.Data(live)) > 0 || len(o.filledKeys(live)) > 0 {
+			kept.Copies = append(kept.Copies, o.copyOf(live))
 		}
 		if len(saver.unrecorded(live, nil)) > 0 {
 			filled = append(filled, live)

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/plan"
 )
 
 // renamableDatabase has a StatefulSet and its password, in the Secret that the value secret names.
@@ -90,4 +91,26 @@ func TestUndoingATakeoverThatWroteNothingLeavesTheLivePassword(t *testing.T) {
 	h.patch("Secret", "db", "stringData: {password: set-by-hand}")
 	h.skeg("apply", "-f", h.writeRelease("db", localChart(chart), "failurePolicy: Rollback")).fails("exit code 42")
 	assert.Equal(t, "set-by-hand", h.secretValue("db", "password"))
+}
+
+func TestAFilledKeyComesBackWithItsSecret(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	chart := localChart(h.writeChart("db", "1.0.0", templates(configMapYAML("other", ""), "{{ if not .Values.disabled }}\n"+joinYAML(
+		metadataYAML("v1", "Secret", "db", nil)+`stringData: {password: "", token: "{{ .Values.token }}"}`+"\n",
+		databaseYAML("db", "db", "password", "Retain"))+"\n{{ end }}")))
+	for _, away := range []string{"delete", "apply"} {
+		h.skeg("apply", "-f", h.writeRelease("db", chart, "values: {token: from-the-values}")).ok()
+		h.editAs("bootstrap", "Secret", "db", "stringData: {password: filled before "+away+"}")
+		h.skeg(away, "-f", h.writeRelease("db", chart, "values: {disabled: true}")).ok()
+		assert.False(t, h.exists("Secret", "db"))
+
+		file := h.writeRelease("db", chart, `values: {token: ""}`)
+		output := h.skeg("apply", "-f", file).ok().output()
+		assert.Contains(t, output, "with the password that it had")
+		assert.NotContains(t, output, "filled before")
+		assert.Equal(t, "filled before "+away, h.secretValue("db", "password"))
+		assert.Empty(t, h.secretValue("db", "token"), "what the chart wrote is the chart's to empty")
+		assert.Equal(t, plan.ActionNone, h.planRelease(file).Action)
+	}
 }
