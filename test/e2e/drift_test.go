@@ -100,8 +100,10 @@ func TestManualHelmUpgrade(t *testing.T) {
 	chart := h.servedChart(folder)
 	h.applyRelease("repairs", chart)
 	h.applyRelease("reports", chart, "drift: {mode: Report}")
+	held := map[string]string{}
 	for _, name := range []string{"repairs", "reports"} {
 		h.waitForReady(name, 1)
+		held[name] = h.secretValue(name, "password")
 		h.helm("upgrade", name, folder, "--set", "note=by hand").ok()
 	}
 	h.waitForReady("repairs", 3)
@@ -110,10 +112,12 @@ func TestManualHelmUpgrade(t *testing.T) {
 
 	h.waitForCondition("reports", skegv1.ConditionDrifted, metav1.ConditionTrue, skegv1.ReasonForeignRevision)
 	assert.Equal(t, "by hand", field(h.get("ConfigMap", "reports"), "data", "note"))
-	helms := h.secretValue("reports", "password")
+	assert.NotEqual(t, held["reports"], h.secretValue("reports", "password"))
 	h.skeg("sync", "reports", "--force").ok()
 	h.waitForCondition("reports", skegv1.ConditionDrifted, metav1.ConditionFalse, "")
-	assert.Equal(t, helms, h.secretValue("reports", "password"), "what stands in the cluster is what is held")
+	for name, password := range held {
+		assert.Equal(t, password, h.secretValue(name, "password"), "the held password comes back")
+	}
 }
 
 func TestAutoscaledReplicasStay(t *testing.T) {
