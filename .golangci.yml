@@ -64,6 +64,6 @@ linters:
             - {pkg: helm.sh/helm/v4/pkg/action, desc: skeg has its own executor}
         controller-runtime:
           list-mode: lax
-          files: ["$all", "!${base-path}/internal/operator/**", "!${base-path}/internal/legacy/controller/**"]
+          files: ["$all", "!${base-path}/internal/operator/**", "!${base-path}/internal/compat/helmoperator/**"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: only the controllers use it}

@@ -34,12 +34,12 @@ fuzz:
 # checkout is gone, with findings whose nolint comments can no longer be read.
 lint: bin/golangci-lint
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" bin/golangci-lint run --allow-serial-runners ./...
-	go -C internal/tiller/tillertest/helm2 vet .
+	go -C internal/compat/tiller/tillertest/helm2 vet .
 
 generate:
-	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/crd
+	"$$(go -C tools tool -n controller-gen)" object paths=./api/... crd output:crd:dir=internal/helmrelease/crd
 	go run ./deploy/cmd/generate
-	go run ./internal/surface/cmd/reference
+	go run ./internal/dev/surface/cmd/reference
 
 # Adds what is new in the public surface to test/surface/testdata. It never takes a line out.
 freeze:
@@ -51,16 +51,16 @@ bench: build
 	@exec bin/bench $(BENCH)
 
 sandbox:
-	go build -o bin/sandbox ./internal/sandbox/cmd/sandbox
+	go build -o bin/sandbox ./internal/dev/sandbox/cmd/sandbox
 	@exec bin/sandbox
 
 demo: build
-	go build -o bin/demo ./internal/sandbox/cmd/demo
+	go build -o bin/demo ./internal/dev/sandbox/cmd/demo
 	@exec bin/demo
 
 tools:
-	go run ./internal/sandbox/cmd/tools
-	go -C internal/tiller/tillertest/helm2 tool -n helm2 >/dev/null
+	go run ./internal/dev/sandbox/cmd/tools
+	go -C internal/compat/tiller/tillertest/helm2 tool -n helm2 >/dev/null
 
 -include deploy/artefacts.mk
 

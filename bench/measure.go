@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // tool is a way to deploy.
@@ -90,7 +90,7 @@ func (st *stage) takeSamples(ctx context.Context) (samples [2]sample, err error)
 		if err != nil {
 			return samples, err
 		}
-		record, err := history.DecodeRecord(secret.Data["release"])
+		record, err := storage.DecodeRecord(secret.Data["release"])
 		if err != nil {
 			return samples, err
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // result is one run of one tool.

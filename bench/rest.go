@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // One default interval, so that every release has its periodic pass.

@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/sandbox/chartrepo"
-	"github.com/skeg-dev/skeg/internal/sandbox/tools"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox/chartrepo"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox/tools"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 const (

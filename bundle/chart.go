@@ -9,8 +9,8 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
-	"github.com/skeg-dev/skeg/internal/source"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/chart/source"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
 )
 
 // Chart is a chart in memory, with all its subcharts. Nothing changes it.

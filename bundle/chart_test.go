@@ -24,7 +24,7 @@ import (
 	helmengine "helm.sh/helm/v4/pkg/engine"
 
 	"github.com/skeg-dev/skeg/bundle"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 //go:embed testdata/shop

@@ -10,7 +10,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
 )
 
 // ErrNotFullyEmbedded says that a chart lacks the files that go:embed leaves out without the prefix all:.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/skeg-dev/skeg/internal/jsonshape"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/jsonshape"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 func TestEveryFieldOfTheFileIsInASample(t *testing.T) {

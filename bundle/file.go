@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 const fileVersion = 1

@@ -14,8 +14,8 @@ import (
 
 	"github.com/skeg-dev/skeg/bundle"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 type tree map[string]string
@@ -77,7 +77,7 @@ func resolve(t *testing.T, from *bundle.Bundle, selection bundle.Selection, name
 	t.Helper()
 	set, err := from.Select(selection)
 	require.NoError(t, err)
-	releases := rollout.ReleasesOf(set)
+	releases := batch.ReleasesOf(set)
 	i := slices.IndexFunc(releases, func(declared input.Release) bool { return declared.Object.Name == name })
 	require.GreaterOrEqual(t, i, 0, "%s is selected", name)
 	inputs, err := engine.Offline(engine.Options{}).Resolve(t.Context(), releases[i], 0)

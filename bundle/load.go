@@ -15,10 +15,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
-	"github.com/skeg-dev/skeg/internal/source"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
@@ -116,7 +116,7 @@ func (f *folder) load(options input.Options) (_ *Bundle, err error) {
 	for _, declared := range f.set.Releases {
 		chart, chartErr := f.chart(declared)
 		files, filesErr := f.valuesFiles(declared)
-		errs = append(errs, rollout.About(declared, chartErr), rollout.About(declared, filesErr))
+		errs = append(errs, batch.About(declared, chartErr), batch.About(declared, filesErr))
 		definition.Releases = append(definition.Releases, Release{HelmRelease: declared.Object, Chart: chart, Files: files})
 		warnings = append(warnings, declared.Findings...)
 	}

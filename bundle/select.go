@@ -16,9 +16,9 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 // ErrUnknownProfile says that a selection names a profile that the bundle lacks. The error lists those that it has.
@@ -56,13 +56,13 @@ func (s Selection) Format(to fmt.State, verb rune) {
 type Set struct{ selected }
 
 // selected hands the releases to the client through a method that no other module can name.
-type selected = rollout.Selected
+type selected = batch.Selected
 
 // HelmReleases returns a copy of each release that was not left out, for the client's methods that go by what is stored,
 // such as PlanRollback. They lack the charts and all that the selection adds to the values.
 func (s *Set) HelmReleases() []*v1.HelmRelease {
 	var releases []*v1.HelmRelease
-	for _, declared := range rollout.ReleasesOf(s) {
+	for _, declared := range batch.ReleasesOf(s) {
 		releases = append(releases, declared.Object.DeepCopy())
 	}
 	return releases
@@ -84,7 +84,7 @@ func (b *Bundle) Select(selection Selection) (*Set, error) {
 	for _, declared := range kept {
 		s.bridge(declared.Object)
 	}
-	return &Set{rollout.Select(kept)}, nil
+	return &Set{batch.Select(kept)}, nil
 }
 
 // selector builds one set. Its releases are in the order of the definition's.

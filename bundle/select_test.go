@@ -13,8 +13,8 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/bundle"
+	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/render"
 )
 
 func renderSelected(t *testing.T, from *bundle.Bundle, selection bundle.Selection) string {

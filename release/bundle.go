@@ -7,9 +7,9 @@ import (
 
 	"github.com/skeg-dev/skeg/bundle"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -27,7 +27,7 @@ type BundleOptions struct {
 // BundlePlan is what would happen to a bundle's releases. Editing its fields does not change what [Client.ApplyBundle] does.
 type BundlePlan struct {
 	plan.Plan
-	planned         *rollout.Rollout
+	planned         *batch.Rollout
 	declared, exact bool
 }
 
@@ -37,7 +37,7 @@ func (p *BundlePlan) String() string { return report.Text(p.Plan, false) }
 // Result says what stands where after a bundle was applied, rolled back or deleted.
 type Result struct {
 	plan.Result
-	run *rollout.Run
+	run *batch.Run
 	// undoing admits one rollback of the run at a time.
 	undoing *sync.Mutex
 }
@@ -52,7 +52,7 @@ func (r *Result) String() string {
 
 func releasesOf(set *bundle.Set) ([]input.Release, error) {
 	if set != nil {
-		if releases := rollout.ReleasesOf(set); len(releases) > 0 {
+		if releases := batch.ReleasesOf(set); len(releases) > 0 {
 			return releases, nil
 		}
 	}
@@ -65,7 +65,7 @@ func (c *Client) PlanBundle(ctx context.Context, set *bundle.Set, options Bundle
 	if err != nil {
 		return nil, err
 	}
-	planned, err := c.planner.Declared(ctx, releases, rollout.Options{PlanOptions: engine.PlanOptions{Force: options.Force}, AllowDowngrade: options.AllowDowngrade})
+	planned, err := c.planner.Declared(ctx, releases, batch.Options{PlanOptions: engine.PlanOptions{Force: options.Force}, AllowDowngrade: options.AllowDowngrade})
 	if err != nil {
 		return nil, publicError(ctx, err)
 	}
@@ -85,7 +85,7 @@ func (c *Client) PlanDeleteBundle(ctx context.Context, set *bundle.Set) (*Bundle
 	return &BundlePlan{Plan: combined(planned), planned: planned}, nil
 }
 
-func combined(planned *rollout.Rollout) plan.Plan {
+func combined(planned *batch.Rollout) plan.Plan {
 	public := engine.Combine(planned.Plans)
 	for i, one := range public.Releases {
 		public.Releases[i] = detached(one)

@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/rollout"
-	"github.com/skeg-dev/skeg/internal/source"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 )
 
 // A client that lives long sees new chart versions this soon.
@@ -34,7 +34,7 @@ type Options struct {
 
 // Client plans and applies releases on one cluster. It is safe for concurrent use.
 type Client struct {
-	planner rollout.Planner
+	planner batch.Planner
 	options Options
 }
 
@@ -52,5 +52,5 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{planner: rollout.Planner{Engine: releases, MaxAge: indexAge}, options: options}, nil
+	return &Client{planner: batch.Planner{Engine: releases, MaxAge: indexAge}, options: options}, nil
 }

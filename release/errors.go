@@ -9,9 +9,9 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -26,7 +26,7 @@ var (
 	// ErrRender says that the chart's templates or its schema refused the values.
 	ErrRender = errors.New("the chart does not render")
 	// ErrSecretInputMissing says that the selection lacks a secret input of the bundle.
-	ErrSecretInputMissing = rollout.ErrSecretInputMissing
+	ErrSecretInputMissing = batch.ErrSecretInputMissing
 )
 
 // Causes for which a release's plan is refused before any of it is written.
@@ -34,13 +34,13 @@ var (
 	// ErrBlocked says that the plan has a finding of severity error.
 	ErrBlocked = engine.ErrBlocked
 	// ErrDowngrade comes with ErrBlocked for a bundle whose chart is older than the deployed one.
-	ErrDowngrade = rollout.ErrDowngrade
+	ErrDowngrade = batch.ErrDowngrade
 	// ErrManaged says that an operator manages the release, and it is not suspended.
 	ErrManaged = engine.ErrManaged
 	// ErrStale says that the release changed after the plan was made.
-	ErrStale = history.ErrStale
+	ErrStale = storage.ErrStale
 	// ErrLocked says that another process was working on the release when the plan was made.
-	ErrLocked = history.ErrLocked
+	ErrLocked = storage.ErrLocked
 )
 
 // Ends of an operation that has begun.
@@ -49,7 +49,7 @@ var (
 	ErrFailed = errors.New("the operation failed")
 	// ErrRolledBack says that the release whose upgrade failed is back at the revision before.
 	// For the other releases of a bundle, see the [Result].
-	ErrRolledBack = rollout.ErrRolledBack
+	ErrRolledBack = batch.ErrRolledBack
 )
 
 // Error is an error about one release.
@@ -68,7 +68,7 @@ type Error struct {
 
 func (e *Error) Error() string {
 	name := strings.Trim(e.Namespace+"/"+e.Name, "/")
-	return strings.TrimPrefix(fmt.Sprintf("%s: %v%s", name, e.Err, rollout.Blockers(e.Findings)), ": ")
+	return strings.TrimPrefix(fmt.Sprintf("%s: %v%s", name, e.Err, batch.Blockers(e.Findings)), ": ")
 }
 
 // Unwrap returns Err.
@@ -102,8 +102,8 @@ func publicParts(err error) []error {
 	switch err := err.(type) { //nolint:errorlint // Only the top of the tree is a list of releases.
 	case nil:
 		return nil
-	case *rollout.Error:
-		if errors.Is(err, rollout.ErrSkipped) {
+	case *batch.Error:
+		if errors.Is(err, batch.ErrSkipped) {
 			return nil
 		}
 		return []error{aboutRelease(err)}
@@ -117,7 +117,7 @@ func publicParts(err error) []error {
 	return []error{err}
 }
 
-func aboutRelease(internal *rollout.Error) *Error {
+func aboutRelease(internal *batch.Error) *Error {
 	public := &Error{Namespace: internal.Release.Object.Namespace, Name: internal.Release.Object.Name, Err: internal.Err}
 	if internal.Plan != nil {
 		public.Findings = slices.DeleteFunc(slices.Clone(internal.Plan.Findings), func(found plan.Finding) bool { return found.Severity != plan.SeverityError })

@@ -14,7 +14,7 @@ func TestTheLibraryLeavesOutTheOperatorAndTheCLI(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(listed), "skeg/internal/engine\n")
 	for _, unwanted := range []string{
-		"skeg/internal/operator", "skeg/internal/cli", "skeg/internal/tiller", "skeg/internal/sandbox", "skeg/deploy",
+		"skeg/internal/operator", "skeg/internal/cli", "skeg/internal/compat/tiller", "skeg/internal/dev/sandbox", "skeg/deploy",
 		"sigs.k8s.io/controller-runtime", "google.golang.org/grpc", "helm.sh/helm/v4/pkg/action",
 	} {
 		assert.NotContains(t, string(listed), unwanted)

@@ -10,9 +10,9 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 // observer turns the progress of one call into events and log records.
@@ -73,7 +73,7 @@ func (o observer) Finished(planned *engine.Plan, err error) error {
 		return nil
 	}
 	named := &v1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: planned.Namespace, Name: planned.Name}}
-	event.Err = aboutRelease(&rollout.Error{Release: input.Release{Object: named}, Err: err})
+	event.Err = aboutRelease(&batch.Error{Release: input.Release{Object: named}, Err: err})
 	o.emit(event, slog.LevelError, string(planned.Action)+" did not succeed", slog.String("error", err.Error()))
 	return err
 }

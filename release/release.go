@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -17,7 +17,7 @@ var errForeignPlan = errors.New("the plan was not made by a Client")
 // Plan is what would happen to a release. Editing its fields does not change what [Client.Apply] does.
 type Plan struct {
 	plan.Release
-	planned *rollout.Rollout
+	planned *batch.Rollout
 	// declared says that the plan is for a declaration, whose dependencies must be there.
 	declared bool
 }
@@ -30,8 +30,8 @@ func (c *Client) Plan(ctx context.Context, release *v1.HelmRelease) (*Plan, erro
 	if err := input.Validate(release); err != nil {
 		return nil, invalid(release, err)
 	}
-	planned, err := c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
-		return c.planner.Declared(ctx, []input.Release{declared}, rollout.Options{})
+	planned, err := c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
+		return c.planner.Declared(ctx, []input.Release{declared}, batch.Options{})
 	})
 	if err == nil {
 		planned.declared = true
@@ -41,19 +41,19 @@ func (c *Client) Plan(ctx context.Context, release *v1.HelmRelease) (*Plan, erro
 
 // PlanRollback plans the way back to a revision, or with 0 to the latest that succeeded before the present one.
 func (c *Client) PlanRollback(ctx context.Context, release *v1.HelmRelease, revision int) (*Plan, error) {
-	return c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
+	return c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
 		return c.planner.Rollback(ctx, declared, revision)
 	})
 }
 
 // PlanDelete plans an uninstall. It needs no chart or values.
 func (c *Client) PlanDelete(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
-	return c.planOne(ctx, release, func(declared input.Release) (*rollout.Rollout, error) {
+	return c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
 		return c.planner.Delete(ctx, []input.Release{declared})
 	})
 }
 
-func (c *Client) planOne(ctx context.Context, release *v1.HelmRelease, planFor func(input.Release) (*rollout.Rollout, error)) (*Plan, error) {
+func (c *Client) planOne(ctx context.Context, release *v1.HelmRelease, planFor func(input.Release) (*batch.Rollout, error)) (*Plan, error) {
 	if err := checkNamed(release); err != nil {
 		return nil, err
 	}
@@ -93,13 +93,13 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 	return err
 }
 
-func (c *Client) apply(ctx context.Context, planned *rollout.Rollout, declared, exact bool) (*rollout.Run, error) {
+func (c *Client) apply(ctx context.Context, planned *batch.Rollout, declared, exact bool) (*batch.Run, error) {
 	if declared {
 		if err := planned.CheckOutsiders(ctx); err != nil {
 			return nil, publicError(ctx, err)
 		}
 	}
-	run, err := planned.Apply(ctx, rollout.ApplyOptions{Observer: c.newObserver(ctx), Exact: exact})
+	run, err := planned.Apply(ctx, batch.ApplyOptions{Observer: c.newObserver(ctx), Exact: exact})
 	return run, publicError(ctx, err)
 }
 

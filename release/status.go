@@ -5,11 +5,11 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/bundle"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Status is what is there of a release.
@@ -70,7 +70,7 @@ func (c *Client) Status(ctx context.Context, release *v1.HelmRelease) (*Status, 
 	}
 	found, err := c.planner.Engine.Status(ctx, release)
 	if err != nil {
-		return nil, publicError(ctx, rollout.About(input.Release{Object: release}, err))
+		return nil, publicError(ctx, batch.About(input.Release{Object: release}, err))
 	}
 	status := &Status{Namespace: release.Namespace, Name: release.Name, Latest: found.Latest, Objects: healthOf(found.Objects)}
 	// A resource's own status may be old, so only the cluster counts.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skeg-dev/skeg/internal/backup"
+	"github.com/skeg-dev/skeg/internal/engine/backup"
 )
 
 // backupList is the JSON form of `skeg backup`.

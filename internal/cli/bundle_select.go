@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/skeg-dev/skeg/bundle"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 // openBundle puts the releases of a bundle that -f names among the files' releases.
@@ -37,7 +37,7 @@ func (a *app) openBundle(s *selection, files *input.Set) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name, err)
 	}
-	files.Releases = rollout.ReleasesOf(set)
+	files.Releases = batch.ReleasesOf(set)
 	if given && !slices.ContainsFunc(files.Releases, func(declared input.Release) bool { return declared.Object.Namespace == namespace }) {
 		return fmt.Errorf("%s: each of its releases names a namespace, and none is %q, which -n asks for; leave out -n", file.Name, namespace)
 	}

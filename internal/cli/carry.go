@@ -7,16 +7,16 @@ import (
 	"strings"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 // planner plans for a command that writes, and so waits for another skeg that holds a release.
-func (a *app) planner(releases *engine.Engine) rollout.Planner {
-	return rollout.Planner{Engine: releases, Locked: func(declared input.Release, holder string) {
+func (a *app) planner(releases *engine.Engine) batch.Planner {
+	return batch.Planner{Engine: releases, Locked: func(declared input.Release, holder string) {
 		a.terminal.say(nameOf(declared.Object) + ": waiting for " + holder + ", which holds the lock")
 	}}
 }
@@ -43,7 +43,7 @@ type carrying struct {
 }
 
 // carryOut shows the plans, asks, and applies them. If one of them cannot be applied, none is.
-func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying) error {
+func (a *app) carryOut(ctx context.Context, planned *batch.Rollout, c carrying) error {
 	combined := engine.Combine(planned.Plans)
 	if err := a.printPlan(combined, c.output); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (a *app) carryOut(ctx context.Context, planned *rollout.Rollout, c carrying
 		}
 	}
 	progress := narrator{app: a, output: c.output, bundle: planned.IsBundle()}
-	run, err := planned.Apply(ctx, rollout.ApplyOptions{Observer: progress, Exact: c.expect != "", Confirm: confirm})
+	run, err := planned.Apply(ctx, batch.ApplyOptions{Observer: progress, Exact: c.expect != "", Confirm: confirm})
 	if run != nil && planned.IsBundle() {
 		progress.result("\n" + strings.TrimSuffix(report.Result(run.Result(ctx)), "\n"))
 	}

@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 // declaredFlags are those of a command that fetches charts and reads values.

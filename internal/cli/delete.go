@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -40,7 +40,7 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 			return err
 		}
 		err = a.carryOut(ctx, planned, carrying{output: output, yes: *yes})
-		if refused, ok := errors.AsType[*rollout.Error](err); ok && errors.Is(err, engine.ErrManaged) && refused.Plan.Managed.APIVersion == "" {
+		if refused, ok := errors.AsType[*batch.Error](err); ok && errors.Is(err, engine.ErrManaged) && refused.Plan.Managed.APIVersion == "" {
 			manager := refused.Plan.Managed
 			refused.Err = fmt.Errorf("%w through the HelmRelease %s; to uninstall it, run `kubectl delete shr %s -n %s`; nothing was written",
 				engine.ErrManaged, manager, manager.Name, manager.Namespace)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/chart/render"
 )
 
 func bindYes(command *cobra.Command) *bool {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 )
 
 // revisionList is the JSON form of `skeg history`.
@@ -42,7 +42,7 @@ func (a *app) historyCommand() *cobra.Command {
 			err = errors.New("it has no revisions; check -n, or list the releases with `skeg status -A`")
 		}
 		if err != nil {
-			return rollout.About(declared, err)
+			return batch.About(declared, err)
 		}
 		slices.Reverse(revisions)
 		if output.name == formatJSON {

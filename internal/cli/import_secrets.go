@@ -14,8 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/importer"
+	"github.com/skeg-dev/skeg/internal/compat/importer"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // deliverSecrets gets secret values to where the printed resources look for them, past the terminal.

@@ -14,14 +14,14 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/deploy"
-	"github.com/skeg-dev/skeg/internal/crd"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/rollout"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -97,7 +97,7 @@ func (a *app) installCRDs(ctx context.Context, legacyAPIs, yes bool) error {
 }
 
 func legacyCRDs() (documents []byte) {
-	for _, api := range legacy.APIs() {
+	for _, api := range fluxv1.APIs() {
 		documents = fmt.Appendf(documents, "\n---\n%s", api.CRD())
 	}
 	return documents
@@ -127,11 +127,11 @@ func (a *app) installOperator(ctx context.Context, f installFlags, how carrying)
 	if serves, _, _ := unstructured.NestedBool(values, "flags", "legacy-apis"); serves {
 		declared.Chart = append(declared.Chart, &archive.BufferedFile{Name: "crds/legacy.yaml", Data: legacyCRDs()})
 	}
-	planned, err := a.planner(releases).Declared(ctx, []input.Release{declared}, rollout.Options{})
+	planned, err := a.planner(releases).Declared(ctx, []input.Release{declared}, batch.Options{})
 	if err == nil && blockedByPolicyAlone(planned.Plans[0].Findings) {
 		// The policy goes with the CRD, so one that has outlived it is left from an earlier operator.
 		declared.Object.Spec.Adopt = v1.AdoptAny
-		planned, err = a.planner(releases).Declared(ctx, []input.Release{declared}, rollout.Options{})
+		planned, err = a.planner(releases).Declared(ctx, []input.Release{declared}, batch.Options{})
 	}
 	if err != nil {
 		return err

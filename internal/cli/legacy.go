@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/legacy/controller"
+	"github.com/skeg-dev/skeg/internal/chart/source"
+	"github.com/skeg-dev/skeg/internal/compat/helmoperator"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/operator"
-	"github.com/skeg-dev/skeg/internal/source"
 )
 
 // legacyProgram is the Flux Helm Operator's binary.
@@ -22,7 +22,7 @@ const legacyProgram = "helm-operator"
 
 // legacyFlags are those that concern only the Flux Helm Operator's resources.
 type legacyFlags struct {
-	controller.Options
+	helmoperator.Options
 
 	enabled bool
 	// own holds the flags that need --legacy-apis.
@@ -35,8 +35,8 @@ type legacyFlags struct {
 func (l *legacyFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&l.enabled, "legacy-apis", false, "Also serve the Flux Helm Operator's helm.fluxcd.io/v1 and flux.weave.works/v1beta1")
 	own := pflag.NewFlagSet("legacy", pflag.ContinueOnError)
-	own.StringSliceVar(&l.HelmVersions, "enabled-helm-versions", []string{legacy.Helm2, legacy.Helm3}, "v2 is Tiller and v3 skeg's engine; the first is the default. Also from HELM_VERSION")
-	own.StringVar(&l.GitRef, "git-default-ref", legacy.DefaultGitRef, "Branch of a chart in git that names none")
+	own.StringSliceVar(&l.HelmVersions, "enabled-helm-versions", []string{fluxv1.Helm2, fluxv1.Helm3}, "v2 is Tiller and v3 skeg's engine; the first is the default. Also from HELM_VERSION")
+	own.StringVar(&l.GitRef, "git-default-ref", fluxv1.DefaultGitRef, "Branch of a chart in git that names none")
 	own.DurationVar(&l.StatusInterval, "status-update-interval", 10*time.Second, "How often to refresh status.releaseStatus")
 	own.StringSliceVar(&l.imports, "helm-repository-import", nil, "Logins of chart repositories, as v2:PATH or v3:PATH of a repositories.yaml")
 	own.StringVar(&l.Tiller.IP, "tiller-ip", "", "Tiller's address, with --tiller-port (default: its Service)")
@@ -77,7 +77,7 @@ func (l *legacyFlags) configure(options *operator.Options, _ source.Options) (er
 	} else if l.own.Changed("convert-release-storage") {
 		warnings = append(warnings, "--convert-release-storage has no effect without --convert-tiller-out-cluster")
 	}
-	if slices.Contains(l.HelmVersions, legacy.Helm2) {
+	if slices.Contains(l.HelmVersions, fluxv1.Helm2) {
 		warnings = append(warnings, l.Tiller.Warnings()...)
 		if err := l.Tiller.Check(); err != nil {
 			warnings = append(warnings, "releases on Helm 2 are held up: "+err.Error())
@@ -86,11 +86,11 @@ func (l *legacyFlags) configure(options *operator.Options, _ source.Options) (er
 	for _, warning := range warnings {
 		options.Log.Warn(warning)
 	}
-	options.Guests = append(options.Guests, controller.Guest(l.Options))
+	options.Guests = append(options.Guests, helmoperator.Guest(l.Options))
 	return nil
 }
 
-func isHelmVersion(version string) bool { return version == legacy.Helm2 || version == legacy.Helm3 }
+func isHelmVersion(version string) bool { return version == fluxv1.Helm2 || version == fluxv1.Helm3 }
 
 func (l *legacyFlags) check() error {
 	switch {
@@ -106,7 +106,7 @@ func (l *legacyFlags) check() error {
 
 func (l *legacyFlags) findMounts() error {
 	home, _ := os.UserHomeDir()
-	l.Mounts = controller.Mounts{Root: "/", Home: home, HelmHome: os.Getenv("HELM_HOME")}
+	l.Mounts = helmoperator.Mounts{Root: "/", Home: home, HelmHome: os.Getenv("HELM_HOME")}
 	for _, entry := range l.imports {
 		version, path, _ := strings.Cut(entry, ":")
 		if !isHelmVersion(version) || path == "" {

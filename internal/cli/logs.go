@@ -3,8 +3,8 @@ package cli
 import (
 	"strings"
 
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 )
 
 // sayLogs shows the last log lines of what made an operation fail.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // Of a long history, the text shows this many of the newest revisions, and those with a note.

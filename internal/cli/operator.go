@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 	"github.com/skeg-dev/skeg/internal/operator"
 	"github.com/skeg-dev/skeg/internal/operator/shard"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/source"
 	"github.com/skeg-dev/skeg/plan"
 )
 

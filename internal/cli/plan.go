@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -17,11 +17,11 @@ func bindAllowDowngrade(command *cobra.Command) *bool {
 	return command.Flags().Bool("allow-downgrade", false, "Let a bundle replace charts by older versions")
 }
 
-func planOptions(chosen []input.Release, force, allowDowngrade bool) (rollout.Options, error) {
+func planOptions(chosen []input.Release, force, allowDowngrade bool) (batch.Options, error) {
 	if allowDowngrade && (len(chosen) == 0 || chosen[0].Bundled == nil) {
-		return rollout.Options{}, errors.New("--allow-downgrade goes only with a bundle; other releases may always name an older chart")
+		return batch.Options{}, errors.New("--allow-downgrade goes only with a bundle; other releases may always name an older chart")
 	}
-	return rollout.Options{PlanOptions: engine.PlanOptions{Force: force}, AllowDowngrade: allowDowngrade}, nil
+	return batch.Options{PlanOptions: engine.PlanOptions{Force: force}, AllowDowngrade: allowDowngrade}, nil
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -54,7 +54,7 @@ Without a name or a file, it plans every HelmRelease in the namespace. It exits 
 		}
 		options.Placeholders = true
 		// One release that cannot be planned must not hide what would happen to the others.
-		planned, unplanned := rollout.Planner{Engine: releases}.Declared(ctx, chosen, options)
+		planned, unplanned := batch.Planner{Engine: releases}.Declared(ctx, chosen, options)
 		if planned == nil {
 			return unplanned
 		}

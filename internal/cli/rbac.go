@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 // rbacPart is a run of objects under one comment.
@@ -59,7 +59,7 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 		var errs []error
 		for _, declared := range chosen {
 			more, err := a.rbacOf(ctx, releases, declared, *account, *requiredOnly)
-			parts, errs = append(parts, more...), append(errs, rollout.About(declared, err))
+			parts, errs = append(parts, more...), append(errs, batch.About(declared, err))
 		}
 		if err := errors.Join(errs...); err != nil {
 			return err

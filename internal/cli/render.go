@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -50,7 +50,7 @@ With -f or -k it reads no cluster. Without, it takes the named HelmReleases and 
 		all, errs := make([]renderedRelease, len(chosen)), make([]error, len(chosen))
 		for i, declared := range chosen {
 			all[i], err = renderOne(ctx, releases, declared, capabilities, *includeCRDs)
-			errs[i] = rollout.About(declared, err)
+			errs[i] = batch.About(declared, err)
 		}
 		if err := errors.Join(errs...); err != nil {
 			return err

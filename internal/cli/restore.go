@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skeg-dev/skeg/internal/backup"
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/backup"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 )
 
 // restorePlan is the JSON form of `skeg restore`.

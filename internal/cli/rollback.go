@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -49,7 +49,7 @@ A release that an operator manages is suspended first, so that the operator does
 		}
 		how := carrying{output: output, yes: *yes, before: suspendManagers(releases)}
 		suspended, err := a.rollBack(ctx, releases, chosen[0], revision, how)
-		if suspended && errors.Is(err, history.ErrStale) && !errors.Is(err, execute.ErrOvertaken) {
+		if suspended && errors.Is(err, storage.ErrStale) && !errors.Is(err, execute.ErrOvertaken) {
 			// On being suspended, the operator closed the revision that it was waiting for.
 			_, err = a.rollBack(ctx, releases, chosen[0], revision, how)
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 )
 
 var (

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -39,7 +39,7 @@ The plan names the workloads that use what changes. ` + "`skeg status` lists wha
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		planned, err := a.planner(releases).Declared(ctx, chosen, rollout.Options{PlanOptions: engine.PlanOptions{Rotate: picked}})
+		planned, err := a.planner(releases).Declared(ctx, chosen, batch.Options{PlanOptions: engine.PlanOptions{Rotate: picked}})
 		if err != nil {
 			return err
 		}
@@ -48,15 +48,15 @@ The plan names the workloads that use what changes. ` + "`skeg status` lists wha
 	return command
 }
 
-func parseRotation(object, key string) (*generated.Selection, error) {
+func parseRotation(object, key string) (*stablevalues.Selection, error) {
 	switch parts := strings.Split(object, "/"); {
 	case object == "":
-		return &generated.Selection{Key: key}, nil
+		return &stablevalues.Selection{Key: key}, nil
 	case slices.Contains(parts, ""):
 	case len(parts) == 2:
-		return &generated.Selection{Kind: parts[0], Name: parts[1], Key: key}, nil
+		return &stablevalues.Selection{Kind: parts[0], Name: parts[1], Key: key}, nil
 	case len(parts) == 3:
-		return &generated.Selection{Kind: parts[0], Namespace: parts[1], Name: parts[2], Key: key}, nil
+		return &stablevalues.Selection{Kind: parts[0], Namespace: parts[1], Name: parts[2], Key: key}, nil
 	}
 	return nil, errors.New("--object takes Kind/name or Kind/namespace/name, such as Secret/web")
 }

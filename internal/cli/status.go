@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/rollout"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 )
 
 // releaseStatus is the JSON form of `skeg status`.
@@ -131,9 +131,9 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 			status.Ready, status.Message, status.Error = false, "it cannot be read: "+err.Error(), err.Error()
 			return status, nil
 		case err != nil:
-			return releaseStatus{}, rollout.About(declared, err)
+			return releaseStatus{}, batch.About(declared, err)
 		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing && !q.following:
-			return releaseStatus{}, rollout.About(declared, fmt.Errorf(
+			return releaseStatus{}, batch.About(declared, fmt.Errorf(
 				"namespace %s has no HelmRelease and no release of that name; check -n, or list them with `skeg status -A`", resource.Namespace))
 		}
 		return statusOf(resource, found), nil

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/report"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/plan"
 )
 

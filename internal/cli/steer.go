@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 )
 
 // steer changes each selected HelmRelease in the cluster, once all are known to exist and a person has agreed.

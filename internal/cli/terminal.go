@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/skeg-dev/skeg/internal/report"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 )
 
 // terminal is the process's standard streams.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/report"
-	"github.com/skeg-dev/skeg/internal/rollout"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/report"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -50,11 +50,11 @@ Without --explain, -o json prints the values themselves.`,
 		}
 		inputs, err := releases.Resolve(ctx, declared, 0)
 		if err != nil {
-			return rollout.About(declared, err)
+			return batch.About(declared, err)
 		}
 		merged, err := inputs.Merge(ctx)
 		if err != nil {
-			return rollout.About(declared, err)
+			return batch.About(declared, err)
 		}
 		for _, found := range slices.Concat(declared.Findings, inputs.Layers.Findings, merged.Findings) {
 			a.terminal.say(report.Finding(found))

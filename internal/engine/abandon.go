@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 )
 
 // PlanAbandon plans to record an open install or upgrade as failed, and to leave its objects as they are.
@@ -17,7 +17,7 @@ func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why s
 		if open != nil && open.Made != nil && p.last.Status.IsPending() {
 			if p.stored.HolderSilent {
 				// It is worth asking again: that holder has probably died, and will close nothing.
-				return fmt.Errorf("%w: %s", history.ErrLocked, p.stored.Holder)
+				return fmt.Errorf("%w: %s", storage.ErrLocked, p.stored.Holder)
 			}
 			p.adoptStoredNamespace()
 			p.planResume()
@@ -30,6 +30,6 @@ func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why s
 // Interrupter returns a function that marks the release's revision as interrupted, if skeg has left it pending
 // and nobody is working on it. It keeps nothing else of the plan.
 func (p *Plan) Interrupter() func(context.Context) error {
-	store := history.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
+	store := storage.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
 	return func(ctx context.Context) error { return store.InterruptIdle(ctx, newHolder()) }
 }

@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -93,7 +93,7 @@ func (o *objectPlanner) pruneUnread(id manifest.ID, err error) error {
 func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	decided := o.state.Operation
 	operation := preflight.Operation{StorageNamespace: o.store.Namespace, Steps: o.foundations(names), Awaited: o.result.provides.namespaces}
-	pre, post := history.HookEvents(decided.Action)
+	pre, post := storage.HookEvents(decided.Action)
 	left := map[manifest.ID]bool{}
 	operation.Steps = append(operation.Steps, o.hookSteps(names, pre, preflight.StagePreHooks, left)...)
 	for _, write := range decided.Writes {
@@ -107,7 +107,7 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 
 	if decided.Action != plan.ActionUninstall {
 		operation.Declared, operation.NewRecords = o.target.contents.Objects, 1
-		operation.FreedRecords = len(history.Surplus(o.stored.Headers, max(0, maxHistory(o.release.Spec)-1)))
+		operation.FreedRecords = len(storage.Surplus(o.stored.Headers, max(0, maxHistory(o.release.Spec)-1)))
 	}
 	if !o.stored.HasState() {
 		operation.NewRecords++
@@ -165,7 +165,7 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 	return true
 }
 
-func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write history.Write) preflight.Step {
+func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write storage.Write) preflight.Step {
 	step := names.step(object, stage)
 	step.Deletes, step.Trial = write.Op == plan.OpRecreate, o.outlook.Trials.Of(write.ID)
 	step.Creates = write.Op == plan.OpCreate || step.Deletes

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 // weighLosses lowers to a warning the finding of each lost password that the user gave up, or that no stored data can need.
-func (p *planner) weighLosses(ctx context.Context, losses []generated.Loss) error {
+func (p *planner) weighLosses(ctx context.Context, losses []stablevalues.Loss) error {
 	claim := ""
-	if slices.ContainsFunc(losses, func(loss generated.Loss) bool { return loss.NeedsData && !givenUp(p.release.Spec, loss) }) {
+	if slices.ContainsFunc(losses, func(loss stablevalues.Loss) bool { return loss.NeedsData && !givenUp(p.release.Spec, loss) }) {
 		claims, err := p.claimsInUse(ctx)
 		if err != nil {
 			return err
@@ -34,8 +34,8 @@ func (p *planner) weighLosses(ctx context.Context, losses []generated.Loss) erro
 }
 
 // givenUp reports whether allowDataLoss names the object that loses the password, or the one that takes its place.
-func givenUp(spec v1.HelmReleaseSpec, loss generated.Loss) bool {
-	return slices.ContainsFunc(loss.Fields, func(field generated.Destination) bool {
+func givenUp(spec v1.HelmReleaseSpec, loss stablevalues.Loss) bool {
+	return slices.ContainsFunc(loss.Fields, func(field stablevalues.Destination) bool {
 		return slices.Contains(spec.AllowDataLoss, v1.DataReference{Kind: field.Kind, Name: field.Name})
 	})
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -24,8 +24,8 @@ func wanted(object manifest.Object, path diff.Path) string {
 }
 
 // conceded returns the contests over an object that skeg has given up, and whose winner still has the field.
-func (p *planner) conceded(object manifest.Object, owners diff.Owners) []history.Contest {
-	var lost []history.Contest
+func (p *planner) conceded(object manifest.Object, owners diff.Owners) []storage.Contest {
+	var lost []storage.Contest
 	for _, contest := range p.stored.State.Contests {
 		if contest.Conceded && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) && owners.Other(contest.Path) == contest.Manager {
 			lost = append(lost, contest)
@@ -35,14 +35,14 @@ func (p *planner) conceded(object manifest.Object, owners diff.Owners) []history
 }
 
 // contest counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
-func (p *planner) contest(object manifest.Object, path diff.Path, manager string) history.Contest {
-	contest := history.Contest{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
+func (p *planner) contest(object manifest.Object, path diff.Path, manager string) storage.Contest {
+	contest := storage.Contest{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
 	if manager == "" || diff.ByHand(manager) {
 		return contest
 	}
 	now := time.Now()
 	old := func(repair time.Time) bool { return now.Sub(repair) > contestWindow }
-	var others []history.Contest
+	var others []storage.Contest
 	for _, known := range p.state.Contests {
 		known.Repairs = slices.DeleteFunc(slices.Clone(known.Repairs), old)
 		_, declared := p.last.contents.Find(known.Object)
@@ -62,7 +62,7 @@ func (p *planner) contest(object manifest.Object, path diff.Path, manager string
 	return contest
 }
 
-func contested(contest history.Contest) plan.Finding {
+func contested(contest storage.Contest) plan.Finding {
 	return finding.Warning(finding.FieldContested, contest.Object.String(),
 		fmt.Sprintf("%s keeps changing %s back, so skeg has stopped repairing it", contest.Manager, contest.Path),
 		"Make the two agree, or list the field in spec.drift.ignore.")

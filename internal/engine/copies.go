@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Copies share a Secret with the held values, which must always fit.
@@ -19,7 +19,7 @@ const copiedBytes = 128 << 10
 // copyDropped keeps the data of the looked-up or filled objects that a revision deletes, if the release has claims.
 // A chart that keeps its password through lookup would otherwise draw a new one when its database is turned on again.
 func (o *objectPlanner) copyDropped(ctx context.Context) error {
-	var fresh []history.Copy
+	var fresh []storage.Copy
 	for _, deleted := range o.state.Operation.Deletes {
 		lookedUp := o.mayBeLookedUp(deleted.ID)
 		if !lookedUp && !deleted.IsCore("Secret") || len(claimNames(o.last.all(), o.state.Claims)) == 0 {
@@ -34,7 +34,7 @@ func (o *objectPlanner) copyDropped(ctx context.Context) error {
 		}
 	}
 	var size int
-	o.state.Copies = slices.DeleteFunc(latestCopies(fresh, o.state.Copies), func(copied history.Copy) bool {
+	o.state.Copies = slices.DeleteFunc(latestCopies(fresh, o.state.Copies), func(copied storage.Copy) bool {
 		if o.hasWritten(copied.ID) && len(o.target.contents.Every(copied.ID)) > 0 {
 			return true
 		}
@@ -57,9 +57,9 @@ func (p *planner) hasWritten(id manifest.ID) bool {
 }
 
 // latestCopies returns each object's first copy.
-func latestCopies(newestFirst ...[]history.Copy) []history.Copy {
+func latestCopies(newestFirst ...[]storage.Copy) []storage.Copy {
 	seen := sets.New[manifest.ID]()
-	return slices.DeleteFunc(slices.Concat(newestFirst...), func(copied history.Copy) bool {
+	return slices.DeleteFunc(slices.Concat(newestFirst...), func(copied storage.Copy) bool {
 		defer seen.Insert(copied.ID)
 		return seen.Has(copied.ID)
 	})
@@ -79,15 +79,15 @@ func (p *planner) copyFor(request lookupRequest) map[string]any {
 // Such a chart makes the object only while it is missing, and gets its values from the table instead.
 func (p *planner) dropMisleadingCopies(rendered *manifest.Contents) bool {
 	before := len(p.state.Copies)
-	p.state.Copies = slices.DeleteFunc(slices.Clone(p.state.Copies), func(copied history.Copy) bool {
+	p.state.Copies = slices.DeleteFunc(slices.Clone(p.state.Copies), func(copied storage.Copy) bool {
 		asked := slices.ContainsFunc(p.lookups, func(lookup lookupRequest) bool { return lookup.covers(copied.ID) })
 		return asked && len(rendered.Every(copied.ID)) == 0
 	})
 	return len(p.state.Copies) < before
 }
 
-func (p *planner) copyOf(live *unstructured.Unstructured) history.Copy {
-	copied := history.Copy{ID: manifest.IDOf(live), Data: map[string][]byte{}, Filled: p.filledKeys(live)}
+func (p *planner) copyOf(live *unstructured.Unstructured) storage.Copy {
+	copied := storage.Copy{ID: manifest.IDOf(live), Data: map[string][]byte{}, Filled: p.filledKeys(live)}
 	copied.Type, _ = live.Object["type"].(string)
 	for key, value := range manifest.Data(live) {
 		copied.Data[key] = []byte(value)
@@ -96,7 +96,7 @@ func (p *planner) copyOf(live *unstructured.Unstructured) history.Copy {
 }
 
 // objectOf returns a copy as a lookup would have found it.
-func objectOf(copied history.Copy) map[string]any {
+func objectOf(copied storage.Copy) map[string]any {
 	data := map[string]any{}
 	object := map[string]any{
 		"apiVersion": "v1", "kind": copied.Kind, "data": data,

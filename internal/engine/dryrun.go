@@ -10,17 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // preview asks the server what a write would make of a live object, and returns the differences
 // along with the owners that give its lists their keys.
-func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write history.Write) ([]diff.Difference, diff.Owners, error) {
+func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write storage.Write) ([]diff.Difference, diff.Owners, error) {
 	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
 	if err != nil {
 		return nil, nil, err

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
 

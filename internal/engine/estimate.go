@@ -6,9 +6,9 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/diff"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // estimateFrom stands in for the server's diff when there is none to be had. It goes by the live object, since a stored manifest
@@ -40,7 +40,7 @@ func (p *planner) onceDeclared(id manifest.ID, owners diff.Owners) func(diff.Pat
 // wasWritten reports whether the latest manifest is known to have been written whole, over all that came before it.
 // helm 3 patches only what differs between two manifests, so it can leave what an unfinished revision wrote.
 func (p *planner) wasWritten() bool {
-	unfinished := func(header history.Header) bool {
+	unfinished := func(header storage.Header) bool {
 		return header.Status == common.StatusFailed || header.Status.IsPending()
 	}
 	return p.last != nil && p.deployed != nil && p.last.Revision == p.deployed.Revision &&
@@ -48,7 +48,7 @@ func (p *planner) wasWritten() bool {
 }
 
 // isInPlace reports whether a write can be left out although the server has not said so. written says that this very object was applied.
-func isInPlace(object manifest.Object, live *unstructured.Unstructured, write history.Write, owners diff.Owners, written bool) bool {
+func isInPlace(object manifest.Object, live *unstructured.Unstructured, write storage.Write, owners diff.Owners, written bool) bool {
 	desired, _ := diff.Yield(object.Unstructured, live, write.Yield)
 	if written {
 		return !owners.ClientSide() && diff.Settled(desired, live, owners)

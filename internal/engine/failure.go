@@ -6,8 +6,8 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -20,7 +20,7 @@ func attempt(in *Inputs) string {
 }
 
 // failures returns the failed attempts that the failure policy is about, or nil if the inputs are new or a person insists.
-func (p *planner) failures(in *Inputs, options PlanOptions) *history.Failures {
+func (p *planner) failures(in *Inputs, options PlanOptions) *storage.Failures {
 	failures := p.stored.State.Failures
 	if failures == nil || p.last == nil || options.Force || options.Rotate != nil || (in.Chart != nil && failures.Attempt != attempt(in)) {
 		return nil
@@ -30,12 +30,12 @@ func (p *planner) failures(in *Inputs, options PlanOptions) *history.Failures {
 
 // rollbackDue reports whether the latest revision is the failed upgrade that the policy rolls back.
 // A failed install has nothing to go back to, and is never uninstalled.
-func (p *planner) rollbackDue(failures *history.Failures) bool {
+func (p *planner) rollbackDue(failures *storage.Failures) bool {
 	return p.release.Spec.FailurePolicy == v1.FailureRollback && p.deployed != nil &&
 		p.made() != nil && p.last.Revision == failures.Revision && p.last.Status == common.StatusFailed
 }
 
-func (p *planner) retriesExhausted(failures *history.Failures) bool {
+func (p *planner) retriesExhausted(failures *storage.Failures) bool {
 	spec := p.release.Spec
 	if spec.MaxRetries != nil {
 		return failures.Count > int(*spec.MaxRetries)
@@ -43,7 +43,7 @@ func (p *planner) retriesExhausted(failures *history.Failures) bool {
 	return spec.FailurePolicy == v1.FailureRollback || spec.FailurePolicy == v1.FailureStop
 }
 
-func (p *planner) giveUp(failures *history.Failures) {
+func (p *planner) giveUp(failures *storage.Failures) {
 	outcome := "is not tried again"
 	if made := p.made(); made != nil && made.Own == "" && p.last.Status == common.StatusDeployed {
 		outcome = "was rolled back and " + outcome

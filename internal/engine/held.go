@@ -7,11 +7,11 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // renderJob adds what is known of the standing revision, from which generated values are held.
@@ -58,7 +58,7 @@ func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 // Unlike overwritten, it holds when helm has pruned that one, and when skeg has since failed to put its own back.
 func (p *planner) isStray(r *revision) bool {
 	ours := p.stored.State.Last
-	return r != nil && r.Stamp == "" && history.Descends(r.labels) &&
+	return r != nil && r.Stamp == "" && storage.Descends(r.labels) &&
 		ours != nil && ours.Own != "" && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
 }
 
@@ -89,7 +89,7 @@ func (p *planner) reviewHeldValues(ctx context.Context, output *render.Output, c
 }
 
 // warnOfStrayValues names the held values that replace helm's, where no revision of skeg's is there to compare with.
-func (p *planner) warnOfStrayValues(held generated.Table) {
+func (p *planner) warnOfStrayValues(held stablevalues.Table) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			if to.Kind == "Secret" && opensData(entry) && !p.toldOfChange(to) && p.replaces(to) {

@@ -10,20 +10,20 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 func (p *planner) runsHooks() bool { return p.release.Spec.Hooks != v1.HooksSkip }
 
 func (o *objectPlanner) preHookRuns() bool {
-	pre, _ := history.HookEvents(o.state.Operation.Action)
+	pre, _ := storage.HookEvents(o.state.Operation.Action)
 	return o.runsHooks() && slices.ContainsFunc(o.target.contents.Hooks, func(hook manifest.Hook) bool {
 		return hook.ID().Runs() && slices.Contains(hook.Spec.Events, pre)
 	})
@@ -39,14 +39,14 @@ func hookOf(event helm.HookEvent, op plan.Op, hook manifest.Hook) plan.Hook {
 // planHooks lists the hooks that the operation runs, and checks each as far as that can be done beforehand.
 func (o *objectPlanner) planHooks(ctx context.Context) error {
 	operation, contents := o.state.Operation, o.target.contents
-	pre, _ := history.HookEvents(operation.Action)
+	pre, _ := storage.HookEvents(operation.Action)
 	operation.IgnoreTestFailures = o.runsTests(operation.Action) && o.release.Spec.Test.IgnoreFailures
 	for _, event := range o.hookEvents() {
 		for _, index := range contents.HooksFor(event) {
-			operation.Hooks = append(operation.Hooks, history.HookRun{Hook: index, Event: event, Target: history.Target{ID: contents.Hooks[index].ID()}})
+			operation.Hooks = append(operation.Hooks, storage.HookRun{Hook: index, Event: event, Target: storage.Target{ID: contents.Hooks[index].ID()}})
 		}
 	}
-	decisions, err := cluster.Each(ctx, operation.Hooks, func(run history.HookRun) (decision, error) {
+	decisions, err := cluster.Each(ctx, operation.Hooks, func(run storage.HookRun) (decision, error) {
 		return o.decideHook(ctx, contents.Hooks[run.Hook])
 	})
 	if err != nil {
@@ -56,7 +56,7 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	somethingRan := false
 	for i, run := range operation.Hooks {
 		if decisions[i].change.Op == plan.OpKeep {
-			if first := slices.IndexFunc(operation.Hooks, func(other history.HookRun) bool { return other.ID == run.ID }); first == i && run.Event == o.stored.State.Overdue.Event {
+			if first := slices.IndexFunc(operation.Hooks, func(other storage.HookRun) bool { return other.ID == run.ID }); first == i && run.Event == o.stored.State.Overdue.Event {
 				operation.Hooks[i].UID, operation.Hooks[i].Phase, operation.Hooks[i].Started = decisions[i].write.UID, helm.HookPhaseRunning, o.stored.State.Overdue.Started
 			} else {
 				decisions[i].change.Op = plan.OpRecreate
@@ -83,7 +83,7 @@ func (p *planner) runsTests(action plan.Action) bool {
 func (o *objectPlanner) hookEvents() []helm.HookEvent {
 	var events []helm.HookEvent
 	action := o.state.Operation.Action
-	pre, post := history.HookEvents(action)
+	pre, post := storage.HookEvents(action)
 	if o.runsHooks() && !o.skipsPreHooks() {
 		events = append(events, pre)
 	}

@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -66,7 +66,7 @@ func (o *objectPlanner) planKeep(ctx context.Context) error {
 
 // outliving adds to the table what a reinstall needs to follow a rename, and to find a password that helm drew or a person changed.
 // After a stray `helm upgrade`, or an install that failed, the table alone is right.
-func (p *planner) outliving(ctx context.Context, held generated.Table) (generated.Table, error) {
+func (p *planner) outliving(ctx context.Context, held stablevalues.Table) (stablevalues.Table, error) {
 	standing := p.standing()
 	own, err := p.overwritten(ctx)
 	if err != nil || own != nil || standing == nil || (p.deployed == nil && !held.IsZero()) || p.isStray(standing) {
@@ -76,20 +76,20 @@ func (p *planner) outliving(ctx context.Context, held generated.Table) (generate
 }
 
 // opensData leaves out times, and what lands only in the name of an object.
-func opensData(entry generated.Entry) bool {
-	return entry.Sort != generated.SortTime &&
-		slices.ContainsFunc(entry.Destinations, func(to generated.Destination) bool { return to.Key != ".metadata.name" })
+func opensData(entry stablevalues.Entry) bool {
+	return entry.Sort != stablevalues.SortTime &&
+		slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool { return to.Key != ".metadata.name" })
 }
 
 // valuesToKeep returns the generated values, and the deleted Secrets with data that someone else put there.
-func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept history.Kept, filled []*unstructured.Unstructured, _ error) {
+func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept storage.Kept, filled []*unstructured.Unstructured, _ error) {
 	kept.Held = o.stored.State.Held
 	entries, saver := kept.Held.Entries(), o.secretSaver()
 	for _, deleted := range o.state.Operation.Deletes {
 		id := deleted.ID
 		// After helm, the table does not describe the Secrets.
-		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.made() == nil) || slices.ContainsFunc(entries, func(entry generated.Entry) bool {
-			return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to generated.Destination) bool { return to.Object() == id.String() })
+		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.made() == nil) || slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
+			return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool { return to.Object() == id.String() })
 		})
 		if !generates && !id.IsCore("Secret") {
 			continue
@@ -120,7 +120,7 @@ func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept history.Kept, fi
 }
 
 func (o *objectPlanner) deletes(id manifest.ID) bool {
-	return slices.ContainsFunc(o.state.Operation.Deletes, func(target history.Target) bool { return target.ID == id })
+	return slices.ContainsFunc(o.state.Operation.Deletes, func(target storage.Target) bool { return target.ID == id })
 }
 
 // isCollected reports whether a claim goes with its owners.
@@ -130,7 +130,7 @@ func (o *objectPlanner) isCollected(claim *unstructured.Unstructured) bool {
 		return change.Op == plan.OpKeep && change.Kind == claim.GetKind() && change.Namespace == claim.GetNamespace() && change.Name == claim.GetName()
 	})
 	return len(owners) > 0 && !announced && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
-		return !slices.ContainsFunc(o.state.Operation.Deletes, func(target history.Target) bool { return target.UID == owner.UID })
+		return !slices.ContainsFunc(o.state.Operation.Deletes, func(target storage.Target) bool { return target.UID == owner.UID })
 	})
 }
 
@@ -153,7 +153,7 @@ func (p *planner) ownersFor(ctx context.Context, claims []*unstructured.Unstruct
 	return owners
 }
 
-func (o *objectPlanner) announceKept(kept history.Kept, claims []string, collected bool) {
+func (o *objectPlanner) announceKept(kept storage.Kept, claims []string, collected bool) {
 	id := o.store.KeptID().String()
 	if _, err := kept.Encode(); err != nil {
 		o.findings = append(o.findings, finding.Error(finding.BackupFailed, id,
@@ -174,9 +174,9 @@ func (o *objectPlanner) announceKept(kept history.Kept, claims []string, collect
 
 // keepJob stores what an uninstall keeps, before anything is deleted.
 type keepJob struct {
-	store   history.Store
+	store   storage.Store
 	release manifest.Release
-	kept    *history.Kept
+	kept    *storage.Kept
 	saver   secretSaver
 	secrets []*unstructured.Unstructured
 }

@@ -12,19 +12,19 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 const maxDefaultValues = 32 << 20
 
 // inherit reports whether the latest revision, which skeg did not make, is where the old operator would have stopped too.
-func (p *planner) inherit(ctx context.Context, old *legacy.HelmRelease, in *Inputs) (stands bool, err error) {
+func (p *planner) inherit(ctx context.Context, old *fluxv1.HelmRelease, in *Inputs) (stands bool, err error) {
 	const remedy = "Change the chart, the values or the spec."
-	inherited := history.Inherited{Record: p.last.UID, Inputs: in.Digest()}
+	inherited := storage.Inherited{Record: p.last.UID, Inputs: in.Digest()}
 	if known := p.stored.State.Inherited; known != nil && known.Record == inherited.Record {
 		return *known == inherited && p.last.Status == common.StatusDeployed, nil
 	}
@@ -50,7 +50,7 @@ func (p *planner) inherit(ctx context.Context, old *legacy.HelmRelease, in *Inpu
 }
 
 // madeFrom reports whether a revision has the declared values and chart, as far as its record shows.
-func (p *planner) madeFrom(ctx context.Context, revision int, old *legacy.HelmRelease, in *Inputs) (bool, error) {
+func (p *planner) madeFrom(ctx context.Context, revision int, old *fluxv1.HelmRelease, in *Inputs) (bool, error) {
 	record, err := p.store.Get(ctx, revision)
 	if err != nil {
 		return false, err

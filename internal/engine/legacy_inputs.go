@@ -11,23 +11,23 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/source"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/chart/source"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // Legacy is a resource of the Flux Helm Operator, made ready for the engine.
 type Legacy struct {
-	Old *legacy.HelmRelease
+	Old *fluxv1.HelmRelease
 	// Release is its translation, under the old apiVersion and without the references that only Old can express.
 	Release *v1.HelmRelease
 }
 
 // NewLegacy translates a resource. gitRef is the branch of a chart that names none.
-func NewLegacy(old *legacy.HelmRelease, gitRef string) (Legacy, error) {
-	release, _, err := legacy.Translate(old, gitRef)
+func NewLegacy(old *fluxv1.HelmRelease, gitRef string) (Legacy, error) {
+	release, _, err := fluxv1.Translate(old, gitRef)
 	if err != nil {
 		return Legacy{}, err
 	}
@@ -91,7 +91,7 @@ func (r *legacyResolver) fetch(ctx context.Context, own map[string][]byte) (err 
 	maps.Copy(r.request.Credentials, own)
 	if login := r.Old.Login(); login != nil {
 		for _, key := range []string{"username", "password"} {
-			layer := legacy.Layer{Origin: legacy.FromSecret, Namespace: login.Namespace, Name: login.Name, Key: key}
+			layer := fluxv1.Layer{Origin: fluxv1.FromSecret, Namespace: login.Namespace, Name: login.Name, Key: key}
 			if r.request.Credentials[key], err = r.readKey(ctx, layer); err != nil {
 				return fmt.Errorf("spec.chart.secretRef: %w", err)
 			}
@@ -156,9 +156,9 @@ func (r *legacyResolver) readLayers(ctx context.Context) (documents []values.Doc
 		data, err := r.read(ctx, layer)
 		switch {
 		case err == nil:
-			documents = append(documents, values.Document{Source: layer.Field, Data: data, Secret: layer.Origin == legacy.FromSecret, Optional: layer.Optional})
+			documents = append(documents, values.Document{Source: layer.Field, Data: data, Secret: layer.Origin == fluxv1.FromSecret, Optional: layer.Optional})
 		case layer.Optional && errors.Is(err, fs.ErrNotExist):
-		case layer.Optional && layer.Origin == legacy.FromURL && !errors.Is(err, source.ErrInvalid) && ctx.Err() == nil:
+		case layer.Optional && layer.Origin == fluxv1.FromURL && !errors.Is(err, source.ErrInvalid) && ctx.Err() == nil:
 			skipped = append(skipped, fmt.Errorf("%s: %w", layer.Field, err))
 		default:
 			errs = append(errs, fmt.Errorf("%s: %w", layer.Field, err))
@@ -167,11 +167,11 @@ func (r *legacyResolver) readLayers(ctx context.Context) (documents []values.Doc
 	return documents, skipped, errors.Join(errs...)
 }
 
-func (r *legacyResolver) read(ctx context.Context, layer legacy.Layer) ([]byte, error) {
+func (r *legacyResolver) read(ctx context.Context, layer fluxv1.Layer) ([]byte, error) {
 	switch layer.Origin {
-	case legacy.FromURL:
+	case fluxv1.FromURL:
 		return r.engine.options.Charts.Download(ctx, layer.Name)
-	case legacy.FromChartFile:
+	case fluxv1.FromChartFile:
 		return r.engine.options.Charts.Beside(ctx, r.request, r.chart, layer.Name)
 	default:
 		return r.readKey(ctx, layer)
@@ -184,9 +184,9 @@ type absent string
 func (a absent) Error() string      { return string(a) }
 func (absent) Is(target error) bool { return target == fs.ErrNotExist }
 
-func (r *legacyResolver) readKey(ctx context.Context, layer legacy.Layer) ([]byte, error) {
+func (r *legacyResolver) readKey(ctx context.Context, layer fluxv1.Layer) ([]byte, error) {
 	read, kind := r.reader.ConfigMap, "ConfigMap"
-	if layer.Origin == legacy.FromSecret {
+	if layer.Origin == fluxv1.FromSecret {
 		read, kind = r.reader.Secret, "Secret"
 	}
 	object := fmt.Sprintf("%s %s/%s", kind, layer.Namespace, layer.Name)

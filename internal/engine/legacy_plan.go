@@ -5,11 +5,11 @@ import (
 	"fmt"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -40,17 +40,17 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 	})
 }
 
-func (p *planner) legacyStage(in *Inputs) legacy.Stage {
+func (p *planner) legacyStage(in *Inputs) fluxv1.Stage {
 	failures, open := p.failures(in, PlanOptions{}), p.stored.State.Operation
 	switch {
 	case failures != nil && (p.isRollingBack() || p.rollbackDue(failures)):
-		return legacy.StageRollback
-	case open != nil && open.Phase == history.PhaseTest && (in.Chart == nil || open.Attempt == attempt(in)):
-		return legacy.StageTest
+		return fluxv1.StageRollback
+	case open != nil && open.Phase == storage.PhaseTest && (in.Chart == nil || open.Attempt == attempt(in)):
+		return fluxv1.StageTest
 	case p.deployed == nil:
-		return legacy.StageInstall
+		return fluxv1.StageInstall
 	}
-	return legacy.StageUpgrade
+	return fluxv1.StageUpgrade
 }
 
 // PlanLegacyUninstall plans the removal of a deleted resource's release, if that is known to be the resource's own.
@@ -70,7 +70,7 @@ func (e *Engine) PlanLegacyUninstall(ctx context.Context, l Legacy) (*Plan, erro
 }
 
 // checkAntecedent blocks the plan if the release's objects name another resource. Objects that name none are adopted.
-func (p *planner) checkAntecedent(ctx context.Context, old *legacy.HelmRelease) (ours bool, err error) {
+func (p *planner) checkAntecedent(ctx context.Context, old *fluxv1.HelmRelease) (ours bool, err error) {
 	if p.isManager() || p.last == nil {
 		return p.isManager(), nil
 	}
@@ -82,13 +82,13 @@ func (p *planner) checkAntecedent(ctx context.Context, old *legacy.HelmRelease) 
 }
 
 // AntecedentRemedy says what to do about a release whose objects name another resource.
-func AntecedentRemedy(old *legacy.HelmRelease) string {
+func AntecedentRemedy(old *fluxv1.HelmRelease) string {
 	return fmt.Sprintf("Give this one another spec.releaseName. If the other is gone, annotate the release's objects with %s=%s.",
 		old.API().AntecedentKey(), old.Antecedent())
 }
 
 // Antecedent returns the resource that the first live one of a release's objects names, or "".
-func Antecedent(ctx context.Context, client *cluster.Client, api legacy.API, objects []manifest.Object) (string, error) {
+func Antecedent(ctx context.Context, client *cluster.Client, api fluxv1.API, objects []manifest.Object) (string, error) {
 	for _, object := range objects {
 		live, _, err := client.Find(ctx, object.ID(), "")
 		if err != nil {

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
 	"github.com/skeg-dev/skeg/internal/isolate"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/internal/limit"
-	"github.com/skeg-dev/skeg/internal/preflight"
 )
 
 // Limits bound the time and memory of whatever runs a chart's or a release's own logic: templates, patches,

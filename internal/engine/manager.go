@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // checkManager keeps two declarations from working on one release. The first that an operator acted on keeps it
@@ -41,22 +41,22 @@ func (p *planner) checkManager(ctx context.Context) error {
 }
 
 // managerOf names a resource as the state does. One that stands for a legacy resource has that one's apiVersion.
-func managerOf(release *v1.HelmRelease) history.Manager {
-	manager := history.Manager{Namespace: release.Namespace, Name: release.Name, Remote: release.Spec.KubeConfig != nil}
-	if legacy.Is(release.APIVersion) {
+func managerOf(release *v1.HelmRelease) storage.Manager {
+	manager := storage.Manager{Namespace: release.Namespace, Name: release.Name, Remote: release.Spec.KubeConfig != nil}
+	if fluxv1.Is(release.APIVersion) {
 		manager.APIVersion = release.APIVersion
 	}
 	return manager
 }
 
-func (p *planner) self() history.Manager { return managerOf(p.release) }
+func (p *planner) self() storage.Manager { return managerOf(p.release) }
 
 func (p *planner) isManager() bool {
 	return p.stored.State.Manager != nil && *p.stored.State.Manager == p.self()
 }
 
 // checkRemoteManager can look only among the HelmReleases beside its own, and only at those that it may see.
-func (p *planner) checkRemoteManager(ctx context.Context, recorded history.Manager) error {
+func (p *planner) checkRemoteManager(ctx context.Context, recorded storage.Manager) error {
 	if p.self().Remote {
 		visible, err := p.engine.MaySee(ctx, p.release, types.NamespacedName{Namespace: recorded.Namespace, Name: recorded.Name})
 		if err != nil {
@@ -73,11 +73,11 @@ func (p *planner) checkRemoteManager(ctx context.Context, recorded history.Manag
 	return nil
 }
 
-func (p *planner) checkOwnManager(ctx context.Context, recorded history.Manager) error {
+func (p *planner) checkOwnManager(ctx context.Context, recorded storage.Manager) error {
 	return p.checkManagerIn(ctx, p.engine.Reader(), recorded)
 }
 
-func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, recorded history.Manager) error {
+func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, recorded storage.Manager) error {
 	manager, err := getRelease(ctx, client, recorded.Namespace, recorded.Name)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
@@ -99,8 +99,8 @@ func (p *planner) isReleaseOf(manager *v1.HelmRelease) bool {
 	return theirs.ReleaseName == ours.ReleaseName && theirs.StorageNamespace == ours.StorageNamespace
 }
 
-func (p *planner) checkLegacyManager(ctx context.Context, recorded history.Manager) error {
-	resource := cluster.Resource{GroupVersionResource: legacy.API(recorded.APIVersion).Resource(), Namespaced: true}
+func (p *planner) checkLegacyManager(ctx context.Context, recorded storage.Manager) error {
+	resource := cluster.Resource{GroupVersionResource: fluxv1.API(recorded.APIVersion).Resource(), Namespaced: true}
 	object, err := p.engine.Reader().In(resource, recorded.Namespace).Get(ctx, recorded.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -108,7 +108,7 @@ func (p *planner) checkLegacyManager(ctx context.Context, recorded history.Manag
 	case err != nil && !apierrors.IsForbidden(err):
 		return fmt.Errorf("read %s %s: %w", resource.GroupResource(), recorded, err)
 	case err == nil:
-		old, err := legacy.Decode(object.Object)
+		old, err := fluxv1.Decode(object.Object)
 		ours := p.result.Identity
 		if err == nil && (old.HandedOver() || old.ReleaseName() != ours.ReleaseName || old.TargetNamespace() != ours.StorageNamespace) {
 			return nil
@@ -116,6 +116,6 @@ func (p *planner) checkLegacyManager(ctx context.Context, recorded history.Manag
 	}
 	p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the %s HelmRelease %s", p.result.Identity, recorded.APIVersion, recorded),
 		fmt.Sprintf("Give this one another spec.releaseName. To hand the release over, run `kubectl annotate %s %s -n %s %s=true`.",
-			resource.GroupResource(), recorded.Name, recorded.Namespace, legacy.HandOverAnnotation))
+			resource.GroupResource(), recorded.Name, recorded.Namespace, fluxv1.HandOverAnnotation))
 	return nil
 }

@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -36,7 +36,7 @@ type objectPlanner struct {
 // decision is what happens to one object. Without a write or a change, nothing does.
 type decision struct {
 	change   *plan.Change
-	write    *history.Write
+	write    *storage.Write
 	findings []plan.Finding
 }
 
@@ -80,7 +80,7 @@ func (o *objectPlanner) expect(object manifest.Object, op plan.Op) {
 // planWrites plans the ordinary objects. Namespaces and CRDs go first, since the others' checks depend on them.
 func (o *objectPlanner) planWrites(ctx context.Context) error {
 	for _, hook := range o.target.contents.Hooks {
-		if pre, _ := history.HookEvents(o.state.Operation.Action); o.runsHooks() && slices.Contains(hook.Spec.Events, pre) {
+		if pre, _ := storage.HookEvents(o.state.Operation.Action); o.runsHooks() && slices.Contains(hook.Spec.Events, pre) {
 			o.expect(hook.Object, plan.OpCreate)
 		}
 	}
@@ -110,7 +110,7 @@ func (o *objectPlanner) planWrites(ctx context.Context) error {
 		o.note(objects[i], d)
 		// A pre-upgrade hook may delete an object for the upgrade to make anew, as Helm's would.
 		if id := objects[i].ID(); d.write == nil && preHookRuns && !holdsData(id) {
-			d.write = &history.Write{Target: history.Target{ID: id}, IfMissing: true}
+			d.write = &storage.Write{Target: storage.Target{ID: id}, IfMissing: true}
 		}
 		if d.write != nil {
 			o.state.Operation.Writes = append(o.state.Operation.Writes, *d.write)
@@ -162,7 +162,7 @@ func (o *objectPlanner) isOurs(live *unstructured.Unstructured) bool {
 func creation(object manifest.Object) decision {
 	return decision{
 		change: new(changeOf(plan.OpCreate, object.Unstructured)),
-		write:  &history.Write{Target: history.Target{ID: object.ID()}, Op: plan.OpCreate},
+		write:  &storage.Write{Target: storage.Target{ID: object.ID()}, Op: plan.OpCreate},
 	}
 }
 
@@ -200,7 +200,7 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	if written && !owners.ClientSide() && diff.Settled(object.Unstructured, live, owners) {
 		return decision{}, nil
 	}
-	d := decision{write: &history.Write{Target: history.Target{ID: id, UID: live.GetUID()}, Op: op}}
+	d := decision{write: &storage.Write{Target: storage.Target{ID: id, UID: live.GetUID()}, Op: op}}
 	if !o.owner.Owns(live) {
 		d.write.Owner = manifest.Owner(live)
 	}

@@ -9,9 +9,9 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // outdated says why the release needs a new revision, or returns "" when it needs none.
@@ -57,7 +57,7 @@ func (p *planner) renewalDue() bool {
 
 // outputChanged tells whether new global values or cluster APIs matter to the chart, by rendering it with the old
 // and with the new. Comparing with the stored manifest instead would mistake a changed lookup for a reason.
-func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *history.Made) (string, error) {
+func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.Made) (string, error) {
 	before := p.capabilitiesOf(made)
 	after := before
 	if p.stored.State.Operation == nil {

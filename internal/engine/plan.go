@@ -9,13 +9,13 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -42,14 +42,14 @@ type Plan struct {
 	// Busy says who is working on the release now, if anyone is. The plan cannot be applied, but a later one may.
 	Busy string
 	// Stored is what the plan was made from.
-	Stored history.Snapshot
+	Stored storage.Snapshot
 	// Objects are those of the revision that stands once the plan is applied.
 	Objects []manifest.Object
 	// Survey is set when the release needs no new revision.
 	Survey *Survey
 
 	// Managed names the HelmRelease through which an operator manages the release, if that bars the apply.
-	Managed *history.Manager
+	Managed *storage.Manager
 
 	provides Provided
 	work     *execute.Work
@@ -91,7 +91,7 @@ type PlanOptions struct {
 	// Force makes a revision even if nothing changed.
 	Force bool
 	// Rotate picks held values to replace.
-	Rotate *generated.Selection
+	Rotate *stablevalues.Selection
 	// Await, if set, is asked before a new revision is planned. Its error is returned as it is.
 	Await func(context.Context) error
 	// Provided is what the plans of the release's dependencies bring.

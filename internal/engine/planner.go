@@ -7,11 +7,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -21,13 +21,13 @@ type planner struct {
 	engine *Engine
 	// client reads as the release's service account, if it has one.
 	client  *cluster.Client
-	store   history.Store
+	store   storage.Store
 	apis    *cluster.APIs
 	release *v1.HelmRelease
 	owner   manifest.Release
 	secrets *redact.Redactor
 
-	stored history.Snapshot
+	stored storage.Snapshot
 	// last is the latest revision unless it is uninstalled, and deployed the latest that succeeded. Either may be nil.
 	last, deployed *revision
 	// unreadable is set when the records or a lookup may not be read. Planning then goes on as if there were none,
@@ -44,7 +44,7 @@ type planner struct {
 	// storesSecrets says that an uninstall creates Secrets.
 	storesSecrets bool
 	// state is what the plan will store.
-	state history.State
+	state storage.State
 	// stateChanged says that state must be stored even if nothing else is done.
 	stateChanged bool
 
@@ -61,7 +61,7 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 	}
 	p = &planner{
 		engine: there, client: acting.Reader, release: release, owner: identity.release(), secrets: &redact.Redactor{},
-		store: history.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
+		store: storage.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
 	}
 	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 }
 
 // made says what the latest revision was made from, or returns nil if skeg did not make it.
-func (p *planner) made() *history.Made {
+func (p *planner) made() *storage.Made {
 	if p.last == nil {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (p *planner) block(code, message, remedy string) {
 func (p *planner) blocked() bool { return plan.Release{Findings: p.findings}.Blocked() }
 
 // perform makes the plan one that runs an operation on the given objects, and returns its work.
-func (p *planner) perform(operation *history.Operation, contents *manifest.Contents) *execute.Work {
+func (p *planner) perform(operation *storage.Operation, contents *manifest.Contents) *execute.Work {
 	p.state.Operation = operation
 	if operation != nil {
 		p.result.Action = operation.Action
@@ -137,8 +137,8 @@ func (p *planner) perform(operation *history.Operation, contents *manifest.Conte
 }
 
 // newOperation starts an operation that takes the place of any open one.
-func (p *planner) newOperation(action plan.Action, revision int) *history.Operation {
-	return &history.Operation{Action: action, Revision: revision, Adopt: p.release.Spec.Adopt, Drain: p.stored.RunningHook()}
+func (p *planner) newOperation(action plan.Action, revision int) *storage.Operation {
+	return &storage.Operation{Action: action, Revision: revision, Adopt: p.release.Spec.Adopt, Drain: p.stored.RunningHook()}
 }
 
 func (p *planner) finish() *Plan {

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -99,7 +99,7 @@ func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured
 			if taken := verdicts.Taken[id]; len(taken) > 0 {
 				change.Reason = o.secrets.Text("it takes " + preflight.Describe(taken) + " with it")
 			}
-			o.state.Operation.Deletes = append(o.state.Operation.Deletes, history.Target{ID: id, UID: live.GetUID()})
+			o.state.Operation.Deletes = append(o.state.Operation.Deletes, storage.Target{ID: id, UID: live.GetUID()})
 		}
 		o.reviewed = append(o.reviewed, id, live.GetUID())
 	}

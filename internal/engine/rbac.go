@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/patch"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/patch"
-	"github.com/skeg-dev/skeg/internal/preflight"
-	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -180,7 +180,7 @@ func (l *life) operationOn(names resourceNames, t target, action plan.Action) pr
 			operation.Steps = append(operation.Steps, names.step(object, preflight.StageFoundations))
 		}
 	}
-	pre, post := history.HookEvents(action)
+	pre, post := storage.HookEvents(action)
 	hooks(pre, preflight.StagePreHooks)
 	for _, object := range t.contents.Objects {
 		if action != plan.ActionUninstall {

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 )
 
 // OperatorsWord returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -26,7 +26,7 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 		in = &Inputs{Release: p.release}
 	}
 	contents := p.last.contents
-	open := map[manifest.ID]history.Write{}
+	open := map[manifest.ID]storage.Write{}
 	for _, i := range operation.Unwritten() {
 		if object, ok := contents.FindPlanned(operation.Writes[i].ID); ok {
 			open[object.ID()] = operation.Writes[i]
@@ -43,7 +43,7 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 	for _, write := range again {
 		open[write.ID] = write
 	}
-	var writes []history.Write
+	var writes []storage.Write
 	for _, object := range contents.Objects {
 		if write, ok := open[object.ID()]; ok {
 			writes = append(writes, write)
@@ -53,7 +53,7 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 	return nil
 }
 
-func (p *planner) needsRecheck(operation *history.Operation) bool {
+func (p *planner) needsRecheck(operation *storage.Operation) bool {
 	switch {
 	case operation.Made == nil || (!p.last.Interrupted && !p.last.Status.IsPending()):
 		return false
@@ -66,7 +66,7 @@ func (p *planner) needsRecheck(operation *history.Operation) bool {
 }
 
 // recheck returns the writes that put objects back as the manifest has them, and blocks the plan where none can.
-func (o *objectPlanner) recheck(ctx context.Context, in *Inputs, objects []manifest.Object) (writes []history.Write, _ error) {
+func (o *objectPlanner) recheck(ctx context.Context, in *Inputs, objects []manifest.Object) (writes []storage.Write, _ error) {
 	inspections, err := cluster.Each(ctx, objects, func(object manifest.Object) (inspection, error) {
 		return o.inspect(ctx, object, v1.DriftRepair)
 	})

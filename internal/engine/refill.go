@@ -11,11 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -38,7 +38,7 @@ func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
 func (o *objectPlanner) planRefill(context.Context) error {
 	for _, copied := range o.state.Copies {
 		object, _ := o.target.contents.Find(copied.ID)
-		at := slices.IndexFunc(o.state.Operation.Writes, func(write history.Write) bool { return write.ID == copied.ID && write.Op == plan.OpCreate })
+		at := slices.IndexFunc(o.state.Operation.Writes, func(write storage.Write) bool { return write.ID == copied.ID && write.Op == plan.OpCreate })
 		declared := manifest.Data(object.Unstructured)
 		keys := slices.DeleteFunc(slices.Clone(copied.Filled), func(key string) bool {
 			value, has := declared[key]

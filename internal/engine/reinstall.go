@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/phrase"
 )
 
 // takeBack gives an install the generated values that an uninstall has kept, if any of their claims is still there.
 // It returns the Secret that they were in, which the install deletes once the state has them.
-func (p *planner) takeBack(ctx context.Context) ([]history.Target, error) {
+func (p *planner) takeBack(ctx context.Context) ([]storage.Target, error) {
 	if p.deployed != nil || p.unreadable != nil {
 		return nil, nil //nolint:nilerr // Planning goes on, to name every other missing permission.
 	}
@@ -22,7 +22,7 @@ func (p *planner) takeBack(ctx context.Context) ([]history.Target, error) {
 	p.state.Claims = slices.Concat(p.state.Claims, kept.Claims)
 	claims, err := p.claimsInUse(ctx)
 	if err != nil || len(claims) == 0 {
-		return []history.Target{kept.Secret}, err
+		return []storage.Target{kept.Secret}, err
 	}
 	// An earlier attempt at this install has taken the table already.
 	if p.stored.State.Held.IsZero() {
@@ -37,5 +37,5 @@ func (p *planner) takeBack(ctx context.Context) ([]history.Target, error) {
 	p.findings = append(p.findings, finding.Warning(finding.GeneratedValuesKept, kept.Secret.String(),
 		"the install takes back the passwords and other generated values that an uninstall kept in it, for these claims: "+phrase.List(names, 5),
 		"To start with new ones, delete the claims first."))
-	return []history.Target{kept.Secret}, nil
+	return []storage.Target{kept.Secret}, nil
 }

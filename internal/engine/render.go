@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/isolate"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -163,7 +163,7 @@ func (p *planner) renderError(err error) error {
 }
 
 // capabilitiesOf returns those that a revision was rendered with, or the present ones if that makes no difference.
-func (p *planner) capabilitiesOf(made *history.Made) render.Capabilities {
+func (p *planner) capabilitiesOf(made *storage.Made) render.Capabilities {
 	if made.Capabilities == nil {
 		return p.capabilities(nil)
 	}

@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/source"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/source"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 func TestMain(m *testing.M) {

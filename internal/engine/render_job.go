@@ -13,13 +13,13 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 
+	"github.com/skeg-dev/skeg/internal/chart/patch"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/isolate"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/limit"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/patch"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/values"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 	"github.com/skeg-dev/skeg/plan"
 )

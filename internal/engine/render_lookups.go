@@ -5,9 +5,9 @@ import (
 	"encoding/base64"
 	"maps"
 
-	"github.com/skeg-dev/skeg/internal/generated"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/render"
 )
 
 // lookupLog passes a render's lookups on, and keeps the answers for a render with stand-ins.
@@ -35,7 +35,7 @@ func (l *lookupLog) lookup(_ context.Context, apiVersion, kind, namespace, name 
 func (l *lookupLog) secrets() (data []string) {
 	for question, answer := range l.answers {
 		if question.Kind == "Secret" {
-			data = append(data, generated.SecretData(answer.object)...)
+			data = append(data, stablevalues.SecretData(answer.object)...)
 		}
 	}
 	return data

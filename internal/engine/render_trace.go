@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
-	"github.com/skeg-dev/skeg/internal/values"
 )
 
 // tracing finds out what secrets became in a finished render, by rendering again with stand-ins for them.
@@ -31,7 +31,7 @@ type tracing struct {
 
 // run traces the result, or the error if the render failed. It renders nothing if no secret went in.
 func (t *tracing) run(ctx context.Context, result *renderResult, failure error) redact.Trace {
-	_, namesOnly := errors.AsType[*generated.NoMatchError](failure)
+	_, namesOnly := errors.AsType[*stablevalues.NoMatchError](failure)
 	if namesOnly || ExceedsLimit(failure) || failure == nil && (t.job.Offline || t.job.Baseline != nil) {
 		return redact.Trace{}
 	}
@@ -94,7 +94,7 @@ func (t *tracing) traceOutput(ctx context.Context, tracer *redact.Tracer, conten
 	tracer.Guess(actual)
 }
 
-func (t *tracing) renderWith(ctx context.Context, standIns redact.StandIns, held generated.Table, parser *manifest.Parser) ([]redact.Document, error) {
+func (t *tracing) renderWith(ctx context.Context, standIns redact.StandIns, held stablevalues.Table, parser *manifest.Parser) ([]redact.Document, error) {
 	input := t.job.Input
 	input.Values, input.Held = t.values.MapSecrets(standIns.For), held
 	output, err := render.WithStandIns(ctx, input, t.lookups.replay(standIns))
@@ -156,7 +156,7 @@ var alphanumericRun = regexp.MustCompile(`[A-Za-z0-9]+`)
 func namesGenerator(c *chart.Chart) (found bool) {
 	eachChart(c, func(c *chart.Chart) {
 		for _, file := range c.Templates {
-			found = found || slices.ContainsFunc(alphanumericRun.FindAllString(string(file.Data), -1), generated.IsGenerator)
+			found = found || slices.ContainsFunc(alphanumericRun.FindAllString(string(file.Data), -1), stablevalues.IsGenerator)
 		}
 	})
 	return found

@@ -10,14 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/engine/ownership"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/phrase"
-	"github.com/skeg-dev/skeg/internal/rival"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -28,7 +28,7 @@ type inspection struct {
 	owners  diff.Owners
 	verdict health.Verdict
 	// write would put it right, and differences are what that would change in an object that exists.
-	write       *history.Write
+	write       *storage.Write
 	differences []diff.Difference
 	// drift describes what no repair will put right.
 	drift []plan.Finding
@@ -143,7 +143,7 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	// Only that version is inspected for both health and drift, so no later read may count as seen.
 	ctx = cluster.WithMemo(ctx, nil)
 	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
-	seen.dependent = live != nil && (len(rival.Marks(live)) > 0 || health.ReadyByDecree(live))
+	seen.dependent = live != nil && (len(ownership.Marks(live)) > 0 || health.ReadyByDecree(live))
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):
@@ -182,7 +182,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Settled(desired, live, seen.owners) {
 		return nil
 	}
-	write := history.Write{Target: history.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
+	write := storage.Write{Target: storage.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
 	var d decision
 	differences, _, err := o.previewWrite(ctx, &d, object, live, &write)
 	if err != nil {
@@ -244,7 +244,7 @@ func (o *objectPlanner) present(seen inspection) []plan.Field {
 }
 
 // addRepair adds an object's repair to the operation, less the fields over which skeg now gives up.
-func (o *objectPlanner) addRepair(operation *history.Operation, seen inspection) {
+func (o *objectPlanner) addRepair(operation *storage.Operation, seen inspection) {
 	seen.differences = slices.DeleteFunc(seen.differences, func(difference diff.Difference) bool {
 		if difference.Reordered {
 			return false

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // HelmReleases is where the cluster serves skeg's own resource.
@@ -67,7 +67,7 @@ func (e *Engine) ListStored(ctx context.Context, namespace string) ([]*v1.HelmRe
 	if err != nil {
 		return nil, err
 	}
-	stored, err := history.Known(ctx, e.Reader(), namespace)
+	stored, err := storage.Known(ctx, e.Reader(), namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -6,14 +6,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // previewWrite is preview, except that a write which fails over a person's edit becomes one that undoes the edit.
-func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *history.Write) ([]diff.Difference, diff.Owners, error) {
+func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *storage.Write) ([]diff.Difference, diff.Owners, error) {
 	object = write.Desired(object)
 	differences, shape, refusal := o.preview(ctx, d, object, live, *write)
 	if !apierrors.IsInvalid(refusal) {

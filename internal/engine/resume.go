@@ -3,7 +3,7 @@ package engine
 import (
 	"fmt"
 
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -26,7 +26,7 @@ func (p *planner) planResume() {
 		}
 	}
 	deletes := operation.Deletes
-	for _, target := range deletes[len(deletes)-operation.Remaining(history.PhaseDelete, len(deletes)):] {
+	for _, target := range deletes[len(deletes)-operation.Remaining(storage.PhaseDelete, len(deletes)):] {
 		p.result.Changes = append(p.result.Changes, plan.Change{
 			Op: plan.OpDelete, APIVersion: p.apis.PreferredVersion(target.GroupKind()), Kind: target.Kind, Namespace: target.Namespace, Name: target.Name,
 		})

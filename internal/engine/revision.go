@@ -7,13 +7,13 @@ import (
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // revision is a stored revision, parsed and without the bulk of its chart. It is shared, so nobody changes it.
 type revision struct {
-	history.Header
+	storage.Header
 	info           helm.Info
 	labels         map[string]string
 	chart, version string
@@ -24,7 +24,7 @@ type revision struct {
 	secrecy        secrecy
 }
 
-func (p *planner) revision(ctx context.Context, header history.Header) (*revision, error) {
+func (p *planner) revision(ctx context.Context, header storage.Header) (*revision, error) {
 	// A remote cluster may claim any UID.
 	key := ClusterOf(p.release) + "/" + string(header.UID) + "/" + header.ResourceVersion
 	if cached, ok := p.engine.revisions.Get(key); ok {
@@ -54,7 +54,7 @@ func (p *planner) revision(ctx context.Context, header history.Header) (*revisio
 }
 
 // unparsed returns a revision without its contents.
-func unparsed(header history.Header, record *history.Record) *revision {
+func unparsed(header storage.Header, record *storage.Record) *revision {
 	return &revision{
 		Header: header, info: *record.Info, labels: record.Labels, namespace: record.Namespace, values: record.Config,
 		chart: record.Chart.Name(), version: record.Chart.Metadata.Version,

@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/engine/ownership"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/rival"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -24,7 +24,7 @@ type sightings struct {
 }
 
 type sighting struct {
-	rival.Mark
+	ownership.Mark
 
 	// within is set for a tenant, who can write any mark and must learn nothing of other namespaces by it.
 	// Only a resource that deploys to this namespace then counts.
@@ -43,9 +43,9 @@ func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
 		within = ""
 	}
 	seen := &p.result.rivals
-	for _, mark := range rival.Marks(object) {
+	for _, mark := range ownership.Marks(object) {
 		// A resource of the old APIs judges those marks by their own rule.
-		if mark.IsLegacy() && legacy.Is(p.release.APIVersion) {
+		if mark.IsLegacy() && fluxv1.Is(p.release.APIVersion) {
 			continue
 		}
 		seen.mu.Lock()
@@ -67,7 +67,7 @@ func (p *planner) checkRivals(ctx context.Context) error {
 	}
 	marks := p.result.rivals.marks
 	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
-	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == rival.ArgoGroup }) {
+	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == ownership.ArgoGroup }) {
 		p.checkArgoAnnotations()
 	}
 	for _, mark := range marks {
@@ -83,18 +83,18 @@ func (p *planner) checkArgoAnnotations() {
 		return
 	}
 	for _, object := range p.result.Objects {
-		p.findings = append(p.findings, rival.ArgoAnnotations(object)...)
+		p.findings = append(p.findings, ownership.ArgoAnnotations(object)...)
 	}
 	if work := p.result.work; work != nil && p.state.Operation != nil {
 		for _, run := range p.state.Operation.Hooks {
-			p.findings = append(p.findings, rival.ArgoHook(work.Contents.Hooks[run.Hook].Object)...)
+			p.findings = append(p.findings, ownership.ArgoHook(work.Contents.Hooks[run.Hook].Object)...)
 		}
 	}
 }
 
 // checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
 func (p *planner) checkRival(ctx context.Context, seen sighting) error {
-	mark, scope := seen.Mark, rival.Scope{Namespace: seen.within}
+	mark, scope := seen.Mark, ownership.Scope{Namespace: seen.within}
 	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)
 	if err == nil && p.release.Spec.KubeConfig != nil {
 		var servedAtHome bool
@@ -115,7 +115,7 @@ func (p *planner) checkRival(ctx context.Context, seen sighting) error {
 // isTakingOver says whether mere doubt counts. Marks outlast a hand-over, so it does only until skeg has made a revision.
 func (p *planner) isTakingOver() bool { return p.made() == nil }
 
-func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark rival.Mark, scope rival.Scope) (served bool, err error) {
+func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark ownership.Mark, scope ownership.Scope) (served bool, err error) {
 	apis, err := client.Discovery.APIs(ctx)
 	if err != nil {
 		return false, err
@@ -124,7 +124,7 @@ func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark riv
 	if !served {
 		return false, nil
 	}
-	claims, err := rival.Claims(ctx, client, resource, mark, scope)
+	claims, err := ownership.Claims(ctx, client, resource, mark, scope)
 	switch {
 	case apierrors.IsForbidden(err) && p.isTakingOver():
 		p.block(finding.ReleaseConflict, fmt.Sprintf("objects name %s, which may not be read, so it is taken to manage them still", mark),

@@ -13,10 +13,10 @@ import (
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -37,10 +37,10 @@ func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revi
 	})
 }
 
-func (p *planner) rollbackTarget(revision int) (history.Header, error) {
+func (p *planner) rollbackTarget(revision int) (storage.Header, error) {
 	headers := p.stored.Headers
 	if len(headers) == 0 {
-		return history.Header{}, fmt.Errorf("the release %s is not installed, so there is nothing to roll back to", p.result.Identity)
+		return storage.Header{}, fmt.Errorf("the release %s is not installed, so there is nothing to roll back to", p.result.Identity)
 	}
 	for i, header := range slices.Backward(headers) {
 		succeeded := header.Status == common.StatusDeployed || header.Status == common.StatusSuperseded
@@ -49,17 +49,17 @@ func (p *planner) rollbackTarget(revision int) (history.Header, error) {
 		}
 	}
 	if revision == 0 {
-		return history.Header{}, fmt.Errorf("the release %s has no earlier revision that succeeded; `skeg history` lists them all", p.result.Identity)
+		return storage.Header{}, fmt.Errorf("the release %s has no earlier revision that succeeded; `skeg history` lists them all", p.result.Identity)
 	}
-	return history.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept", p.result.Identity, revision)
+	return storage.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept", p.result.Identity, revision)
 }
 
 // planRollback takes back an operation that failed.
-func (p *planner) planRollback(ctx context.Context, header history.Header) error {
+func (p *planner) planRollback(ctx context.Context, header storage.Header) error {
 	return p.planReturn(ctx, header, true)
 }
 
-func (p *planner) planReturn(ctx context.Context, header history.Header, undoes bool) error {
+func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes bool) error {
 	stored, err := p.store.Get(ctx, header.Revision)
 	if err != nil {
 		return err
@@ -74,9 +74,9 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 	}
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
-	back := generated.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
+	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
 	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held.After(back)
-	operation.Made = &history.Made{Stamp: history.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
+	operation.Made = &storage.Made{Stamp: storage.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
 	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
@@ -89,7 +89,7 @@ func (p *planner) planReturn(ctx context.Context, header history.Header, undoes 
 }
 
 // guardPasswords blocks a rollback that would give stored data another password than it has.
-func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback, earlier *revision) error {
+func (p *planner) guardPasswords(ctx context.Context, back stablevalues.Rollback, earlier *revision) error {
 	own, err := p.overwritten(ctx)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback, e
 	}
 	// The next render trusts a rollback's manifest over the table, so a return to helm's password adopts it even without a write.
 	adopts := back.Undoes && p.isStray(earlier)
-	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss generated.Loss) bool {
+	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss stablevalues.Loss) bool {
 		return !adopts && !p.writes(loss.Fields[0])
 	})
 	for _, loss := range losses {
@@ -113,7 +113,7 @@ func (p *planner) guardPasswords(ctx context.Context, back generated.Rollback, e
 }
 
 // writes reports whether the plan gives the field a value that it does not have now.
-func (p *planner) writes(to generated.Destination) bool {
+func (p *planner) writes(to stablevalues.Destination) bool {
 	path := diff.Fields("data", to.Key).String()
 	return slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
 		return change.Kind == to.Kind && change.Name == to.Name && (change.Op != plan.OpUpdate || to.Kind != "Secret" ||

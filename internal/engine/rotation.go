@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/skeg-dev/skeg/internal/diff"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -112,7 +112,7 @@ func refersTo(node any, source manifest.ID) bool {
 
 // warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
 // such as one that was set by hand or by helm.
-func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, own *revision, contents *manifest.Contents) {
+func (p *planner) warnOfOverwrittenHeldValues(held stablevalues.Table, own *revision, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)
@@ -131,14 +131,14 @@ func (p *planner) warnOfOverwrittenHeldValues(held generated.Table, own *revisio
 	}
 }
 
-func (p *planner) toldOfChange(to generated.Destination) bool {
+func (p *planner) toldOfChange(to stablevalues.Destination) bool {
 	return slices.ContainsFunc(p.findings, func(found plan.Finding) bool {
 		return found.Code == finding.GeneratedValueChanged && found.Object == to.Object() && strings.Contains(found.Message, to.Key+" ")
 	})
 }
 
 // replaces reports whether the plan gives an existing key another value.
-func (p *planner) replaces(to generated.Destination) bool {
+func (p *planner) replaces(to stablevalues.Destination) bool {
 	path := diff.Fields("data", to.Key).String()
 	return slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
 		return change.Kind == to.Kind && change.Name == to.Name &&

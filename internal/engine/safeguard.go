@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/backup"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/engine/backup"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -101,7 +101,7 @@ func (p *planner) definedCRDs(declared input.Release, planned *Plan) ([]string, 
 
 // Current returns an error if applying the plan is bound to fail because of another writer.
 func (p *Plan) Current(ctx context.Context) error {
-	store := history.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
+	store := storage.Store{Client: p.writer, Namespace: p.Identity.StorageNamespace, Release: p.Identity.ReleaseName}
 	if err := store.Outlast(ctx, p.Stored); err != nil {
 		return err
 	}

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/values"
 )
 
 // secrecy is what a record tells of its own secrets, kept because a revision drops the record's chart.
@@ -30,7 +30,7 @@ func contentDigest(text manifest.Text, notes string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func (p *planner) secrecyOf(header history.Header, record *history.Record) secrecy {
+func (p *planner) secrecyOf(header storage.Header, record *storage.Record) secrecy {
 	text := manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks}
 	s := secrecy{content: contentDigest(text, record.Info.Notes)}
 	_, traced := p.storedTrace(s.content)

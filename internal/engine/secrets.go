@@ -6,11 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/diff"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/render"
-	"github.com/skeg-dev/skeg/internal/values"
 )
 
 const (

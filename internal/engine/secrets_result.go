@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"github.com/skeg-dev/skeg/internal/health"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/plan"
 )
 

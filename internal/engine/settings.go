@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 const (

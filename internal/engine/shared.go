@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/diff"
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/diff"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -76,7 +76,7 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 	}
 
 	owners := diff.OwnersOf(live)
-	write := history.Write{Target: history.Target{ID: id, UID: live.GetUID()}, Op: plan.OpUpdate, Owner: manifest.Owner(live)}
+	write := storage.Write{Target: storage.Target{ID: id, UID: live.GetUID()}, Op: plan.OpUpdate, Owner: manifest.Owner(live)}
 	write.Yield = injectedBundles(object, owners)
 	var d decision
 	differences, _, err := o.preview(ctx, &d, object, live, write)

@@ -6,9 +6,9 @@ import (
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
 
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // What is this small before it is packed needs no trial.
@@ -16,7 +16,7 @@ const surelyFits = 256 << 10
 
 // checkSizes blocks a revision whose record or state would outgrow a Secret half-way through the operation.
 func (p *planner) checkSizes(record *helm.Release) error {
-	if err := checkRecordSize(record); errors.Is(err, history.ErrTooLarge) {
+	if err := checkRecordSize(record); errors.Is(err, storage.ErrTooLarge) {
 		p.block(finding.RecordTooLarge, err.Error()+", even without the chart's files",
 			"Move large data out of the templates and values, or split the release.")
 		return nil
@@ -37,7 +37,7 @@ func checkRecordSize(record *helm.Release) error {
 	if err != nil || len(manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks}.String())+len(rest) < surelyFits {
 		return err
 	}
-	_, err = history.EncodeRecord(record)
+	_, err = storage.EncodeRecord(record)
 	return err
 }
 

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/patch"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/patch"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 const (

@@ -8,23 +8,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Status is what is there of a release.
 type Status struct {
 	Identity Identity
-	Stored   history.Snapshot
+	Stored   storage.Snapshot
 	// Latest is nil when the release is not installed.
 	Latest *v1.Revision
 	// Objects has a verdict on each object of the revision that stands.
 	Objects []health.Verdict
 	// Held lists the generated values.
-	Held []generated.Entry
+	Held []stablevalues.Entry
 }
 
 // Tree is a Status with what lies beneath it.
@@ -160,7 +160,7 @@ func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int
 	if limit > 0 {
 		headers = headers[:min(limit, len(headers))]
 	}
-	return cluster.Each(ctx, headers, func(header history.Header) (v1.Revision, error) {
+	return cluster.Each(ctx, headers, func(header storage.Header) (v1.Revision, error) {
 		for _, entry := range known {
 			if entry.Revision == header.Revision && entry.Status == header.Status.String() && header.Revision != p.result.BaseRevision {
 				return entry, nil

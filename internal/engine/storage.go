@@ -7,10 +7,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -41,8 +41,8 @@ func (e *Engine) MoveBegan(ctx context.Context, release *v1.HelmRelease) (bool, 
 	return there.State.Manager != nil && *there.State.Manager == managerOf(release), err
 }
 
-func (i Identity) store(client *cluster.Client) history.Store {
-	return history.Store{Client: client, Namespace: i.StorageNamespace, Release: i.ReleaseName}
+func (i Identity) store(client *cluster.Client) storage.Store {
+	return storage.Store{Client: client, Namespace: i.StorageNamespace, Release: i.ReleaseName}
 }
 
 // Borrowed lists the objects that were adopted by revisions which have not succeeded, this plan's included.

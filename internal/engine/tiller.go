@@ -13,7 +13,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Labels on the records that were converted from Tiller's. skeg and helm both copy them to later revisions.

@@ -9,11 +9,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
-	"github.com/skeg-dev/skeg/internal/values"
 )
 
 const (
@@ -127,7 +127,7 @@ func (p *planner) learnRender(ctx context.Context, number int, t target, result 
 			result.ValueChanges[i].Before = values.HideTexts(change.Before, secret)
 		}
 	}
-	p.state.Traces = p.tracesWith(history.Trace{Revision: number, Content: contentDigest(t.text, result.Output.Notes), Reached: result.Trace})
+	p.state.Traces = p.tracesWith(storage.Trace{Revision: number, Content: contentDigest(t.text, result.Output.Notes), Reached: result.Trace})
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (p *planner) untracedFailures(ctx context.Context) (failed []*revision, err
 		if p.deployed != nil && header.Revision <= p.deployed.Revision || len(failed) == failuresRead {
 			break
 		}
-		traced := slices.ContainsFunc(p.stored.State.Traces, func(trace history.Trace) bool { return trace.Revision == header.Revision })
+		traced := slices.ContainsFunc(p.stored.State.Traces, func(trace storage.Trace) bool { return trace.Revision == header.Revision })
 		if header.Revision == p.result.BaseRevision || traced && header.Stamp != "" {
 			continue
 		}
@@ -164,19 +164,19 @@ func (p *planner) learnFailures(ctx context.Context) error {
 }
 
 // tracesWith returns the traces to store: the newest, and as many as fit of those whose revisions are still kept.
-func (p *planner) tracesWith(newest history.Trace) (kept []history.Trace) {
-	candidates := []history.Trace{newest}
+func (p *planner) tracesWith(newest storage.Trace) (kept []storage.Trace) {
+	candidates := []storage.Trace{newest}
 	for _, stored := range []*revision{p.last, p.deployed} {
 		if stored == nil {
 			continue
 		}
 		// A rollback's trace outlives the revision that it copies.
 		if trace, traced := p.storedTrace(stored.secrecy.content); traced {
-			candidates = append(candidates, history.Trace{Revision: stored.Revision, Content: stored.secrecy.content, Reached: trace})
+			candidates = append(candidates, storage.Trace{Revision: stored.Revision, Content: stored.secrecy.content, Reached: trace})
 		}
 	}
 	for _, stored := range p.stored.State.Traces {
-		if slices.ContainsFunc(p.stored.Headers, func(header history.Header) bool { return header.Revision == stored.Revision }) {
+		if slices.ContainsFunc(p.stored.Headers, func(header storage.Header) bool { return header.Revision == stored.Revision }) {
 			candidates = append(candidates, stored)
 		}
 	}

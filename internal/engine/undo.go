@@ -8,7 +8,7 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 )
 
 // PlanUndo plans the way back to the revision that was deployed before an upgrade. applied lists the upgrade's plan and
@@ -22,17 +22,17 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 		case !ours && last.Revision == upgrade.BaseRevision:
 			return nil
 		case !ours:
-			return fmt.Errorf("revision %d is another writer's: %w", last.Revision, history.ErrStale)
+			return fmt.Errorf("revision %d is another writer's: %w", last.Revision, storage.ErrStale)
 		case last.Status == common.StatusUninstalling || last.Status == common.StatusUninstalled:
-			return fmt.Errorf("revision %d is %s: %w", last.Revision, last.Status, history.ErrStale)
+			return fmt.Errorf("revision %d is %s: %w", last.Revision, last.Status, storage.ErrStale)
 		}
 		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
 		borrowed := slices.Concat(p.stored.State.Borrowed, upgrade.work.State.Borrowed)
 		p.stored.State.Borrowed, p.state.Borrowed = borrowed, borrowed
 
 		// A plan that only finished an upgrade may have found its record deployed already.
-		earlier := history.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),
-			func(header history.Header) bool { return header.Revision >= upgrade.Revision })}
+		earlier := storage.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),
+			func(header storage.Header) bool { return header.Revision >= upgrade.Revision })}
 		before, _ := earlier.Deployed()
 		header, err := p.rollbackTarget(before.Revision)
 		if err != nil {

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/render"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -48,10 +48,10 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 
 	operation := p.newOperation(action, number)
 	operation.Held, operation.Attempt = output.Held, attempt(in)
-	operation.Made = &history.Made{
-		Stamp: history.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
+	operation.Made = &storage.Made{
+		Stamp: storage.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
-		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: (*history.Capabilities)(result.Capabilities),
+		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: (*storage.Capabilities)(result.Capabilities),
 		Regenerated: input.Regenerate, SecretPaths: result.SecretPaths, LookedUp: p.noteLookups(target.contents),
 	}
 	p.state.Secrets = p.unheldSecrets(output, target.text.String()+output.Notes)
@@ -83,7 +83,7 @@ type target struct {
 }
 
 // planTarget plans the way from what is live to a new revision. Installs, upgrades and rollbacks all come here.
-func (p *planner) planTarget(ctx context.Context, operation *history.Operation, t target, record *helm.Release) error {
+func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, t target, record *helm.Release) error {
 	p.learnSecretData(t.contents)
 	p.completeRecord(record, operation, t.text)
 	work := p.perform(operation, t.contents)
@@ -108,7 +108,7 @@ func (p *planner) planTarget(ctx context.Context, operation *history.Operation, 
 }
 
 // noteUnfinished adds to the state what the operation may leave behind, or has only borrowed, should it not finish.
-func (p *planner) noteUnfinished(operation *history.Operation) {
+func (p *planner) noteUnfinished(operation *storage.Operation) {
 	p.state.Strays, p.state.Borrowed = slices.Clip(p.state.Strays), slices.Clip(p.state.Borrowed)
 	known := sets.New(p.state.Strays...)
 	addStray := func(id manifest.ID) {
@@ -128,7 +128,7 @@ func (p *planner) noteUnfinished(operation *history.Operation) {
 	}
 }
 
-func (p *planner) completeRecord(record *helm.Release, operation *history.Operation, text manifest.Text) {
+func (p *planner) completeRecord(record *helm.Release, operation *storage.Operation, text manifest.Text) {
 	record.Name, record.Namespace, record.Version = p.owner.Name, p.owner.Namespace, operation.Revision
 	record.Manifest, record.Hooks, record.ApplyMethod = text.Manifest, text.Hooks, string(helm.ApplyMethodServerSideApply)
 	record.SetStatus(common.Status("pending-"+operation.Action), "The "+string(operation.Action)+" is under way")

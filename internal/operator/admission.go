@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // publishMode tries until the admission policy knows how this operator runs. A standby waits its turn.

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // counted is an object or record of a release that a census has found.

@@ -13,8 +13,8 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/history"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -49,7 +49,7 @@ type failure struct {
 func (f failure) Error() string { return f.message }
 
 func isRace(err error) bool {
-	return errors.Is(err, history.ErrStale) || errors.Is(err, history.ErrLocked) || errors.Is(err, history.ErrLockLost)
+	return errors.Is(err, storage.ErrStale) || errors.Is(err, storage.ErrLocked) || errors.Is(err, storage.ErrLockLost)
 }
 
 // classify turns an error of resolving or planning into a failure.

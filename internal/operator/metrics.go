@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/generated"
-	"github.com/skeg-dev/skeg/internal/metric"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/operator/metric"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -147,9 +147,9 @@ func stateOf(release *v1.HelmRelease) string {
 	return "Progressing"
 }
 
-func firstExpiry(held generated.Table) (first time.Time) {
+func firstExpiry(held stablevalues.Table) (first time.Time) {
 	for _, entry := range held.Entries() {
-		if entry.State != generated.StateUnused && !entry.Expires.IsZero() && (first.IsZero() || entry.Expires.Before(first)) {
+		if entry.State != stablevalues.StateUnused && !entry.Expires.IsZero() && (first.IsZero() || entry.Expires.Before(first)) {
 			first = entry.Expires
 		}
 	}

@@ -6,14 +6,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // news is what watches have reported about a release since its last pass began.
 type news struct {
-	// changed has objects, and records under the names that package history gives them.
+	// changed has objects, and records under the names that package storage gives them.
 	changed map[manifest.ID]report
 	// attention lists the objects that the next survey includes, without causing one.
 	attention sets.Set[manifest.ID]
@@ -34,7 +34,7 @@ func isRecord(id manifest.ID) bool { return id.Kind == "" }
 
 // knownTo reports whether a pass has seen what a watch says, mostly because it is the echo of its own write.
 func (r report) knownTo(seen sightings, id manifest.ID) bool {
-	return seen[id].Covers(r.Sighting) || (isRecord(id) && seen[history.AllRecords()].At.After(r.At))
+	return seen[id].Covers(r.Sighting) || (isRecord(id) && seen[storage.AllRecords()].At.After(r.At))
 }
 
 func (n *news) add(id manifest.ID, r report) {

@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/input"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -67,7 +67,7 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t tur
 	p := r.newPass(release, news, t)
 	defer func() { r.tracker.passed(key, p.memo.Sightings(), p.whole, p.pause) }()
 
-	err = p.run(history.WithMemo(ctx, p.memo))
+	err = p.run(storage.WithMemo(ctx, p.memo))
 	if p.finished {
 		p.lookAgain(atOnce)
 	}

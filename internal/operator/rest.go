@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // What no list of versions shows, such as a right that was withdrawn or a certificate that nears its end, is found this often.

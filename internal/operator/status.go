@@ -17,12 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/execute"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/health"
-	"github.com/skeg-dev/skeg/internal/history"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -282,7 +282,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	}
 	if p.memory.statusInDoubt = err != nil; err != nil {
 		// The next pass starts from the old status, whose history is not this one.
-		p.memory.historyOf = history.Header{}
+		p.memory.historyOf = storage.Header{}
 		return fmt.Errorf("write the status: %w", err)
 	}
 	p.memory.status = status.DeepCopy()

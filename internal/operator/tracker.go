@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 const (
@@ -43,7 +43,7 @@ type memory struct {
 	// graceEnds is when the uninstall of a deleted resource may begin, by this replica's clock.
 	graceEnds time.Time
 	// historyOf is the latest revision as it was when status.history was made.
-	historyOf history.Header
+	historyOf storage.Header
 	// failedOn identifies the inputs of the last failure. Other inputs are tried at once.
 	failedOn string
 	failure  failure
@@ -184,7 +184,7 @@ func (t *tracker) seenRecords(key reconcile.Request) (ids []manifest.ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id := range t.seen[key] {
-		if isRecord(id) && id != history.AllRecords() {
+		if isRecord(id) && id != storage.AllRecords() {
 			ids = append(ids, id)
 		}
 	}

@@ -14,18 +14,18 @@ import (
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/skeg-dev/skeg/internal/cluster"
+	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine"
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/manifest"
-	"github.com/skeg-dev/skeg/internal/values"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // interest is one release's wish to hear of one object, or of all of its records.
 type interest struct {
 	scope cluster.Scope
 	name  types.NamespacedName
-	// object is set for an object of the release. For records it is [history.AllRecords].
+	// object is set for an object of the release. For records it is [storage.AllRecords].
 	object manifest.ID
 }
 
@@ -95,7 +95,7 @@ func (w *watches) followInputs(key reconcile.Request, references []values.Refere
 
 // followRecords watches a release's records.
 func (w *watches) followRecords(key reconcile.Request, watcher metadata.Interface, identity engine.Identity) {
-	scope := cluster.Scope{Client: watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: history.RecordSelector}
+	scope := cluster.Scope{Client: watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: storage.RecordSelector}
 	w.follow(subscriber{key, forRecords}, []interest{w.interest(scope, identity.StorageNamespace, identity.ReleaseName)})
 }
 
@@ -240,8 +240,8 @@ func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1
 
 // subjectOf returns the name under which an object is subscribed to. That of a record is its release's.
 func subjectOf(scope cluster.Scope, object *metav1.PartialObjectMetadata) types.NamespacedName {
-	if scope.Selector == history.RecordSelector {
-		return types.NamespacedName{Namespace: object.Namespace, Name: object.Labels[history.NameLabel]}
+	if scope.Selector == storage.RecordSelector {
+		return types.NamespacedName{Namespace: object.Namespace, Name: object.Labels[storage.NameLabel]}
 	}
 	return types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
 }
@@ -249,7 +249,7 @@ func subjectOf(scope cluster.Scope, object *metav1.PartialObjectMetadata) types.
 // idOf returns what a pass calls an object that a subscription has brought.
 func (s subscriber) idOf(subscribed manifest.ID, object *metav1.PartialObjectMetadata) manifest.ID {
 	if s.purpose == forRecords {
-		return history.RecordID(object.Name)
+		return storage.RecordID(object.Name)
 	}
 	return subscribed
 }

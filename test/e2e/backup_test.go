@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/skeg-dev/skeg/internal/backup"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/engine/backup"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/sandbox"
 )
 
 const allowBackupFailed = "preflight: {allow: [BackupFailed]}"

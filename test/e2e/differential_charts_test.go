@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 // realChart is a row of index.tsv in the shared folder of charts.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // startOperatorBehind runs the operator through a proxy, whose intercept sees each request first and reports whether it has answered.

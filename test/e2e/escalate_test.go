@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/crd"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -46,7 +46,7 @@ func (h *harness) newAuthor() author {
 	return a
 }
 
-func (a author) of(api legacy.API) author {
+func (a author) of(api fluxv1.API) author {
 	a.resource = api.Resource()
 	return a
 }
@@ -186,29 +186,29 @@ func escalateFollowsNamespacedOperator(h *harness) {
 }
 
 func escalateFollowsOperator(h *harness) {
-	h.old(legacy.V1)
+	h.old(fluxv1.V1)
 	platform, tenant := h.newAuthor(), h.in(h.newNamespace()).newAuthor()
-	tenant.of(legacy.V1).isAdmitted()
+	tenant.of(fluxv1.V1).isAdmitted()
 
 	self := h.as("system:serviceaccount:"+h.namespace+":runner", sandbox.AdminGroup).in("")
 	operator := self.startOperator("--legacy-apis", "--enabled-helm-versions", "v3", "--default-service-account", "deployer")
 	tenant.isAdmitted()
 	tenant.isAdmitted(remoteKubeConfig)
 	tenant.isAdmitted("serviceAccountName: runner")
-	tenant.of(legacy.V1).isAdmitted()
+	tenant.of(fluxv1.V1).isAdmitted()
 	platform.isRefused()
 	platform.isRefused("serviceAccountName: runner")
 	platform.isAdmitted("serviceAccountName: deployer")
-	platform.of(legacy.V1).isRefused()
+	platform.of(fluxv1.V1).isRefused()
 	operator.stop()
 
 	operator = self.startOperator("--legacy-apis", "--enabled-helm-versions", "v3")
 	tenant.isRefused()
-	tenant.of(legacy.V1).isRefused()
+	tenant.of(fluxv1.V1).isRefused()
 	operator.stop()
 
 	h.in("").startOperator()
-	tenant.of(legacy.V1).isAdmitted()
+	tenant.of(fluxv1.V1).isAdmitted()
 }
 
 func escalateFollowsChart(h *harness) {
@@ -223,7 +223,7 @@ func escalateFollowsChart(h *harness) {
 	install("rbac.admitTenants=true,flags.legacy-apis=true")
 	tenant.isAdmitted()
 	platform.isRefused()
-	platform.of(legacy.V1).isRefused()
+	platform.of(fluxv1.V1).isRefused()
 	role, err := h.client.RbacV1().ClusterRoles().Get(h.t.Context(), crd.AdmissionRoleName, metav1.GetOptions{})
 	require.NoError(h.t, err)
 	mode := crd.OperatorMode{Tenants: true, Namespace: h.namespace, Account: h.namespace + ":skeg", LegacyAPIs: true}
@@ -243,12 +243,12 @@ func escalateFollowsChart(h *harness) {
 func escalateGuardsLegacyCRDs(h *harness) {
 	dev := h.newAuthor()
 	h.skeg("install", "--crds-only", "--legacy-apis").ok()
-	for _, api := range legacy.APIs() {
+	for _, api := range fluxv1.APIs() {
 		dev.of(api).isRefused()
 	}
-	h.old(legacy.V1).put("admins", unfetchedChart)
-	assert.True(h.t, needsEscalate(dev.of(legacy.V1).edit("admins", "metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}")))
-	assert.NoError(h.t, dev.of(legacy.V1).edit("admins", "metadata: {labels: {a: b}}"))
+	h.old(fluxv1.V1).put("admins", unfetchedChart)
+	assert.True(h.t, needsEscalate(dev.of(fluxv1.V1).edit("admins", "metadata: {annotations: {"+fluxv1.MigrateAnnotation+": 'true'}}")))
+	assert.NoError(h.t, dev.of(fluxv1.V1).edit("admins", "metadata: {labels: {a: b}}"))
 }
 
 // Anyone may write a release that names an account, also outside tenant mode.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 	"github.com/skeg-dev/skeg/plan"
 	"github.com/skeg-dev/skeg/release"
 )

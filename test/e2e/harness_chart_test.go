@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/sandbox/chartrepo"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox/chartrepo"
 )
 
 // files maps paths in a chart to their content.

@@ -3,7 +3,7 @@ package e2e
 import (
 	"strings"
 
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 // releaseName is the release that a tool works on.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
 	"github.com/skeg-dev/skeg/plan"
 )
 

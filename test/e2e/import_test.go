@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -213,9 +213,9 @@ func TestATenantLearnsOnlyOfItsOwnRivals(t *testing.T) {
 func TestImportFromTheFluxHelmOperator(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	h.defineForGood(string(legacy.V1.CRD()))
+	h.defineForGood(string(fluxv1.V1.CRD()))
 	h.apply(joinYAML(configMapYAML("common", `values.yaml: "colour: blue\nshape: round"`),
-		metadataYAML(string(legacy.V1), "HelmRelease", "web", nil)+"spec:\n  "+h.shopRepository().chart("shop", "1.0.0")+`
+		metadataYAML(string(fluxv1.V1), "HelmRelease", "web", nil)+"spec:\n  "+h.shopRepository().chart("shop", "1.0.0")+`
   valuesFrom: [{configMapKeyRef: {name: common}}]
   values: {colour: green, auth: {token: `+shopToken+`}}`))
 	h.installAs("helm-operator", h.helm3, h.namespace+"-web", shopChart("1.0.0", ""), "--set", "colour=green,shape=round")
@@ -231,13 +231,13 @@ func TestImportFromTheFluxHelmOperator(t *testing.T) {
 	first := h.planRelease(file)
 	assert.Equal(t, plan.ActionUpgrade, first.Action)
 	assert.Empty(t, changesOf(first))
-	h.assertOnlyBlocker(first, "Stop the Flux Helm Operator", legacy.HandOverAnnotation+"=true")
+	h.assertOnlyBlocker(first, "Stop the Flux Helm Operator", fluxv1.HandOverAnnotation+"=true")
 
 	user := h.uniqueName()
 	h.apply(joinYAML(
 		metadataYAML("rbac.authorization.k8s.io/v1", "Role", user, nil)+"rules: [{apiGroups: ['', apps, autoscaling], resources: ['*'], verbs: ['*']}]",
 		metadataYAML("rbac.authorization.k8s.io/v1", "RoleBinding", user, nil)+"roleRef: {kind: Role, name: "+user+"}\nsubjects: [{kind: User, name: "+user+"}]"))
-	h.patch("helmreleases.helm.fluxcd.io", "web", "metadata: {annotations: {"+legacy.HandOverAnnotation+": 'true'}}")
+	h.patch("helmreleases.helm.fluxcd.io", "web", "metadata: {annotations: {"+fluxv1.HandOverAnnotation+": 'true'}}")
 	h.waitFor("one who cannot see the hand-over to be stopped", func() bool {
 		return strings.Contains(h.as(user).skeg("plan", "-f", file, "--no-global-values").fails().output(), "which may not be read, so it is taken to manage them still")
 	})

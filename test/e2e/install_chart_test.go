@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 func operatorChart(t *testing.T) string {

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 func installLegacy(h *harness, image string) {
@@ -49,7 +49,7 @@ legacy:
 	operator := h.startPod("skeg")
 	assert.Contains(t, operator.spec.Containers[0].Args, "--tiller-tls-verify=true")
 	if operator.isolated {
-		old := oldAPI{harness: h, api: legacy.V1, kind: missing}
+		old := oldAPI{harness: h, api: fluxv1.V1, kind: missing}
 		old.put("two", "releaseName: two", fmt.Sprintf("chart: {repository: %q, name: app, version: 1.0.0}", private.URL))
 		old.put("three", "releaseName: three", "helmVersion: v3", fmt.Sprintf("chart: {git: %s/charts, ref: main, path: app}", ssh.URL))
 		old.released("two", 1)

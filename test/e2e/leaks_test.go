@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 	"github.com/skeg-dev/skeg/plan"
 )
 

@@ -13,20 +13,20 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/legacy"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 // oldAPI is a test's view of one of the Flux Helm Operator's resources.
 type oldAPI struct {
 	*harness
 
-	api legacy.API
+	api fluxv1.API
 	// kind is for get, patch, remove and the like.
 	kind string
 }
 
 // old adds the CRD if it is missing. Other tests share it, so it stays.
-func (h *harness) old(api legacy.API) oldAPI {
+func (h *harness) old(api fluxv1.API) oldAPI {
 	h.t.Helper()
 	objects, err := parseObjects(string(api.CRD()))
 	require.NoError(h.t, err)
@@ -46,10 +46,10 @@ func (o oldAPI) put(name string, spec ...string) {
 }
 
 // await waits for a status that is done.
-func (o oldAPI) await(name string, done func(*legacy.HelmRelease) bool) (status legacy.Status) {
+func (o oldAPI) await(name string, done func(*fluxv1.HelmRelease) bool) (status fluxv1.Status) {
 	o.t.Helper()
 	o.waitUntil(func() (bool, string) {
-		resource, err := legacy.Decode(o.get(o.kind, name).Object)
+		resource, err := fluxv1.Decode(o.get(o.kind, name).Object)
 		require.NoError(o.t, err)
 		status = resource.Status
 		text, err := yaml.Marshal(status)
@@ -60,22 +60,22 @@ func (o oldAPI) await(name string, done func(*legacy.HelmRelease) bool) (status 
 }
 
 // condition waits until the present generation has a condition whose message contains a text.
-func (o oldAPI) condition(name, kind string, status metav1.ConditionStatus, text string) legacy.Status {
+func (o oldAPI) condition(name, kind string, status metav1.ConditionStatus, text string) fluxv1.Status {
 	o.t.Helper()
-	return o.await(name, func(r *legacy.HelmRelease) bool {
+	return o.await(name, func(r *fluxv1.HelmRelease) bool {
 		found := r.Status.Condition(kind)
 		return r.Status.ObservedGeneration == r.Generation && found.Status == status && strings.Contains(found.Message+"\n", text)
 	})
 }
 
-func (o oldAPI) released(name string, revision int) legacy.Status {
+func (o oldAPI) released(name string, revision int) fluxv1.Status {
 	o.t.Helper()
-	return o.condition(name, legacy.ConditionReleased, metav1.ConditionTrue, fmt.Sprintf("as revision %d\n", revision))
+	return o.condition(name, fluxv1.ConditionReleased, metav1.ConditionTrue, fmt.Sprintf("as revision %d\n", revision))
 }
 
-func (o oldAPI) failed(name, text string) legacy.Status {
+func (o oldAPI) failed(name, text string) fluxv1.Status {
 	o.t.Helper()
-	return o.condition(name, legacy.ConditionReleased, metav1.ConditionFalse, text)
+	return o.condition(name, fluxv1.ConditionReleased, metav1.ConditionFalse, text)
 }
 
 func (o oldAPI) antecedentOf(kind, name string) string {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 // dumpChart writes all of its values to a ConfigMap named after the release, and fails on the value refuse.
@@ -47,7 +47,7 @@ func TestLegacyValuesAndMountedFiles(t *testing.T) {
 	t.Parallel()
 	const password = "correct-horse-battery"
 	h := newHarness(t)
-	v1, other, git := h.old(legacy.V1), h.in(h.newNamespace()), sourcetest.NewGit(t)
+	v1, other, git := h.old(fluxv1.V1), h.in(h.newNamespace()), sourcetest.NewGit(t)
 	charts, ssh := git.Init("charts"), git.SSH()
 	commit := charts.Commit(dumpChart().Under("app"), sourcetest.Files{"env/eu.yaml": "{f: outside, g: outside}"})
 	private := sourcetest.NewRepository(t, sourcetest.Options{TLS: true, Username: "user", Password: "repository-password"}, dumpChart())
@@ -86,7 +86,7 @@ func TestLegacyValuesAndMountedFiles(t *testing.T) {
 	h.waitForEvent("web", "ValuesSkipped")
 	v1.released("https", 1)
 	v1.failed("escapes", "leaves the repository")
-	assert.Equal(t, legacy.ChartFetchFailed, v1.failed("unfetched", "no branch or tag missing").Phase)
+	assert.Equal(t, fluxv1.ChartFetchFailed, v1.failed("unfetched", "no branch or tag missing").Phase)
 	v1.released("reuses", 1)
 	v1.put("reuses", "releaseName: reuses", packaged, "resetValues: false", "values: {b: two}")
 	v1.released("reuses", 2)
@@ -107,7 +107,7 @@ func TestLegacyValuesAndMountedFiles(t *testing.T) {
 func TestLegacyTenantsHaveOnlyTheirOwnRights(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, home := h.old(legacy.V1), h.in(h.newNamespace())
+	v1, home := h.old(fluxv1.V1), h.in(h.newNamespace())
 	open := sourcetest.NewRepository(t, sourcetest.Options{}, dumpChart())
 	private := sourcetest.NewRepository(t, sourcetest.Options{Username: "user", Password: "repository-password"}, dumpChart())
 	h.writeFile(".home/.helm/repository/repositories.yaml", fmt.Sprintf("repositories: [{name: private, url: %q, username: user, password: repository-password}]", private.URL))
@@ -133,7 +133,7 @@ func TestLegacyTenantsHaveOnlyTheirOwnRights(t *testing.T) {
 	v1.put("login", chartIn(private))
 	v1.put("tiller", chart, "helmVersion: v2")
 	v1.put("migrates", chart, "helmVersion: v2")
-	h.patch(v1.kind, "migrates", "{metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}, spec: {helmVersion: v3}}")
+	h.patch(v1.kind, "migrates", "{metadata: {annotations: {"+fluxv1.MigrateAnnotation+": 'true'}}, spec: {helmVersion: v3}}")
 	h.startLegacyOperator("--operator-namespace", home.namespace, "--default-service-account", "default", "--global-values", "secret/global",
 		"--enabled-helm-versions", "v3,v2", "--tiller-ip", "127.0.0.1", "--tiller-port", "1",
 		"--allow-source", open.URL, "--allow-source", private.URL, "--allow-source", web)

@@ -12,14 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 func TestLegacyResourcesLiveOnTheEngine(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, beta, repo, target := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository(), h.in(h.newNamespace())
+	v1, beta, repo, target := h.old(fluxv1.V1), h.old(fluxv1.Beta), h.newRepository(), h.in(h.newNamespace())
 	repo.add(h.noteChart("1.0.0", deploymentYAML("{{ .Release.Name }}", sandbox.Hang)))
 	chart := repo.chart("app", "1.0.0")
 	v1.put("a", chart, "targetNamespace: "+target.namespace, "rollback: {recreate: true}", "disableOpenAPIValidation: true")
@@ -29,12 +29,12 @@ func TestLegacyResourcesLiveOnTheEngine(t *testing.T) {
 	operator := h.startLegacyOperator("--workers", "1")
 	a, b := h.namespace+"-"+target.namespace+"-a", h.namespace+"-b"
 
-	v1.await("waits", func(r *legacy.HelmRelease) bool { return r.Status.Phase == legacy.Installing })
+	v1.await("waits", func(r *fluxv1.HelmRelease) bool { return r.Status.Phase == fluxv1.Installing })
 	status := v1.released("a", 1)
 	assert.Equal(t, []string{a, "deployed", "1.0.0", "1.0.0", "Succeeded"},
 		[]string{status.ReleaseName, status.ReleaseStatus, status.Revision, status.LastAttemptedRevision, string(status.Phase)})
 	assert.Equal(t, []string{"deployed"}, target.statuses(a), "the records are in the target namespace")
-	assert.Equal(t, h.namespace+":helmrelease/a", target.old(legacy.V1).antecedentOf("Deployment", a))
+	assert.Equal(t, h.namespace+":helmrelease/a", target.old(fluxv1.V1).antecedentOf("Deployment", a))
 	assert.NotContains(t, target.records(a)[0].Manifest, "antecedent")
 	assert.Empty(t, h.get(v1.kind, "a").GetFinalizers())
 	h.waitForEvent("a", "FieldNotHonoured")
@@ -86,7 +86,7 @@ func TestLegacyResourcesLiveOnTheEngine(t *testing.T) {
 func TestLegacyFirstStartMakesNoRevision(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, repo := h.old(legacy.V1), h.newRepository()
+	v1, repo := h.old(fluxv1.V1), h.newRepository()
 	folder := h.writeChart("app", "1.0.0", files{
 		"Chart.yaml":             "apiVersion: v2\nname: app\nversion: 1.0.0\ndependencies: [{name: sub, version: 1.0.0, alias: other}]\n",
 		"values.yaml":            "note: one\nsize: 3\nunset: null\n",
@@ -144,7 +144,7 @@ func TestLegacyFirstStartMakesNoRevision(t *testing.T) {
 func TestLegacyRollbacksAndTests(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, repo := h.old(legacy.V1), h.newRepository()
+	v1, repo := h.old(fluxv1.V1), h.newRepository()
 	const outcome = `{{ .Values.test | default "succeed" }}`
 	repo.add(h.noteChart("1.0.0",
 		podYAML("{{ .Release.Name }}-test", outcome, "helm.sh/hook: test"),
@@ -157,18 +157,18 @@ func TestLegacyRollbacksAndTests(t *testing.T) {
 	v1.put("slow", chart, "releaseName: slow", "test: {enable: true, timeout: 1}", "values: {test: hang}")
 	operator := h.startLegacyOperator("--charts-sync-interval", "1s")
 
-	assert.True(t, v1.released("back", 1).Is(legacy.ConditionTested))
-	assert.Equal(t, metav1.ConditionFalse, v1.released("lax", 1).Condition(legacy.ConditionTested).Status)
+	assert.True(t, v1.released("back", 1).Is(fluxv1.ConditionTested))
+	assert.Equal(t, metav1.ConditionFalse, v1.released("lax", 1).Condition(fluxv1.ConditionTested).Status)
 	v1.failed("slow", "timed out after 1s")
 	h.remove(v1.kind, "slow")
 	v1.released("stops", 1)
 	h.patch(v1.kind, "back", "spec: {values: {test: fail, note: two}}")
 	h.patch(v1.kind, "stops", "spec: {values: {broken: true}}")
-	assert.Equal(t, legacy.DeployFailed, v1.failed("stops", "stops-hook").Phase)
-	v1.await("back", func(r *legacy.HelmRelease) bool { return r.Status.RollbackCount == 2 })
+	assert.Equal(t, fluxv1.DeployFailed, v1.failed("stops", "stops-hook").Phase)
+	v1.await("back", func(r *fluxv1.HelmRelease) bool { return r.Status.RollbackCount == 2 })
 	operator.resync("back")
 	status := v1.failed("back", "back-test")
-	assert.Equal(t, legacy.RolledBack, status.Phase)
+	assert.Equal(t, fluxv1.RolledBack, status.Phase)
 	assert.Equal(t, []string{"superseded", "failed", "superseded", "failed", "deployed"}, h.statuses("back"), "one retry, and no more")
 	assert.Equal(t, "one", field(h.get("ConfigMap", "back"), "data", "note"))
 	assert.False(t, h.exists("ConfigMap", "back-rolled"), "rollback.disableHooks")
@@ -177,13 +177,13 @@ func TestLegacyRollbacksAndTests(t *testing.T) {
 	h.patch(v1.kind, "back", "spec: {values: {test: succeed}}")
 	status = v1.released("back", 6)
 	assert.Zero(t, status.RollbackCount)
-	assert.Zero(t, status.Condition(legacy.ConditionRolledBack))
+	assert.Zero(t, status.Condition(fluxv1.ConditionRolledBack))
 }
 
 func TestLegacyHandOverDeletesNothing(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, beta, repo := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository()
+	v1, beta, repo := h.old(fluxv1.V1), h.old(fluxv1.Beta), h.newRepository()
 	repo.add(h.noteChart("1.0.0"))
 	chart := repo.chart("app", "1.0.0")
 	v1.put("web", chart, "releaseName: web")
@@ -200,10 +200,10 @@ func TestLegacyHandOverDeletesNothing(t *testing.T) {
 	v1.put("oldest", chart, "releaseName: oldest")
 	assert.Equal(t, skegv1.ReasonReleaseConflict, h.waitForCondition("web", skegv1.ConditionStalled, metav1.ConditionTrue, "").Reason)
 	v1.failed("oldest", "belongs to the flux.weave.works/v1beta1 HelmRelease")
-	h.skeg("apply", "-f", h.writeRelease("web", chart, "values: {note: cli}")).fails(legacy.HandOverAnnotation + "=true")
+	h.skeg("apply", "-f", h.writeRelease("web", chart, "values: {note: cli}")).fails(fluxv1.HandOverAnnotation + "=true")
 	assert.Len(t, h.records("web"), 1)
 
-	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.HandOverAnnotation+": 'true'}}")
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+fluxv1.HandOverAnnotation+": 'true'}}")
 	h.remove(v1.kind, "hasty")
 	h.remove(beta.kind, "oldest")
 	assert.Contains(t, h.waitForEvent("hasty", "Orphaned"), "declares it too")
@@ -222,7 +222,7 @@ func TestLegacyHandOverDeletesNothing(t *testing.T) {
 	operator.push()
 	v1.released("web", 3)
 
-	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.HandOverAnnotation+": 'true'}}")
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+fluxv1.HandOverAnnotation+": 'true'}}")
 	h.remove(v1.kind, "web")
 	assert.Contains(t, h.waitForEvent("web", "Orphaned"), "handed over")
 	assert.Empty(t, h.audit(sandbox.Query{User: h.user("operator"), Verb: "delete", Since: began}))
@@ -232,7 +232,7 @@ func TestLegacyHandOverDeletesNothing(t *testing.T) {
 func TestAnOldDeploymentStartsSkeg(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1 := h.old(legacy.V1)
+	v1 := h.old(fluxv1.V1)
 	program := filepath.Join(h.dir, "helm-operator")
 	require.NoError(t, os.Symlink(h.skegPath(), program))
 	repo := h.newRepository()
@@ -266,7 +266,7 @@ func TestLegacyCRDsMayComeAndGo(t *testing.T) {
 	operator := h.startLegacyOperator("--leader-elect")
 	operator.waitForOutput("operator started")
 
-	v1 := h.old(legacy.V1)
+	v1 := h.old(fluxv1.V1)
 	for _, name := range []string{"goes", "stays"} {
 		v1.put(name, repo.chart("app", "1.0.0"), "releaseName: "+name)
 		v1.released(name, 1)

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/tiller"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 func (h *harness) startOperatorWithTiller(server *tillertest.Server, args ...string) *process {
@@ -38,7 +38,7 @@ func TestLegacyReleaseThroughTillerOverMutualTLS(t *testing.T) {
 	t.Parallel()
 	const password = "correct-horse-battery"
 	h := newHarness(t)
-	v1, beta, repo, certificates := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository(), tillertest.NewCertificates(t)
+	v1, beta, repo, certificates := h.old(fluxv1.V1), h.old(fluxv1.Beta), h.newRepository(), tillertest.NewCertificates(t)
 	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace, Secrets: true, TLS: &certificates})
 	folder, _ := h.helm2Chart("1.0.0",
 		`{{ if .Values.refuse }}{{ fail .Values.password }}{{ end }}`,
@@ -58,7 +58,7 @@ func TestLegacyReleaseThroughTillerOverMutualTLS(t *testing.T) {
 	operator.stop().ok()
 
 	operator = start(tillertest.Hostname)
-	assert.True(t, v1.released("web", 1).Is(legacy.ConditionTested))
+	assert.True(t, v1.released("web", 1).Is(fluxv1.ConditionTested))
 	assert.Equal(t, map[string]any{"note": "one", "service": "Tiller"}, h.get("ConfigMap", "web").Object["data"])
 	assert.Equal(t, h.namespace+":helmrelease/web", v1.antecedentOf("ConfigMap", "web"))
 	assert.Empty(t, h.records("web"))
@@ -68,8 +68,8 @@ func TestLegacyReleaseThroughTillerOverMutualTLS(t *testing.T) {
 	h.patch(v1.kind, "web", "spec: {values: {note: two}}")
 	v1.released("web", 2)
 	h.patch(v1.kind, "web", "spec: {values: {note: three, test: fail}}")
-	status := v1.condition("web", legacy.ConditionRolledBack, metav1.ConditionTrue, "of revision 2")
-	assert.Contains(t, status.Condition(legacy.ConditionTested).Message, "web-test")
+	status := v1.condition("web", fluxv1.ConditionRolledBack, metav1.ConditionTrue, "of revision 2")
+	assert.Contains(t, status.Condition(fluxv1.ConditionTested).Message, "web-test")
 	assert.Equal(t, "two", field(h.get("ConfigMap", "web"), "data", "note"))
 
 	operator.stop().ok()
@@ -91,7 +91,7 @@ func TestLegacyReleaseThroughTillerOverMutualTLS(t *testing.T) {
 func TestTillerHoldsUpOnlyItsOwnReleases(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, repo := h.old(legacy.V1), h.newRepository()
+	v1, repo := h.old(fluxv1.V1), h.newRepository()
 	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
 	folder, _ := h.helm2Chart("1.0.0", configMapYAML("{{ .Release.Name }}", `note: "{{ .Values.note }}"`),
 		"{{ if .Values.hook }}\n"+podYAML("{{ .Release.Name }}-{{ .Release.Revision }}", "{{ .Values.hook }}", "helm.sh/hook: post-install,post-upgrade")+"{{ end }}")
@@ -121,7 +121,7 @@ func TestTillerHoldsUpOnlyItsOwnReleases(t *testing.T) {
 	put("fails")
 	v1.released("fails", 1)
 	put("quick", "rollback: {enable: true}", "values: {note: two, hook: fail}")
-	v1.condition("quick", legacy.ConditionRolledBack, metav1.ConditionTrue, "of revision 1")
+	v1.condition("quick", fluxv1.ConditionRolledBack, metav1.ConditionTrue, "of revision 1")
 	assert.Empty(t, field(h.get("ConfigMap", "quick"), "data", "note"))
 
 	operator.stop().ok()
@@ -134,7 +134,7 @@ func TestTillerHoldsUpOnlyItsOwnReleases(t *testing.T) {
 func TestLegacyAnnotationMigratesFromTiller(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, repo := h.old(legacy.V1), h.newRepository()
+	v1, repo := h.old(fluxv1.V1), h.newRepository()
 	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
 	folder, _ := h.helm2Chart("1.0.0", deploymentYAML("web", sandbox.Succeed), configMapYAML("web", `note: "{{ .Values.note }}"`))
 	repo.add(folder)
@@ -145,11 +145,11 @@ func TestLegacyAnnotationMigratesFromTiller(t *testing.T) {
 	deployment := h.get("Deployment", "web")
 
 	h.patch(v1.kind, "web", "spec: {helmVersion: v3}")
-	v1.failed("web", legacy.MigrateAnnotation+"=true")
-	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.MigrateAnnotation+": try}}")
+	v1.failed("web", fluxv1.MigrateAnnotation+"=true")
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+fluxv1.MigrateAnnotation+": try}}")
 	h.waitForEvent("web", "MigrationPlanned")
 	assert.Empty(t, h.records("web"))
-	h.patch(v1.kind, "web", "metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}")
+	h.patch(v1.kind, "web", "metadata: {annotations: {"+fluxv1.MigrateAnnotation+": 'true'}}")
 	v1.released("web", 1)
 	assert.Equal(t, []string{"deployed"}, h.statuses("web"))
 	assert.True(t, h.exists("ConfigMap", "web.v1"), "Tiller's record is kept")
@@ -166,7 +166,7 @@ func TestLegacyAnnotationMigratesFromTiller(t *testing.T) {
 func TestLegacyResourcesKeepOffWhatIsNotTheirs(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	v1, beta, repo := h.old(legacy.V1), h.old(legacy.Beta), h.newRepository()
+	v1, beta, repo := h.old(fluxv1.V1), h.old(fluxv1.Beta), h.newRepository()
 	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
 	folder, files := h.helm2Chart("1.0.0", configMapYAML("{{ .Release.Name }}", `note: "{{ .Values.note }}"`),
 		"{{ if .Values.hook }}\n"+podYAML("{{ .Release.Name }}", "fail", "helm.sh/hook: post-install")+"{{ end }}")
@@ -190,7 +190,7 @@ func TestLegacyResourcesKeepOffWhatIsNotTheirs(t *testing.T) {
 		h.apply("apiVersion: v1\nkind: " + kind + "\nmetadata: {name: moved.v1, labels: {OWNER: TILLER, NAME: moved, VERSION: '1'}}")
 	}
 	v1.put("moved", chart, "releaseName: moved", "helmVersion: v3")
-	h.patch(v1.kind, "moved", "metadata: {annotations: {"+legacy.MigrateAnnotation+": 'true'}}")
+	h.patch(v1.kind, "moved", "metadata: {annotations: {"+fluxv1.MigrateAnnotation+": 'true'}}")
 
 	operator := h.startOperatorWithTiller(server)
 	v1.released("moved", 1)

@@ -20,7 +20,7 @@ import (
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/bundle"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 	"github.com/skeg-dev/skeg/plan"
 	"github.com/skeg-dev/skeg/release"
 )

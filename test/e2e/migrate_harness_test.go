@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	hapi "k8s.io/helm/pkg/proto/hapi/release"
 
-	skegcluster "github.com/skeg-dev/skeg/internal/cluster"
-	"github.com/skeg-dev/skeg/internal/tiller"
-	"github.com/skeg-dev/skeg/internal/tiller/migrate"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	skegcluster "github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
 // oldTiller is a Tiller with a namespace of its own, whose releases go into h.namespace.

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	hapi "k8s.io/helm/pkg/proto/hapi/release"
 
-	"github.com/skeg-dev/skeg/internal/history"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/tiller/migrate"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 )
 
 func TestMigrateKeepsEverythingAndRunsTwice(t *testing.T) {
@@ -63,7 +63,7 @@ func TestMigrateCatchesUpButNeverGoesBack(t *testing.T) {
 	stale, err := migrate.NewPlan(t.Context(), old.request("web"))
 	require.NoError(t, err)
 	old.deploy("web", "3.0.0", nil, configMapYAML("three", "a: b"))
-	require.ErrorIs(t, stale.Apply(t.Context()), history.ErrStale)
+	require.ErrorIs(t, stale.Apply(t.Context()), storage.ErrStale)
 
 	old.migrate("web").ok()
 	assert.Equal(t, []string{"superseded", "superseded", "deployed"}, h.statuses("web"))

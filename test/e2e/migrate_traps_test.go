@@ -11,11 +11,11 @@ import (
 	hapi "k8s.io/helm/pkg/proto/hapi/release"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/source/chartfs"
-	"github.com/skeg-dev/skeg/internal/testenv"
-	"github.com/skeg-dev/skeg/internal/tiller"
-	"github.com/skeg-dev/skeg/internal/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
+	"github.com/skeg-dev/skeg/internal/compat/tiller"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 // migrateAndUpgrade converts the release "web" and upgrades it with skeg, and requires that no pod notices.

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 // vaultChart has a claim and a generated password, and vaultState is what must outlast a deletion that does not mean them.
@@ -34,7 +34,7 @@ func TestOnlyADeletionThatMeansItUninstalls(t *testing.T) {
 	t.Parallel()
 	platform := newHarnessWithOwnSandbox(t, sandbox.Options{})
 	require.NoError(t, installCRD(t.Context(), platform.cluster))
-	platform.old(legacy.V1)
+	platform.old(fluxv1.V1)
 	operator := platform.in("").startLegacyOperator("--shards", "4")
 	chart := platform.vaultChart()
 	platform.applyRelease("app", chart)
@@ -144,7 +144,7 @@ func renamesHandOver(group *harness, chart string) {
 	})
 	group.alongside("a legacy resource is renamed", func(h *harness) {
 		h = h.in(h.newNamespace())
-		old := h.old(legacy.V1)
+		old := h.old(fluxv1.V1)
 		spec := []string{chart, named}
 		old.put("old", spec...)
 		old.released("old", 1)
@@ -178,8 +178,8 @@ func namespacesLeaveReleases(group *harness, operator *process, chart string) {
 			home.waitForReady("app", 1)
 		},
 		"the resource is a legacy one": func(home, there *harness) {
-			home.old(legacy.V1).put("app", chart, "targetNamespace: "+there.namespace)
-			home.old(legacy.V1).released("app", 1)
+			home.old(fluxv1.V1).put("app", chart, "targetNamespace: "+there.namespace)
+			home.old(fluxv1.V1).released("app", 1)
 		},
 	} {
 		group.alongside(name, func(h *harness) {
@@ -238,7 +238,7 @@ func TestOperatorOfOneNamespaceSeesItsCRDsGo(t *testing.T) {
 	t.Parallel()
 	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
 	require.NoError(t, installCRD(t.Context(), h.cluster))
-	old, repo := h.old(legacy.V1), h.newRepository()
+	old, repo := h.old(fluxv1.V1), h.newRepository()
 	repo.add(h.noteChart("1.0.0"))
 	chart := repo.chart("app", "1.0.0")
 	h.grant("confined", `{apiGroups: ["", events.k8s.io], resources: ["*"], verbs: ["*"]}`,
@@ -268,7 +268,7 @@ func TestOperatorOfOneNamespaceSeesItsCRDsGo(t *testing.T) {
 func TestRenamedLegacyResourceKeepsTillersRelease(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	old, repo := h.old(legacy.V1), h.newRepository()
+	old, repo := h.old(fluxv1.V1), h.newRepository()
 	server := tillertest.Start(t, tillertest.Options{Kubeconfig: h.kubeconfig("tiller"), Namespace: h.namespace})
 	folder, _ := h.helm2Chart("1.0.0", configMapYAML("app", ""))
 	repo.add(folder)

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/legacy"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 )
 
 func TestResumeWritesAgainWhatWasChanged(t *testing.T) {
@@ -147,7 +147,7 @@ func TestSuspensionLetsAHookEndAndARollbackGoOn(t *testing.T) {
 func TestOperatorRestartsAreNoFailure(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	old := h.old(legacy.V1)
+	old := h.old(fluxv1.V1)
 	operator := h.startLegacyOperator()
 	repo := h.newRepository()
 	repo.add(h.noteChart("1.0.0", podYAML("{{ .Release.Name }}", sandbox.Hang, hook("post-upgrade", "")...)))
@@ -158,7 +158,7 @@ func TestOperatorRestartsAreNoFailure(t *testing.T) {
 	h.patch(shr, "new", "spec: {values: {note: two}}")
 	h.patch(old.kind, "old", "spec: {values: {note: two}}")
 	h.waitForObject("Pod", "new", nil)
-	old.await("old", func(r *legacy.HelmRelease) bool { return r.Status.ReleaseStatus == "pending-upgrade" })
+	old.await("old", func(r *fluxv1.HelmRelease) bool { return r.Status.ReleaseStatus == "pending-upgrade" })
 	news, olds := h.watchStatuses(shr, "new"), h.watchStatuses(old.kind, "old")
 
 	for range 2 {

@@ -30,8 +30,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 func TestSandboxRunsWorkloads(t *testing.T) {
@@ -229,7 +229,7 @@ func TestSandboxLeavesNoProcess(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux ends the children of a killed process")
 	}
-	command, err := goBuild(t.Context(), t.TempDir(), "internal/sandbox/cmd/sandbox")
+	command, err := goBuild(t.Context(), t.TempDir(), "internal/dev/sandbox/cmd/sandbox")
 	require.NoError(t, err)
 	for _, signal := range []os.Signal{os.Interrupt, os.Kill} {
 		t.Run(signal.String(), func(t *testing.T) {
@@ -275,7 +275,7 @@ func processesIn(t *testing.T, dir string) []string {
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	h := inRepository(newHarness(t))
-	demo, err := goBuild(t.Context(), t.TempDir(), "internal/sandbox/cmd/demo")
+	demo, err := goBuild(t.Context(), t.TempDir(), "internal/dev/sandbox/cmd/demo")
 	require.NoError(t, err)
 	run := h.start("demo", demo, "-skeg", h.skegPath()).wait().ok()
 	assert.Regexp(t, `(?s)Plan the install.*Ready=True.*Plan the upgrade.*replicas.*Ready=True.*kept the first one.*HelmRelease is gone`, run.stdout)

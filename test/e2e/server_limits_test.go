@@ -18,8 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	skegcluster "github.com/skeg-dev/skeg/internal/cluster"
 	"github.com/skeg-dev/skeg/internal/finding"
+	skegcluster "github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/release"
 )
 

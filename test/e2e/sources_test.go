@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/source/sourcetest"
+	"github.com/skeg-dev/skeg/internal/chart/source/sourcetest"
 	"github.com/skeg-dev/skeg/plan"
 )
 

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // withPodLogs returns the harness with commands going through a proxy that answers for the kubelets.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // statusPatchWith returns the body of a write of a status that contains the text, or nil. The request stays readable.

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 
-	"github.com/skeg-dev/skeg/internal/sandbox"
-	"github.com/skeg-dev/skeg/internal/tiller"
-	"github.com/skeg-dev/skeg/internal/tiller/migrate"
-	"github.com/skeg-dev/skeg/internal/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/compat/tiller"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/migrate"
+	"github.com/skeg-dev/skeg/internal/compat/tiller/tillertest"
+	"github.com/skeg-dev/skeg/internal/dev/sandbox"
 )
 
 // helm2Chart writes a chart that Helm 2 takes. It returns the folder, for skeg, and the files, for Tiller.

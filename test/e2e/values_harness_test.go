@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	skegv1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 // alongside runs a parallel subtest that shares the namespace, and so the operator.
@@ -49,7 +49,7 @@ func (h *harness) documentYAML(kind, name, values string) string {
 // sopsFixture returns a file that the real sops program made.
 func (h *harness) sopsFixture(name string) string {
 	h.t.Helper()
-	data, err := os.ReadFile(filepath.Join(testenv.Root(h.t), "internal", "values", "testdata", "sops", name))
+	data, err := os.ReadFile(filepath.Join(testenv.Root(h.t), "internal", "chart", "values", "testdata", "sops", name))
 	require.NoError(h.t, err)
 	return string(data)
 }

@@ -1,4 +1,4 @@
-// Package layers_test keeps the packages' imports pointing the way that data flows.
+// Package layers_test keeps the packages' imports pointing one way.
 package layers_test
 
 import (
@@ -13,40 +13,31 @@ import (
 
 const module = "github.com/skeg-dev/skeg/"
 
-// layers lists the packages from the bottom up. One may import those of lower rows, and its own subpackages.
-// A subpackage that is not listed counts as its parent.
-func layers() []string {
-	return []string{
-		"api plan deploy internal/crd internal/chartschema internal/limit internal/phrase internal/metric internal/jsonshape",
-		"internal/finding",
-		"internal/redact internal/yamltext internal/isolate internal/legacy internal/report",
-		"internal/source/chartfs",
-		"internal/generated internal/source internal/values internal/patch internal/manifest deploy/cmd",
-		"internal/input internal/render internal/cluster internal/tiller",
-		"internal/diff internal/health internal/backup internal/preflight internal/rival",
-		"internal/history",
-		"internal/execute internal/importer",
-		"internal/engine",
-		"internal/rollout internal/operator internal/tiller/migrate",
-		"bundle internal/legacy/controller",
-		"release internal/images",
-		"internal/cli",
-		"cmd internal/surface",
+// layers lists the folders from the top down. A package may import those of its own row and of later ones.
+func layers() [][]string {
+	return [][]string{
+		{"cmd", "examples", "internal/cli"},
+		{"internal/compat"},
+		{"internal/operator", "release"},
+		{"internal/engine", "bundle"},
+		{"internal/helmrelease", "deploy"},
+		{"internal/chart"},
+		{"internal/kube"},
+		{"internal/finding", "internal/phrase", "internal/redact", "internal/yamltext", "internal/isolate", "internal/limit"},
+		{"api", "plan"},
 	}
 }
 
-func place(pkg string) (listed string, row int) {
-	for listed = pkg; listed != ""; listed = listed[:max(0, strings.LastIndex(listed, "/"))] {
-		if row := slices.IndexFunc(layers(), func(row string) bool { return slices.Contains(strings.Fields(row), listed) }); row >= 0 {
-			return listed, row
-		}
-	}
-	return "", -1
+func isIn(pkg string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(pkg+"/", folder+"/") })
 }
 
-func servesTests(pkg string) bool {
-	return strings.HasSuffix(pkg, "test") || slices.ContainsFunc([]string{"test/", "bench", "internal/sandbox", "internal/testenv"},
-		func(prefix string) bool { return strings.HasPrefix(pkg, prefix) })
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers(), func(folders []string) bool { return isIn(pkg, folders...) })
+}
+
+func isShipped(pkg string) bool {
+	return !strings.HasSuffix(pkg, "test") && !isIn(pkg, "test", "bench", "internal/dev")
 }
 
 func TestImportsPointDown(t *testing.T) {
@@ -56,16 +47,17 @@ func TestImportsPointDown(t *testing.T) {
 	for line := range strings.Lines(string(output)) {
 		words := strings.Fields(line)
 		pkg := strings.TrimPrefix(words[0], module)
-		if servesTests(pkg) {
+		if !isShipped(pkg) {
 			continue
 		}
-		own, row := place(pkg)
-		require.GreaterOrEqual(t, row, 0, "%s is in no layer", pkg)
+		require.GreaterOrEqual(t, layerOf(pkg), 0, "%s is in no layer", pkg)
 		for _, word := range words[1:] {
-			if imported, ours := strings.CutPrefix(word, module); ours {
-				other, otherRow := place(imported)
-				assert.True(t, !servesTests(imported) && (otherRow < row || other == own), "%s may not import %s", pkg, imported)
+			imported, ours := strings.CutPrefix(word, module)
+			if !ours {
+				continue
 			}
+			assert.True(t, isShipped(imported) && layerOf(imported) >= layerOf(pkg), "%s must not import %s", pkg, imported)
+			assert.False(t, isIn(pkg, "internal/chart") && isIn(imported, "internal/kube/cluster"), "%s must not reach a cluster", pkg)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 // links returns the page's relative links, each as a path from the root with its anchor.

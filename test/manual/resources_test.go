@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/input"
+	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
 func isSpecField(name string) bool {

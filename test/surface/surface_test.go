@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skeg-dev/skeg/internal/cli"
-	"github.com/skeg-dev/skeg/internal/surface"
+	"github.com/skeg-dev/skeg/internal/dev/surface"
 )
 
 const root = "../.."

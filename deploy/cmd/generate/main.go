@@ -12,7 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/crd"
+	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skeg-dev/skeg/internal/crd"
-	"github.com/skeg-dev/skeg/internal/testenv"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
+	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
 )
 
 func read(t *testing.T, name string) string {

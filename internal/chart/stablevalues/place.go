@@ -1,0 +1,121 @@
+package stablevalues
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var keyPattern = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9_.-]*`)
+
+// group names the values that could be mistaken for each other: those of one sort in one field or unnamed list.
+type group struct {
+	field Destination
+	sort  Sort
+}
+
+// assignPlaces gives each landing the name under which the table knows it.
+func (sv *survey) assignPlaces() {
+	sv.groups = map[group][]*landing{}
+	for _, u := range sv.units {
+		slices.SortStableFunc(u.landings, func(a, b landing) int { return cmp.Compare(a.rank(), b.rank()) })
+		for i := range u.landings {
+			l := &u.landings[i]
+			l.Destination, l.apiVersion = l.destination(), l.object.apiVersion
+			g := group{l.unindexed(), u.sort}
+			sv.groups[g] = append(sv.groups[g], l)
+		}
+	}
+	for _, landings := range sv.groups {
+		slices.SortStableFunc(landings, func(a, b *landing) int {
+			return cmp.Or(cmp.Compare(a.before.line, b.before.line), cmp.Compare(a.before.column, b.before.column),
+				cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
+		})
+		seen, fixed := map[string]int{}, ""
+		for rank, l := range landings {
+			if rank == 0 || landings[rank-1].before != l.before || landings[rank-1].level() != l.level() {
+				fixed = fixedText(l.before.view(l.level()), l.after.view(l.level()))
+			}
+			l.fixed = fixed
+			words := l.describe(landings)
+			l.Nth = seen[l.Anchor]
+			seen[l.Anchor]++
+			if len(landings) > 1 || l.unindexed() != l.Destination {
+				l.Position = shortDigest(append(words[:min(len(words), 1)], strconv.Itoa(rank), strconv.Itoa(len(landings)))...)
+			}
+		}
+		for _, l := range landings {
+			l.alike = slices.DeleteFunc(slices.Clone(landings), func(other *landing) bool { return other.Anchor != l.Anchor })
+		}
+	}
+}
+
+// describe notes the fixed text around the landing, and returns the words that lead up to it.
+func (l *landing) describe(neighbours []*landing) []string {
+	lead, trail, alone := l.ownText(neighbours)
+	words, under := wordsOf(lead), wordsOf(heading(l.fixed, l.offset))
+	l.outer, l.inner = l.object.itemOf(l.before, l.other), itemAt(l.fixed, l.offset)
+	around := l.outer.and(l.inner)
+	l.Anchor, l.Under = shortDigest(slices.Concat(under, words)...), shortDigest(under...)
+	l.Owner, l.Item, l.Trail = shortDigest(around.owner...), shortDigest(around.words...), shortDigest(wordsOf(trail)...)
+	if keys := keyPattern.FindAllString(lead, -1); len(keys) > 0 {
+		if l.Last = shortDigest(keys[len(keys)-1]); alone {
+			l.First = shortDigest(keys[0])
+		}
+	}
+	return words
+}
+
+// ownText returns what stands before and after the value on its line, without the parts that belong to other values there.
+func (l *landing) ownText(neighbours []*landing) (lead, trail string, alone bool) {
+	start, end := lineAround(l.fixed, l.offset)
+	from, to := l.offset-len(label(l.fixed, l.offset)), end
+	alone = true
+	for _, other := range neighbours {
+		if other.before != l.before || other.level() != l.level() || other.offset < start || other.offset >= end || other.offset == l.offset {
+			continue
+		}
+		alone = false
+		if other.offset > l.offset {
+			to = min(to, other.offset)
+		} else if own := other.offset + separatorIn(l.fixed[other.offset:l.offset]) + 1; wordPattern.MatchString(l.fixed[own:l.offset]) {
+			// A value with no words of its own shares those of the one before.
+			from = max(from, own)
+		}
+	}
+	trail = l.fixed[l.offset:to]
+	if i := separatorIn(trail); i >= 0 && !alone {
+		trail = trail[:i]
+	}
+	return l.fixed[from:l.offset], trail, alone
+}
+
+// separatorIn returns where the text between two values passes from one to the other, or -1.
+func separatorIn(between string) int {
+	if i := strings.IndexAny(between, ",;&|"); i >= 0 {
+		return i
+	}
+	return strings.IndexAny(between, " \t")
+}
+
+func shortDigest(words ...string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return digest(words...)[:12]
+}
+
+// rank puts first the landings that best identify a value.
+func (l landing) rank() int {
+	switch {
+	case l.Indirect:
+		return 3
+	case l.object.kind != kindSecret:
+		return 2
+	case l.sighting != nil && l.sighting.isKey:
+		return 1
+	}
+	return 0
+}

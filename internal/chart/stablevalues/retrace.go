@@ -1,0 +1,126 @@
+package stablevalues
+
+import (
+	"slices"
+	"strings"
+)
+
+// needsRetracing reports whether the standing revision may have generated values that the table lacks.
+func needsRetracing(job Job, sv *survey) bool {
+	switch {
+	case job.Previous == nil:
+		return false
+	case job.Previous.Foreign && len(sv.first.orderings) > 0:
+		return true
+	case !job.Previous.Foreign && !job.Held.IsZero():
+		return false
+	}
+	return job.Previous.Foreign && job.HasGenerators && !job.Previous.SameValues ||
+		slices.ContainsFunc(sv.units, func(u *unit) bool { return u.matters() && !u.volatile() })
+}
+
+// doubted returns the table for a revision that was not rendered from it.
+func (t Table) doubted() Table {
+	t.records = slices.Clone(t.records)
+	for i := range t.records {
+		t.records[i].progress.doubted = true
+	}
+	return t
+}
+
+// retrace renders the standing revision's values again, and returns the table that would have given
+// its manifest. Today's chart may refuse those values; recovery then falls to the render proper.
+func (s *session) retrace(previous *Revision, held Table) Table {
+	first, err := s.firstPass(previous.Chart, held.orders)
+	if err == nil && s.foreign {
+		if orders := s.recoverOrders(previous.Chart, first); len(orders) > 0 {
+			first, err = s.firstPass(previous.Chart, orders)
+		}
+	}
+	if err != nil {
+		return held
+	}
+	sv, err := s.survey(previous.Chart, first)
+	if err != nil {
+		return held
+	}
+	st, err := s.settle(sv, terms{held: held, frozen: true})
+	if err != nil {
+		return held
+	}
+	shown, pins := st.pinAll(held.pins, true, previous.SameChart)
+	st.notePinned(shown)
+	table := st.table()
+	table.pins = st.keptPins(table, pins)
+	return table
+}
+
+// pinAll applies the held pins and then new ones, and returns those that took effect.
+// Checksums are pinned only for a render of the values that stand in the cluster.
+func (s *settlement) pinAll(held []pin, checksums, sameChart bool) (*rendering, []pin) {
+	pins := slices.DeleteFunc(slices.Clone(held), s.overruled)
+	shown, _ := s.applyPins(pins)
+	shown, pins = s.applyPins(append(pins, s.valuePins(shown, sameChart)...))
+	if checksums && (s.standing.manifest != nil || s.recoveredAny()) {
+		return s.applyPins(append(pins, s.checksumPins(shown, sameChart)...))
+	}
+	return shown, pins
+}
+
+// overruled reports whether a revision that was not rendered from the table lacks what a pin shows.
+func (s *settlement) overruled(p pin) bool {
+	if !s.foreign {
+		return false
+	}
+	stands := s.standing.leavesLike(p.Field, "")
+	if field := s.standing.leaf(p.Field, "v1"); field != nil && field.isPayload {
+		stands = []*leaf{field}
+	}
+	return len(stands) > 0 && !slices.ContainsFunc(stands, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
+}
+
+func (s *settlement) recoveredAny() bool {
+	for _, o := range s.standing.live {
+		if o != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// keptPins adds to the pins in effect those of values that are held but not rendered now.
+func (s *settlement) keptPins(table Table, applied []pin) []pin {
+	for _, p := range s.held.pins {
+		if p.Kind == pinValue && slices.ContainsFunc(table.records, func(r record) bool {
+			return r.State != "" && p.concerns(r)
+		}) {
+			applied = appendNew(applied, p)
+		}
+	}
+	return applied
+}
+
+// notePinned marks the values that only stand in for unknown ones.
+func (s *settlement) notePinned(shown *rendering) {
+	for _, slot := range s.slots {
+		if r := slot.record; r != nil && (slot.sort == SortRandom || slot.isPassword()) && (r.Pinned || r.progress.missed) {
+			r.Pinned = slices.ContainsFunc(slot.landings, func(l landing) bool { return s.isPinned(l, shown) })
+		}
+	}
+}
+
+func (s *settlement) isPinned(l landing, shown *rendering) bool {
+	computed, field := s.output.leaf(l.Destination), shown.leaf(l.Destination)
+	return computed != nil && field != nil && computed.text != field.text
+}
+
+// noteBrokenPins marks the values whose standing text is lost with a pin that no longer fits.
+func (s *settlement) noteBrokenPins(kept []pin) {
+	for _, p := range s.held.pins {
+		for _, slot := range s.slots {
+			if p.Kind == pinValue && !slices.Contains(kept, p) && slot.record != nil && p.concerns(*slot.record) {
+				slot.record.progress.missed = true
+			}
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package stablevalues
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/skeg-dev/skeg/internal/finding"
+)
+
+// Rollback is the return of a stored manifest, which is not rendered again and so has the values of its time.
+type Rollback struct {
+	// Namespace is that of objects that name none.
+	Namespace         string
+	Standing, Earlier string
+	// Revision is the number of the earlier one.
+	Revision int
+	// Undoes says that the rollback takes back an operation that failed, and with it the values that this drew.
+	Undoes bool
+}
+
+// RollbackLosses lists the passwords for which the earlier manifest has other values.
+func (t Table) RollbackLosses(back Rollback) []Loss {
+	parser := &parser{namespace: back.Namespace, parsed: map[string][]*object{}}
+	c := comparison{
+		table:    t,
+		standing: parser.rendering(map[string]string{"": back.Standing}), earlier: parser.rendering(map[string]string{"": back.Earlier}),
+	}
+	undone := func(r record) bool { return back.Undoes && r.Since > back.Revision }
+	drawnSince := slices.ContainsFunc(t.records, undone)
+	var losses []Loss
+	for _, r := range t.records {
+		if undone(r) || drawnSince && r.Replaced {
+			continue
+		}
+		for _, moved := range c.replacements(r) {
+			loss := newLoss(warning(finding.GeneratedValueChanged, moved.to, "To keep the present value, declare that revision's chart and values instead.",
+				"%s has another %s in revision %d than the held one, and the rollback makes that one the password", moved.to.Key, r.Sort, back.Revision),
+				"", moved.to, moved.from)
+			loss.NeedsData = true
+			if !slices.ContainsFunc(losses, func(other Loss) bool { return other.Finding == loss.Finding }) {
+				losses = append(losses, loss)
+			}
+		}
+	}
+	return losses
+}
+
+// After returns the table to hold once the rollback is made. It has the passwords that came back,
+// for an uninstall that deletes the manifest before any render has read them from it.
+func (t Table) After(back Rollback) Table {
+	if !slices.ContainsFunc(t.records, func(r record) bool { return len(r.passwordPlaces()) > 0 }) {
+		t.restored = ""
+		return t
+	}
+	return t.Outliving(back.Namespace, back.Earlier)
+}
+
+// Outliving returns the table with the manifest's objects that have passwords. A render that finds no record takes them for what stands,
+// so it follows their renames, and prefers their live data to the table.
+func (t Table) Outliving(namespace, manifest string) Table {
+	objects := map[Destination]bool{}
+	for _, r := range t.records {
+		for _, p := range r.passwordPlaces() {
+			objects[p.Destination] = true
+		}
+	}
+	earlier := (&parser{namespace: namespace, parsed: map[string][]*object{}}).rendering(map[string]string{"": manifest})
+	needed := map[int]bool{}
+	for d := range objects {
+		if found := earlier.locate(d); found.object != nil {
+			needed[found.offset] = true
+		}
+	}
+	for _, found := range earlier.containing(kindSecret) {
+		if found.object.kind == kindSecret && slices.ContainsFunc(found.object.payload(), looksLikePassword) {
+			needed[found.offset] = true
+		}
+	}
+	var text strings.Builder
+	for _, d := range earlier.documents() {
+		if needed[d.offset] {
+			text.WriteString(d.text)
+		}
+	}
+	t.restored = text.String()
+	return t
+}
+
+// comparison holds the two manifests of a rollback.
+type comparison struct {
+	table             Table
+	standing, earlier *rendering
+}
+
+// replacements pairs the record's standing fields with the earlier ones that take their place with another value.
+func (c comparison) replacements(r record) []repointing {
+	var stay, gone, back []Destination
+	places, marks := r.passwordPlaces(), c.table.marks(r)
+	for _, p := range places {
+		switch stands, was := c.standing.leaf(p.Destination) != nil, c.earlier.leaf(p.Destination) != nil; {
+		case stands && was && !p.Former:
+			stay = appendNew(stay, p.Destination)
+		case stands && !was:
+			gone = appendNew(gone, p.Destination)
+		case was && !stands:
+			back = appendNew(back, p.Destination)
+		}
+	}
+	var found []repointing
+	for _, d := range stay {
+		if replaces(joined(c.standing, d), joined(c.earlier, d), marks, r.State != StateUnused) {
+			found = append(found, repointing{nameIn(c.standing, d), nameIn(c.earlier, d)})
+		}
+	}
+	if len(places) == 0 || len(stay) > 0 || len(gone) == 0 && r.Replaced {
+		return found
+	}
+	from, stands := places[0].Destination, &leaf{}
+	if len(gone) > 0 {
+		from, stands = gone[0], c.standing.leaf(gone[0])
+	}
+	if stands.text != "" && c.earlier.shows(stands.text) ||
+		slices.ContainsFunc(marks, func(mark string) bool { return (len(gone) == 0 || stands.shows(mark)) && c.earlier.shows(mark) }) {
+		return nil
+	}
+	if len(back) == 0 {
+		back = c.returning(from, len(gone) > 0)
+	}
+	for _, d := range back {
+		found = append(found, repointing{nameIn(c.standing, from), nameIn(c.earlier, d)})
+	}
+	return found
+}
+
+// returning lists the keys that only the earlier manifest has, and that may be the field under another name.
+func (c comparison) returning(from Destination, stands bool) []Destination {
+	var found []Destination
+	for _, o := range c.earlier.payloadObjects() {
+		for _, field := range o.payload() {
+			d := o.destination(field.key)
+			if o.kind != from.Kind || field.text == "" || c.standing.leaf(d) != nil || c.standing.shows(field.text) {
+				continue
+			}
+			held := slices.ContainsFunc(c.table.records, func(r record) bool {
+				return slices.ContainsFunc(r.passwordPlaces(), func(p place) bool { return p.Destination == d })
+			})
+			if d.Key == from.Key || (held || looksLikePassword(field)) && (stands || d.Object() == from.Object()) {
+				found = append(found, d)
+			}
+		}
+	}
+	return found
+}
+
+// replaces reports whether another value is in the place of the marked one, or the other way round.
+// An entry that only one side has is no replacement. After an earlier rollback neither side may have the held value.
+func replaces(stands, earlier *leaf, marks []string, inUse bool) bool {
+	if stands.text == earlier.text || stands.text == "" || earlier.text == "" {
+		return false
+	}
+	shown := slices.ContainsFunc(marks, func(mark string) bool { return stands.shows(mark) || earlier.shows(mark) })
+	_, sameShape := tokenSwaps(stands.text, earlier.text)
+	return slices.ContainsFunc(marks, func(mark string) bool {
+		switch here, there := stands.shows(mark), earlier.shows(mark); {
+		case here && !there:
+			return sameShape || stands.text == mark || hasOwnWord(earlier, stands, len(mark))
+		case there && !here:
+			return sameShape || earlier.text == mark || hasOwnWord(stands, earlier, len(mark))
+		}
+		return !shown && inUse && (isWord(stands.text) || hasOwnWord(stands, earlier, len(mark)) && hasOwnWord(earlier, stands, len(mark)))
+	})
+}
+
+// hasOwnWord reports whether the field has a word of that length which the other lacks.
+func hasOwnWord(field, other *leaf, length int) bool {
+	words := slices.Concat(wordsOf(field.text), tokenPattern.FindAllString(field.text, -1), wordsOf(field.view(levelDecoded)))
+	return slices.ContainsFunc(words, func(word string) bool { return len(word) == length && !other.shows(word) })
+}
+
+// joined returns the field together with its like in the other items of an unnamed list, since its index may differ.
+func joined(r *rendering, d Destination) *leaf {
+	if d == d.unindexed() {
+		return r.leaf(d)
+	}
+	var texts []string
+	for _, field := range r.object(d).leavesLike(d) {
+		texts = append(texts, field.text)
+	}
+	return &leaf{text: strings.Join(texts, "\n")}
+}
+
+// nameIn gives the destination the name that its object has in the manifest.
+func nameIn(r *rendering, d Destination) Destination {
+	if o := r.object(d); o != nil {
+		d.Name = o.name
+	}
+	return d
+}

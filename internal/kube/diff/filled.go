@@ -1,0 +1,24 @@
+package diff
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/skeg-dev/skeg/internal/kube/manifest"
+)
+
+// FilledKeys returns the keys that a Secret's manifest leaves empty, and that another manager has filled.
+func FilledKeys(desired, live *unstructured.Unstructured) (paths []Path) {
+	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
+		return nil
+	}
+	declared, data, owners := manifest.Data(desired), manifest.Data(live), OwnersOf(live)
+	for _, key := range slices.Sorted(maps.Keys(declared)) {
+		if path := Fields("data", key); manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) && owners.Other(path) != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
