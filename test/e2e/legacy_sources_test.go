@@ -119,14 +119,14 @@ func TestLegacyTenantsHaveOnlyTheirOwnRights(t *testing.T) {
 			rbac+"kind: RoleBinding\nroleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}\nsubjects: [{kind: ServiceAccount, name: default, namespace: "+h.namespace+"}]")
 	}
 	h.apply(grant("resources: [secrets, configmaps], verbs: ['*']"))
-	home.apply(joinYAML(grant("resources: [secrets], resourceNames: [granted], verbs: [get]"),
-		valuesSecretYAML("granted", "{b: granted}"), valuesSecretYAML("global", "{c: global}")))
+	home.apply(joinYAML(grant("resources: [secrets], resourceNames: [granted, global], verbs: [get]"),
+		valuesSecretYAML("granted", "{b: granted}"), valuesSecretYAML("global", "{c: global}"), valuesSecretYAML("private", "{d: private}")))
 	chartIn := func(repository *sourcetest.Repository) string {
 		return fmt.Sprintf("chart: {repository: %q, name: app, version: 1.0.0}", repository.URL)
 	}
 	chart := chartIn(open)
 	v1.put("fine", chart, "releaseName: fine", fmt.Sprintf("valuesFrom: [{externalSourceRef: {url: %s}}, {secretKeyRef: {name: granted, namespace: %s}}]", web, home.namespace))
-	v1.put("secret", chart, "valuesFrom: [{secretKeyRef: {name: global, optional: true, namespace: "+home.namespace+"}}]")
+	v1.put("secret", chart, "valuesFrom: [{secretKeyRef: {name: private, optional: true, namespace: "+home.namespace+"}}]")
 	v1.put("url", chart, "valuesFrom: [{externalSourceRef: {optional: true, url: "+unlisted.URL+"}}]")
 	v1.put("redirect", chart, "valuesFrom: [{externalSourceRef: {url: "+web+"/moved}}]")
 	v1.put("target", chart, "releaseName: target", "targetNamespace: "+home.namespace)
