@@ -27,7 +27,7 @@ type BundleOptions struct {
 // BundlePlan is what would happen to a bundle's releases. Editing its fields does not change what [Client.ApplyBundle] does.
 type BundlePlan struct {
 	plan.Plan
-	planned         *batch.Rollout
+	planned         *batch.Batch
 	declared, exact bool
 }
 
@@ -85,7 +85,7 @@ func (c *Client) PlanDeleteBundle(ctx context.Context, set *bundle.Set) (*Bundle
 	return &BundlePlan{Plan: combined(planned), planned: planned}, nil
 }
 
-func combined(planned *batch.Rollout) plan.Plan {
+func combined(planned *batch.Batch) plan.Plan {
 	public := engine.Combine(planned.Plans)
 	for i, one := range public.Releases {
 		public.Releases[i] = detached(one)

@@ -17,7 +17,7 @@ var errForeignPlan = errors.New("the plan was not made by a Client")
 // Plan is what would happen to a release. Editing its fields does not change what [Client.Apply] does.
 type Plan struct {
 	plan.Release
-	planned *batch.Rollout
+	planned *batch.Batch
 	// declared says that the plan is for a declaration, whose dependencies must be there.
 	declared bool
 }
@@ -30,7 +30,7 @@ func (c *Client) Plan(ctx context.Context, release *v1.HelmRelease) (*Plan, erro
 	if err := input.Validate(release); err != nil {
 		return nil, invalid(release, err)
 	}
-	planned, err := c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
+	planned, err := c.planOne(ctx, release, func(declared input.Release) (*batch.Batch, error) {
 		return c.planner.Declared(ctx, []input.Release{declared}, batch.Options{})
 	})
 	if err == nil {
@@ -41,19 +41,19 @@ func (c *Client) Plan(ctx context.Context, release *v1.HelmRelease) (*Plan, erro
 
 // PlanRollback plans the way back to a revision, or with 0 to the latest that succeeded before the present one.
 func (c *Client) PlanRollback(ctx context.Context, release *v1.HelmRelease, revision int) (*Plan, error) {
-	return c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
+	return c.planOne(ctx, release, func(declared input.Release) (*batch.Batch, error) {
 		return c.planner.Rollback(ctx, declared, revision)
 	})
 }
 
 // PlanDelete plans an uninstall. It needs no chart or values.
 func (c *Client) PlanDelete(ctx context.Context, release *v1.HelmRelease) (*Plan, error) {
-	return c.planOne(ctx, release, func(declared input.Release) (*batch.Rollout, error) {
+	return c.planOne(ctx, release, func(declared input.Release) (*batch.Batch, error) {
 		return c.planner.Delete(ctx, []input.Release{declared})
 	})
 }
 
-func (c *Client) planOne(ctx context.Context, release *v1.HelmRelease, planFor func(input.Release) (*batch.Rollout, error)) (*Plan, error) {
+func (c *Client) planOne(ctx context.Context, release *v1.HelmRelease, planFor func(input.Release) (*batch.Batch, error)) (*Plan, error) {
 	if err := checkNamed(release); err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 	return err
 }
 
-func (c *Client) apply(ctx context.Context, planned *batch.Rollout, declared, exact bool) (*batch.Run, error) {
+func (c *Client) apply(ctx context.Context, planned *batch.Batch, declared, exact bool) (*batch.Run, error) {
 	if declared {
 		if err := planned.CheckOutsiders(ctx); err != nil {
 			return nil, publicError(ctx, err)

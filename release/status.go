@@ -55,7 +55,7 @@ const (
 	HealthMissing Health = "Missing"
 )
 
-func healthOf(verdicts []health.Verdict) []ObjectHealth {
+func healthOf(verdicts []health.Result) []ObjectHealth {
 	var objects []ObjectHealth
 	for _, verdict := range verdicts {
 		objects = append(objects, ObjectHealth{Object: Object(verdict.Object), Health: Health(verdict.State), Message: verdict.Message})

@@ -43,7 +43,7 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
 		if err := planned.CheckOutsiders(ctx); err != nil {
 			return err
 		}
-		return a.carryOut(ctx, planned, carrying{output: output, yes: *yes, expect: *expect})
+		return a.carryOut(ctx, planned, applyOptions{output: output, yes: *yes, expect: *expect})
 	}
 	return command
 }

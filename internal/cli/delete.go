@@ -39,7 +39,7 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 		if err != nil {
 			return err
 		}
-		err = a.carryOut(ctx, planned, carrying{output: output, yes: *yes})
+		err = a.carryOut(ctx, planned, applyOptions{output: output, yes: *yes})
 		if refused, ok := errors.AsType[*batch.Error](err); ok && errors.Is(err, engine.ErrManaged) && refused.Plan.Managed.APIVersion == "" {
 			manager := refused.Plan.Managed
 			refused.Err = fmt.Errorf("%w through the HelmRelease %s; to uninstall it, run `kubectl delete shr %s -n %s`; nothing was written",

@@ -75,7 +75,7 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 		if f.timeout < time.Second {
 			return errors.New("--timeout must be at least 1s")
 		}
-		return a.installOperator(command.Context(), f, carrying{output: output, yes: *yes, dryRun: f.dryRun})
+		return a.installOperator(command.Context(), f, applyOptions{output: output, yes: *yes, dryRun: f.dryRun})
 	}
 	return command
 }
@@ -103,7 +103,7 @@ func legacyCRDs() (documents []byte) {
 	return documents
 }
 
-func (a *app) installOperator(ctx context.Context, f installFlags, how carrying) error {
+func (a *app) installOperator(ctx context.Context, f installFlags, how applyOptions) error {
 	namespace, given := a.cluster.namespace()
 	if !given {
 		namespace = engine.DefaultOperatorNamespace

@@ -86,7 +86,7 @@ func (l *legacyFlags) configure(options *operator.Options, _ source.Options) (er
 	for _, warning := range warnings {
 		options.Log.Warn(warning)
 	}
-	options.Guests = append(options.Guests, helmoperator.Guest(l.Options))
+	options.Controllers = append(options.Controllers, helmoperator.Guest(l.Options))
 	return nil
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // sayLogs shows the last log lines of what made an operation fail.
-func (a *app) sayLogs(culprits []health.Verdict) {
+func (a *app) sayLogs(culprits []health.Result) {
 	for _, verdict := range culprits {
 		if text := logText(verdict.Log); text != "" {
 			a.terminal.say(text)

@@ -47,7 +47,7 @@ A release that an operator manages is suspended first, so that the operator does
 		if _, err := only(chosen); err != nil {
 			return err
 		}
-		how := carrying{output: output, yes: *yes, before: suspendManagers(releases)}
+		how := applyOptions{output: output, yes: *yes, before: suspendManagers(releases)}
 		suspended, err := a.rollBack(ctx, releases, chosen[0], revision, how)
 		if suspended && errors.Is(err, storage.ErrStale) && !errors.Is(err, execute.ErrOvertaken) {
 			// On being suspended, the operator closed the revision that it was waiting for.
@@ -58,7 +58,7 @@ A release that an operator manages is suspended first, so that the operator does
 	return command
 }
 
-func (a *app) rollBack(ctx context.Context, releases *engine.Engine, declared input.Release, revision int, how carrying) (suspended bool, err error) {
+func (a *app) rollBack(ctx context.Context, releases *engine.Engine, declared input.Release, revision int, how applyOptions) (suspended bool, err error) {
 	planned, err := a.planner(releases).Rollback(ctx, declared, revision)
 	if err != nil {
 		return false, err

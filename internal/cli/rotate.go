@@ -43,7 +43,7 @@ The plan names the workloads that use what changes. ` + "`skeg status` lists wha
 		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, planned, carrying{output: output, yes: *yes})
+		return a.carryOut(ctx, planned, applyOptions{output: output, yes: *yes})
 	}
 	return command
 }

@@ -145,7 +145,7 @@ func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engin
 	if !q.listing {
 		return q.engine.Tree(ctx, resource)
 	}
-	if known := resource.Status.History; !q.json() && engine.OperatorsWord(resource) != nil && len(known) > 0 {
+	if known := resource.Status.History; !q.json() && engine.CurrentReadyCondition(resource) != nil && len(known) > 0 {
 		return &engine.Tree{Status: engine.Status{Latest: &known[0]}}, nil
 	}
 	found, err := q.engine.Status(ctx, resource)
@@ -167,14 +167,14 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 		status.Conditions, status.Findings = nil, nil
 	}
 	for _, verdict := range found.Objects {
-		status.Objects = append(status.Objects, objectStatusOf(health.Part{Verdict: verdict, Parts: found.Parts[verdict.Object]}))
+		status.Objects = append(status.Objects, objectStatusOf(health.Part{Result: verdict, Parts: found.Parts[verdict.Object]}))
 	}
 	for _, hook := range found.Hooks {
 		outcome := cmp.Or(hook.Phase.String(), "NotRun")
 		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Label(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
 	}
 	for _, entry := range found.Held {
-		held := heldValue{Type: string(entry.Sort), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
+		held := heldValue{Type: string(entry.Type), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
 		for _, to := range entry.Destinations {
 			held.Destinations = append(held.Destinations, to.String())
 		}

@@ -50,8 +50,8 @@ func (a *app) printStatuses(ctx context.Context, query statusQuery, statuses []r
 	return nil
 }
 
-func logsOf(ctx context.Context, statuses []releaseStatus) ([][]health.Verdict, error) {
-	return cluster.Each(ctx, statuses, func(status releaseStatus) ([]health.Verdict, error) { return status.tree.Logs(ctx), nil })
+func logsOf(ctx context.Context, statuses []releaseStatus) ([][]health.Result, error) {
+	return cluster.Each(ctx, statuses, func(status releaseStatus) ([]health.Result, error) { return status.tree.Logs(ctx), nil })
 }
 
 func (a *app) printListing(statuses []releaseStatus) {

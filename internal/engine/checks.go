@@ -85,7 +85,7 @@ func (o *objectPlanner) pruneUnread(id manifest.ID, err error) error {
 	if !apierrors.IsForbidden(err) || slices.Contains(allowed(o.release.Spec), finding.Forbidden) {
 		return fmt.Errorf("read %s, which the release no longer has: %w", id, err)
 	}
-	o.outlook.Trials.NoteUnread(id)
+	o.plannedChanges.Trials.NoteUnread(id)
 	return nil
 }
 
@@ -116,14 +116,14 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	for _, object := range operation.Declared {
 		operation.Needs = append(operation.Needs, names.needs(object.ID(), "get")...)
 	}
-	for _, id := range o.outlook.Trials.Unread() {
+	for _, id := range o.plannedChanges.Trials.Unread() {
 		operation.Needs = append(operation.Needs, names.needs(id, "get", "delete")...)
 		// Reported here too, so that the plan stays blocked should the access review disagree.
 		o.findings = append(o.findings, finding.Error(finding.Forbidden, id.String(), "it is due for deletion, and may not be read", "Grant get and delete on it."))
 	}
 	for _, deleted := range decided.Deletes {
 		operation.Needs = append(operation.Needs, names.needs(deleted.ID, "delete")...)
-		if object, known := o.standing().objects().Find(deleted.ID); known {
+		if object, known := o.liveRevision().objects().Find(deleted.ID); known {
 			operation.Pruned = append(operation.Pruned, object)
 		}
 	}
@@ -140,7 +140,7 @@ func (o *objectPlanner) foundations(names resourceNames) []preflight.Step {
 	for _, shared := range o.result.work.CRDs {
 		steps = append(steps, o.writeStep(names, shared.Object, preflight.StageFoundations, shared.Write))
 	}
-	for _, object := range o.target.shared {
+	for _, object := range o.target.crdDirObjects {
 		if o.release.Spec.CRDs != v1.CRDsSkip && object.ID().IsCRD() && o.dropUnreadCRD(object) {
 			steps = append(steps, names.step(object, preflight.StageFoundations))
 		}
@@ -167,11 +167,11 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 
 func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write storage.Write) preflight.Step {
 	step := names.step(object, stage)
-	step.Deletes, step.Trial = write.Op == plan.OpRecreate, o.outlook.Trials.Of(write.ID)
+	step.Deletes, step.Trial = write.Op == plan.OpRecreate, o.plannedChanges.Trials.Of(write.ID)
 	step.Creates = write.Op == plan.OpCreate || step.Deletes
 	// Without the server's answer, the two manifests are what can be compared. A recreated StatefulSet keeps its pods, so it is compared too.
 	compared := !step.Creates || (step.Deletes && write.Kind == "StatefulSet")
-	if previous, known := o.standing().objects().Find(write.ID); known && compared && step.After == nil {
+	if previous, known := o.liveRevision().objects().Find(write.ID); known && compared && step.After == nil {
 		step.Before = previous.Unstructured
 	}
 	return step
@@ -190,7 +190,7 @@ func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, sta
 		exists = run.Name != "" && (exists || (!ran && o.result.Hooks[i].Op != plan.OpCreate))
 		replaced, tidied := exists && hook.DeletedOn(helm.HookBeforeHookCreation), hook.DeletedOn(helm.HookSucceeded)
 		step := names.hookStep(hook, stage)
-		step.Creates, step.Deletes, step.Trial = !exists || replaced, replaced || tidied, o.outlook.Trials.Of(run.ID)
+		step.Creates, step.Deletes, step.Trial = !exists || replaced, replaced || tidied, o.plannedChanges.Trials.Of(run.ID)
 		step.MayFail = event == helm.HookTest && o.state.Operation.IgnoreTestFailures
 		steps, left[run.ID] = append(steps, step), !tidied
 	}
@@ -243,7 +243,7 @@ type resourceNames struct {
 }
 
 func newResourceNames(apis *cluster.APIs, t target) resourceNames {
-	return resourceNames{apis: apis, planned: manifest.Definitions(slices.Concat(t.shared, t.contents.All()))}
+	return resourceNames{apis: apis, planned: manifest.Definitions(slices.Concat(t.crdDirObjects, t.contents.All()))}
 }
 
 func (n resourceNames) of(kind schema.GroupKind) schema.GroupResource {

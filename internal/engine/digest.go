@@ -27,7 +27,7 @@ func (p *planner) digest() string {
 	for _, hook := range result.Hooks {
 		steps = append(steps, hook.Event, hook.Kind)
 	}
-	return digestOf([]any{base.UID, result.Identity, result.Action, result.BaseRevision, result.Resumes, steps, p.reviewed})
+	return digestOf([]any{base.UID, result.Identity, result.Action, result.BaseRevision, result.Resumes, steps, p.digestInputs})
 }
 
 // Combine returns the public form of several releases' plans.

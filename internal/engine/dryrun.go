@@ -26,7 +26,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		return nil, nil, err
 	}
 	owners, read := diff.OwnersOf(live), live
-	desired, _ := diff.Yield(object.Unstructured, live, write.Yield)
+	desired, _ := diff.IgnoreFields(object.Unstructured, live, write.IgnoredFields)
 	ctx, warnings := cluster.CollectWarnings(ctx)
 	defer func() { o.warn(d, object, warnings) }()
 	// Others may write between the read and the dry run, and their edit must not show as the plan's.
@@ -43,7 +43,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		}
 	}
 	if err != nil {
-		o.outlook.Trials.Note(write.ID, preflight.Trial{Before: read})
+		o.plannedChanges.Trials.Note(write.ID, preflight.Trial{Before: read})
 		return nil, nil, err
 	}
 	if o.owner.Owns(object.Unstructured) {
@@ -63,7 +63,7 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 	for _, path := range write.Drop {
 		path.Remove(result.Object)
 	}
-	o.outlook.Trials.Note(write.ID, preflight.Trial{Before: live, After: result})
+	o.plannedChanges.Trials.Note(write.ID, preflight.Trial{Before: live, After: result})
 	return diff.Compare(live, result, shape), shape, nil
 }
 
@@ -82,7 +82,7 @@ func (o *objectPlanner) tryCreate(ctx context.Context, d *decision, object manif
 	} else {
 		var result *unstructured.Unstructured
 		if result, err = o.client.Apply(ctx, resource, object.Unstructured, cluster.DryRun); err == nil {
-			o.outlook.Trials.Note(id, preflight.Trial{After: result})
+			o.plannedChanges.Trials.Note(id, preflight.Trial{After: result})
 		}
 	}
 	o.warn(d, object, warnings)
@@ -109,7 +109,7 @@ func (o *objectPlanner) tryFirst(ctx context.Context, object manifest.Object) (d
 		return d, false
 	}
 	d = creation(object)
-	o.outlook.Trials.Note(object.ID(), preflight.Trial{After: result})
+	o.plannedChanges.Trials.Note(object.ID(), preflight.Trial{After: result})
 	o.warn(&d, object, warnings)
 	return d, true
 }

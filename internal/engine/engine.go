@@ -106,10 +106,10 @@ func (e *Engine) Reader() *cluster.Client { return e.clients.Reader }
 type Progress struct {
 	Object  func(execute.Event)
 	Waiting func(execute.Waiting)
-	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
-	Linger func(context.Context) bool
-	// Doubtful, if set, picks the objects that a resumed wait looks at first.
-	Doubtful func(manifest.ID) bool
+	// WaitForWatchEvent, if set, waits a moment for word that an object has changed, and reports whether any came.
+	WaitForWatchEvent func(context.Context) bool
+	// RecheckFirst, if set, picks the objects that a resumed wait looks at first.
+	RecheckFirst func(manifest.ID) bool
 }
 
 // Apply carries out a plan to its end. When ctx ends it stops writing, and the next plan is to finish the operation.
@@ -153,7 +153,7 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 		progress.Object = func(execute.Event) {}
 	}
 	work := *p.work
-	work.Linger, work.Doubtful = progress.Linger, progress.Doubtful
+	work.WaitForWatchEvent, work.RecheckFirst = progress.WaitForWatchEvent, progress.RecheckFirst
 	return execute.New(p.writer, work, newHolder(), progress.Object), nil
 }
 

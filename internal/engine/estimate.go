@@ -44,12 +44,12 @@ func (p *planner) wasWritten() bool {
 		return header.Status == common.StatusFailed || header.Status.IsPending()
 	}
 	return p.last != nil && p.deployed != nil && p.last.Revision == p.deployed.Revision &&
-		(p.made() != nil || !slices.ContainsFunc(p.stored.Headers, unfinished))
+		(p.lastInputs() != nil || !slices.ContainsFunc(p.stored.Headers, unfinished))
 }
 
 // isInPlace reports whether a write can be left out although the server has not said so. written says that this very object was applied.
 func isInPlace(object manifest.Object, live *unstructured.Unstructured, write storage.Write, owners diff.Owners, written bool) bool {
-	desired, _ := diff.Yield(object.Unstructured, live, write.Yield)
+	desired, _ := diff.IgnoreFields(object.Unstructured, live, write.IgnoredFields)
 	if written {
 		return !owners.ClientSide() && diff.Settled(desired, live, owners)
 	}

@@ -32,7 +32,7 @@ func (p *planner) failures(in *Inputs, options PlanOptions) *storage.Failures {
 // A failed install has nothing to go back to, and is never uninstalled.
 func (p *planner) rollbackDue(failures *storage.Failures) bool {
 	return p.release.Spec.FailurePolicy == v1.FailureRollback && p.deployed != nil &&
-		p.made() != nil && p.last.Revision == failures.Revision && p.last.Status == common.StatusFailed
+		p.lastInputs() != nil && p.last.Revision == failures.Revision && p.last.Status == common.StatusFailed
 }
 
 func (p *planner) retriesExhausted(failures *storage.Failures) bool {
@@ -45,7 +45,7 @@ func (p *planner) retriesExhausted(failures *storage.Failures) bool {
 
 func (p *planner) giveUp(failures *storage.Failures) {
 	outcome := "is not tried again"
-	if made := p.made(); made != nil && made.Own == "" && p.last.Status == common.StatusDeployed {
+	if made := p.lastInputs(); made != nil && made.InputsDigest == "" && p.last.Status == common.StatusDeployed {
 		outcome = "was rolled back and " + outcome
 	}
 	times := "once"

@@ -18,16 +18,16 @@ import (
 func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 	job := newRenderJob(in, release)
 	job.Input.Held, job.Input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
-	standing, made := p.standing(), p.made()
+	standing, made := p.liveRevision(), p.lastInputs()
 	if standing == nil {
 		return job
 	}
 	previous := &render.Previous{
 		Manifest: standing.text.String(), Values: standing.values, Release: job.Input.Release,
-		Foreign: made == nil || made.Own == "" || made.Regenerated,
+		Foreign: made == nil || made.InputsDigest == "" || made.Regenerated,
 	}
 	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
-	if made != nil && made.Own != "" && standing == p.last {
+	if made != nil && made.InputsDigest != "" && standing == p.last {
 		previous.Release.IsUpgrade = made.IsUpgrade
 		previous.Capabilities = new(p.capabilitiesOf(made))
 		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
@@ -40,14 +40,14 @@ func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 // After an uninstall, or an install that wrote nothing, helm's values are the first that anything has used.
 func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 	ours := p.stored.State.Last
-	if ours == nil || p.last == nil || p.made() != nil || !ours.Applied && !ours.IsUpgrade && ours.Own != "" {
+	if ours == nil || p.last == nil || p.lastInputs() != nil || !ours.Applied && !ours.IsUpgrade && ours.InputsDigest != "" {
 		return nil, nil //nolint:nilnil // That is the usual outcome.
 	}
 	for _, header := range slices.Backward(p.stored.Headers) {
 		if header.Status == common.StatusUninstalled {
 			break
 		}
-		if header.Stamp == ours.Stamp {
+		if header.AttemptID == ours.AttemptID {
 			return p.revision(ctx, header)
 		}
 	}
@@ -58,8 +58,8 @@ func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 // Unlike overwritten, it holds when helm has pruned that one, and when skeg has since failed to put its own back.
 func (p *planner) isStray(r *revision) bool {
 	ours := p.stored.State.Last
-	return r != nil && r.Stamp == "" && storage.Descends(r.labels) &&
-		ours != nil && ours.Own != "" && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
+	return r != nil && r.AttemptID == "" && storage.Descends(r.labels) &&
+		ours != nil && ours.InputsDigest != "" && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
 }
 
 // holdAgainstHelm makes the job bring back the generated values that a stray `helm upgrade` replaced.
@@ -68,8 +68,8 @@ func (p *planner) holdAgainstHelm(ctx context.Context, job *renderJob) error {
 	switch previous, made := job.Input.Previous, p.stored.State.Last; {
 	case previous == nil:
 	case own != nil:
-		previous.Manifest, previous.Foreign, previous.Overwritten = own.text.String(), made.Own == "" || made.Regenerated, true
-	case p.isStray(p.standing()):
+		previous.Manifest, previous.Foreign, previous.Overwritten = own.text.String(), made.InputsDigest == "" || made.Regenerated, true
+	case p.isStray(p.liveRevision()):
 		previous.Foreign, previous.Overwritten = false, true
 	}
 	return err
@@ -81,8 +81,8 @@ func (p *planner) reviewHeldValues(ctx context.Context, output *render.Output, c
 	if err != nil {
 		return err
 	}
-	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.standing()), contents)
-	if own == nil && p.isStray(p.standing()) && len(output.Rotated) == 0 {
+	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.liveRevision()), contents)
+	if own == nil && p.isStray(p.liveRevision()) && len(output.Rotated) == 0 {
 		p.warnOfStrayValues(output.Held)
 	}
 	return p.weighLosses(ctx, output.Losses)

@@ -147,8 +147,8 @@ func wasMadeAs(hook manifest.Hook, live *unstructured.Unstructured) bool {
 // isOverdue recognises a hook that outlasted the last attempt at the same inputs and has not failed since.
 // It may be a long migration, so the retry waits for it again instead of killing it.
 func (o *objectPlanner) isOverdue(live *unstructured.Unstructured) bool {
-	overdue, last, next := o.stored.State.Overdue, o.made(), o.state.Operation.Made
-	sameInputs := last != nil && next != nil && last.Own != "" && last.Own == next.Own && last.Global == next.Global
+	overdue, last, next := o.stored.State.Overdue, o.lastInputs(), o.state.Operation.Inputs
+	sameInputs := last != nil && next != nil && last.InputsDigest != "" && last.InputsDigest == next.InputsDigest && last.Global == next.Global
 	return sameInputs && overdue != nil && overdue.UID == live.GetUID() &&
 		live.GetDeletionTimestamp() == nil && health.Outcome(live).State != health.Failed
 }

@@ -67,7 +67,7 @@ func (o *objectPlanner) planKeep(ctx context.Context) error {
 // outliving adds to the table what a reinstall needs to follow a rename, and to find a password that helm drew or a person changed.
 // After a stray `helm upgrade`, or an install that failed, the table alone is right.
 func (p *planner) outliving(ctx context.Context, held stablevalues.Table) (stablevalues.Table, error) {
-	standing := p.standing()
+	standing := p.liveRevision()
 	own, err := p.overwritten(ctx)
 	if err != nil || own != nil || standing == nil || (p.deployed == nil && !held.IsZero()) || p.isStray(standing) {
 		return held, err
@@ -77,7 +77,7 @@ func (p *planner) outliving(ctx context.Context, held stablevalues.Table) (stabl
 
 // opensData leaves out times, and what lands only in the name of an object.
 func opensData(entry stablevalues.Entry) bool {
-	return entry.Sort != stablevalues.SortTime &&
+	return entry.Type != stablevalues.TypeTime &&
 		slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool { return to.Key != ".metadata.name" })
 }
 
@@ -88,7 +88,7 @@ func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept storage.Kept, fi
 	for _, deleted := range o.state.Operation.Deletes {
 		id := deleted.ID
 		// After helm, the table does not describe the Secrets.
-		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.made() == nil) || slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
+		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.lastInputs() == nil) || slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
 			return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool { return to.Object() == id.String() })
 		})
 		if !generates && !id.IsCore("Secret") {

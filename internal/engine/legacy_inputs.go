@@ -144,7 +144,7 @@ func (r *legacyResolver) deployedValues(ctx context.Context) ([]byte, error) {
 	if err != nil || p.deployed == nil || len(p.deployed.values) == 0 {
 		return nil, err
 	}
-	if made := p.stored.MadeOf(p.deployed.Header); made != nil && made.Global != "" && !r.Old.ReusesValues() {
+	if made := p.stored.InputsOf(p.deployed.Header); made != nil && made.Global != "" && !r.Old.ReusesValues() {
 		return nil, nil
 	}
 	return yaml.Marshal(p.deployed.values)

@@ -21,7 +21,7 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 		if _, err := p.checkAntecedent(ctx, l.Old); err != nil || p.blocked() {
 			return err
 		}
-		foreign := p.last != nil && p.made() == nil
+		foreign := p.last != nil && p.lastInputs() == nil
 		if foreign && in.Chart != nil {
 			// Someone has stepped in, so earlier failures no longer count.
 			p.stored.State.Failures, p.state.Failures = nil, nil
@@ -74,7 +74,7 @@ func (p *planner) checkAntecedent(ctx context.Context, old *fluxv1.HelmRelease) 
 	if p.isManager() || p.last == nil {
 		return p.isManager(), nil
 	}
-	named, err := Antecedent(ctx, p.client, old.API(), p.standing().contents.Objects)
+	named, err := Antecedent(ctx, p.client, old.API(), p.liveRevision().contents.Objects)
 	if named != "" && named != old.Antecedent() {
 		p.block(finding.ReleaseConflict, "the release appears to be managed by "+named, AntecedentRemedy(old))
 	}

@@ -71,7 +71,7 @@ func (p *planner) noteLookups(contents *manifest.Contents) (lookedUp []manifest.
 			continue
 		}
 		lookedUp = append(lookedUp, id)
-		rendered, before := manifest.Data(object.Unstructured), p.standing().data(id)
+		rendered, before := manifest.Data(object.Unstructured), p.liveRevision().data(id)
 		for _, key := range slices.Sorted(maps.Keys(rendered)) {
 			old, existed := before[key]
 			changed := (existed && old != rendered[key]) || slices.Contains(p.stored.State.ReadBack, manifest.DataKey{ID: id, Key: key})
@@ -89,7 +89,7 @@ func (p *planner) findReadBack(ctx context.Context, in *Inputs, edited map[manif
 	var again target
 	if in.Chart != nil {
 		job := p.renderJob(in, render.Release{Revision: p.last.Revision + 1, IsUpgrade: true})
-		again, _, _ = p.renderTarget(cluster.WithMemo(ctx, nil), in, job, p.lookup)
+		again, _, _ = p.renderTarget(cluster.WithReadCache(ctx, nil), in, job, p.lookup)
 	}
 	reproducible := again.alternate == nil && in.Release.Spec.GeneratedValues != v1.GeneratedValuesRegenerate
 	for key, live := range edited {

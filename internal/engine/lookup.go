@@ -51,7 +51,7 @@ func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
 		}
 		request.data = dataIn(found)
 		p.lookups = append(p.lookups, request)
-		if apierrors.IsForbidden(err) && p.naming {
+		if apierrors.IsForbidden(err) && p.collectForbidden {
 			// The plan can no longer be applied, and goes on only to name the other missing permissions.
 			p.unreadable = fmt.Errorf("look up %s: %w", kind, err)
 			return map[string]any{}, nil

@@ -25,7 +25,7 @@ func (o *objectPlanner) planNamespace(ctx context.Context) error {
 		switch {
 		case err == nil:
 			// An install has no record whose UID could keep the digest from being guessed at.
-			o.reviewed = append(o.reviewed, live.UID)
+			o.digestInputs = append(o.digestInputs, live.UID)
 		case apierrors.IsForbidden(err):
 			// The dry runs will tell.
 		case !apierrors.IsNotFound(err):
@@ -54,7 +54,7 @@ func (o *objectPlanner) createNamespace(ctx context.Context, inChart bool) error
 	}
 	namespace.SetLabels(labels)
 	o.result.work.Namespace = namespace.Unstructured
-	o.reviewed = append(o.reviewed, namespace.Object)
+	o.digestInputs = append(o.digestInputs, namespace.Object)
 	d := creation(namespace)
 	if inChart {
 		// The chart's own object lists the change, and must find the namespace to be the release's.

@@ -22,8 +22,8 @@ import (
 // objectPlanner decides what happens to each object of a target.
 type objectPlanner struct {
 	*planner
-	target  target
-	outlook preflight.Outlook
+	target         target
+	plannedChanges preflight.PlannedChanges
 	// endingNamespace is one that is being deleted, with all in it.
 	endingNamespace string
 	// coming lists the APIs that the plan's CRDs add.
@@ -41,14 +41,14 @@ type decision struct {
 }
 
 func (p *planner) newObjectPlanner(t target) *objectPlanner {
-	o := &objectPlanner{planner: p, target: t, outlook: preflight.Outlook{Secrets: p.secrets}}
+	o := &objectPlanner{planner: p, target: t, plannedChanges: preflight.PlannedChanges{Secrets: p.secrets}}
 	o.coming, o.newNamespaces = slices.Clone(p.result.provides.definitions), slices.Clone(p.result.provides.namespaces)
 	for _, definition := range o.coming {
-		o.outlook.Redefined = append(o.outlook.Redefined, definition.Kind)
+		o.plannedChanges.Redefined = append(o.plannedChanges.Redefined, definition.Kind)
 	}
-	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.standing().objects(), deployed: p.deployed.objects()}
-	for _, object := range slices.Concat(t.shared, t.contents.All()) {
-		o.outlook.Declared = append(o.outlook.Declared, object.ID())
+	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.liveRevision().objects(), deployed: p.deployed.objects()}
+	for _, object := range slices.Concat(t.crdDirObjects, t.contents.All()) {
+		o.plannedChanges.Declared = append(o.plannedChanges.Declared, object.ID())
 	}
 	return o
 }
@@ -71,7 +71,7 @@ func (o *objectPlanner) expect(object manifest.Object, op plan.Op) {
 	switch id := object.ID(); {
 	case id.IsCRD():
 		definition := manifest.DefinitionOf(object.Unstructured)
-		o.coming, o.outlook.Redefined = append(o.coming, definition), append(o.outlook.Redefined, definition.Kind)
+		o.coming, o.plannedChanges.Redefined = append(o.coming, definition), append(o.plannedChanges.Redefined, definition.Kind)
 	case id.IsCore("Namespace") && op == plan.OpCreate:
 		o.newNamespaces = append(o.newNamespaces, id.Name)
 	}
@@ -131,7 +131,7 @@ func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error)
 		err = o.refused(&d, object, err)
 		return d, err
 	}
-	o.sight(live)
+	o.recordOwners(live)
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return o.decideCreate(ctx, object, live)
 	}
@@ -193,7 +193,7 @@ func holdsData(id manifest.ID) bool {
 
 func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object manifest.Object, live, alternate *unstructured.Unstructured) (decision, error) {
 	id, owners := object.ID(), diff.OwnersOf(live)
-	previous, known := o.standing().objects().Find(id)
+	previous, known := o.liveRevision().objects().Find(id)
 	redeclared := !known || !reflect.DeepEqual(previous.Object, object.Object)
 	// After a revision that did not finish, the object may have fields from any manifest since the last that did.
 	written := !redeclared && o.wasWritten()
@@ -205,14 +205,14 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 		d.write.Owner = manifest.Owner(live)
 	}
 	var err error
-	if d.write.Yield, err = o.yields(ctx, object, live, owners); err != nil {
+	if d.write.IgnoredFields, err = o.ignoredFields(ctx, object, live, owners); err != nil {
 		return d, err
 	}
 	d.write.Drop = o.drops(object, live, owners)
 	differences, shape, err := o.previewWrite(ctx, &d, object, live, d.write)
 	needless := !redeclared && !owners.ClientSide() && (len(differences) == 0 || written && !slices.ContainsFunc(differences, isChange))
 	if err != nil {
-		kept := diff.Keeping(object.Unstructured, live, d.write.Yield)
+		kept := diff.Keeping(object.Unstructured, live, d.write.IgnoredFields)
 		differences, shape = estimateFrom(kept, live, owners, o.onceDeclared(id, owners)), owners
 		needless = op == plan.OpUpdate && len(differences) == 0 && isInPlace(object, live, *d.write, owners, written)
 		if err := o.refused(&d, object, err); err != nil {
@@ -254,7 +254,7 @@ func (o *objectPlanner) refused(d *decision, object manifest.Object, err error) 
 			fmt.Sprintf("the server could not check objects of kind %s, because their CRD is still to come", notServed.Kind.Kind)))
 		return nil
 	}
-	found, isAnswer := o.outlook.Refusal(object, err)
+	found, isAnswer := o.plannedChanges.Refusal(object, err)
 	if !isAnswer {
 		return fmt.Errorf("check %s: %w", object.ID(), err)
 	}

@@ -32,15 +32,15 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 		return "an uninstall was left unfinished", nil
 	case ours == nil:
 		return fmt.Sprintf("skeg takes over revision %d", p.last.Revision), nil
-	case ours.Own == "":
+	case ours.InputsDigest == "":
 		return "it was rolled back", nil
 	case ours.ChartContent != in.Chart.ContentDigest:
 		return "the chart changed", nil
-	case ours.Own != in.own:
+	case ours.InputsDigest != in.own:
 		return "its values or patches changed", nil
-	case p.made() == nil && driftOf(p.release.Spec).Mode == v1.DriftRepair:
+	case p.lastInputs() == nil && driftOf(p.release.Spec).Mode == v1.DriftRepair:
 		return fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), nil
-	case p.made() == nil:
+	case p.lastInputs() == nil:
 		return "", nil
 	case open == nil && p.last.Status != common.StatusDeployed:
 		return fmt.Sprintf("revision %d is %s", p.last.Revision, p.last.Status), nil
@@ -57,7 +57,7 @@ func (p *planner) renewalDue() bool {
 
 // outputChanged tells whether new global values or cluster APIs matter to the chart, by rendering it with the old
 // and with the new. Comparing with the stored manifest instead would mistake a changed lookup for a reason.
-func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.Made) (string, error) {
+func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.RevisionInputs) (string, error) {
 	before := p.capabilitiesOf(made)
 	after := before
 	if p.stored.State.Operation == nil {
@@ -70,7 +70,7 @@ func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.M
 		}
 		reason = "the cluster's APIs changed"
 	}
-	surroundings := digestOf([]any{made.Stamp, in.Layers.GlobalDigest, after})
+	surroundings := digestOf([]any{made.AttemptID, in.Layers.GlobalDigest, after})
 	if known, _ := p.engine.sameOutput.Load(p.result.Identity); known == surroundings {
 		return "", nil
 	}

@@ -45,26 +45,26 @@ type Plan struct {
 	Stored storage.Snapshot
 	// Objects are those of the revision that stands once the plan is applied.
 	Objects []manifest.Object
-	// Survey is set when the release needs no new revision.
-	Survey *Survey
+	// DriftReport is set when the release needs no new revision.
+	DriftReport *DriftReport
 
 	// Managed names the HelmRelease through which an operator manages the release, if that bars the apply.
 	Managed *storage.Manager
 
-	provides Provided
-	work     *execute.Work
-	writer   *cluster.Client
-	rivals   sightings
+	provides      Provided
+	work          *execute.Work
+	writer        *cluster.Client
+	foreignOwners foreignOwners
 }
 
-// Survey is how a settled release's objects are doing.
-type Survey struct {
-	// Whole says that every object was looked at.
-	Whole bool
+// DriftReport is how a settled release's objects are doing.
+type DriftReport struct {
+	// Full says that every object was looked at.
+	Full bool
 	// Uncompared says that some objects could not be compared with a manifest, so an empty Drift does not mean that there is none.
 	Uncompared bool
 	// Unready lists the objects that are not Ready.
-	Unready []health.Verdict
+	Unready []health.Result
 	// Drift describes each difference from the manifest that the plan does not repair.
 	Drift []plan.Finding
 	// Attention lists the objects that are worth another look even if they do not change.
@@ -144,7 +144,7 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 	case p.stored.State.Operation != nil:
 		return p.planRechecked(ctx, in)
 	}
-	return p.planSurvey(ctx, in, options.Only)
+	return p.planRepair(ctx, in, options.Only)
 }
 
 // plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.
@@ -161,7 +161,7 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 		if err := decide(p); err != nil {
 			return nil, err
 		}
-		if err := p.checkRivals(ctx); err != nil {
+		if err := p.checkForeignOwners(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -186,7 +186,7 @@ func (p *planner) checkLock() {
 func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
-	working := last.Status.IsPending() && last.Stamp == ""
+	working := last.Status.IsPending() && last.AttemptID == ""
 	if p.engine.options.Operator && p.last != nil && last.Status == common.StatusUninstalling && p.last.info.Description == helmUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.
 		working, until = true, last.Modified.Add(helmPatience)

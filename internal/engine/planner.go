@@ -33,8 +33,8 @@ type planner struct {
 	// unreadable is set when the records or a lookup may not be read. Planning then goes on as if there were none,
 	// only to name every other missing permission too.
 	unreadable error
-	// naming says that the checks will follow, so that a refused lookup need not end the plan.
-	naming bool
+	// collectForbidden says that the checks will follow, so that a refused lookup need not end the plan.
+	collectForbidden bool
 	// mayStartEmpty says that a person asked for this very operation, so a deleted volume claim may be made anew.
 	mayStartEmpty bool
 	// lookups lists what templates asked of the cluster.
@@ -50,8 +50,8 @@ type planner struct {
 
 	result   *Plan
 	findings []plan.Finding
-	// reviewed is what the digest covers beyond the public plan: the objects themselves, secrets included.
-	reviewed []any
+	// digestInputs is what the digest covers beyond the public plan: the objects themselves, secrets included.
+	digestInputs []any
 }
 
 func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity Identity) (p *planner, err error) {
@@ -95,17 +95,17 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 	return p, nil
 }
 
-// made says what the latest revision was made from, or returns nil if skeg did not make it.
-func (p *planner) made() *storage.Made {
+// lastInputs says what the latest revision was made from, or returns nil if skeg did not make it.
+func (p *planner) lastInputs() *storage.RevisionInputs {
 	if p.last == nil {
 		return nil
 	}
-	return p.stored.MadeOf(p.last.Header)
+	return p.stored.InputsOf(p.last.Header)
 }
 
-// standing returns the revision whose objects are in the cluster, as far as is known, or nil.
-func (p *planner) standing() *revision {
-	if made := p.made(); p.deployed == nil || (made != nil && made.Applied) {
+// liveRevision returns the revision whose objects are in the cluster, as far as is known, or nil.
+func (p *planner) liveRevision() *revision {
+	if made := p.lastInputs(); p.deployed == nil || (made != nil && made.Applied) {
 		return p.last
 	}
 	return p.deployed

@@ -21,7 +21,7 @@ func (o *objectPlanner) planPrune(ctx context.Context) error {
 		_, stays := o.target.contents.Find(id)
 		// One that became a hook or moved to crds/ is still the chart's.
 		return !stays && !o.target.contents.HasHook(id) &&
-			!slices.ContainsFunc(o.target.shared, func(object manifest.Object) bool { return object.ID() == id })
+			!slices.ContainsFunc(o.target.crdDirObjects, func(object manifest.Object) bool { return object.ID() == id })
 	})
 }
 
@@ -42,7 +42,7 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 			}
 		}
 	}
-	for _, id := range o.stored.State.Strays {
+	for _, id := range o.stored.State.PruneCandidates {
 		consider(id)
 	}
 	slices.SortStableFunc(candidates, func(a, b manifest.ID) int { return manifest.CompareForDeletion(a.GroupKind(), b.GroupKind()) })
@@ -94,14 +94,14 @@ func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured
 			change.Reason = o.secrets.Text(loss.Reason)
 			o.reportLoss(id, loss)
 		default:
-			o.sight(live)
+			o.recordOwners(live)
 			change.Op = plan.OpDelete
 			if taken := verdicts.Taken[id]; len(taken) > 0 {
 				change.Reason = o.secrets.Text("it takes " + preflight.Describe(taken) + " with it")
 			}
 			o.state.Operation.Deletes = append(o.state.Operation.Deletes, storage.Target{ID: id, UID: live.GetUID()})
 		}
-		o.reviewed = append(o.reviewed, id, live.GetUID())
+		o.digestInputs = append(o.digestInputs, id, live.GetUID())
 	}
 	o.result.Changes = append(o.result.Changes, changes...)
 	return nil
@@ -120,7 +120,7 @@ func (p *planner) wentWithNamespace(ctx context.Context) bool {
 // reasonToKeep returns "" for an object that only its data can save. collateral says that nobody asked for this uninstall.
 func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral bool) string {
 	id, uninstall := manifest.IDOf(live), o.result.Action == plan.ActionUninstall
-	declared, known := o.standing().objects().Find(id)
+	declared, known := o.liveRevision().objects().Find(id)
 	if !known {
 		declared.Unstructured = live
 	}
@@ -134,7 +134,7 @@ func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral
 		return mark
 	case uninstall && manifest.HasPolicy(declared.Unstructured):
 		return "it has a helm.sh/resource-policy, and helm too leaves it whatever the value"
-	case slices.Contains(o.stored.State.Borrowed, id):
+	case slices.Contains(o.stored.State.PendingAdoptions, id):
 		return "it was there before the revision that adopted it, which did not succeed"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
 		return "it holds the release's records"
@@ -167,7 +167,7 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 		guard.Allow = nil
 	}
 	guard.Doomed = func(id manifest.ID) bool {
-		_, ours := o.standing().objects().Find(id)
+		_, ours := o.liveRevision().objects().Find(id)
 		return ours
 	}
 	return guard.SchemaLoss(ctx, live, object)

@@ -19,8 +19,8 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// life is what a release needs from its install to its uninstall.
-type life struct {
+// rightsCollector is what a release needs from its install to its uninstall.
+type rightsCollector struct {
 	*planner
 	required, diagnosis preflight.Rights
 	// declared is the life of the declared chart and values, and first their first render.
@@ -38,13 +38,13 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 	if err != nil {
 		return nil, err
 	}
-	l := &life{planner: p, required: preflight.Rights{}, diagnosis: preflight.Rights{}}
+	l := &rightsCollector{planner: p, required: preflight.Rights{}, diagnosis: preflight.Rights{}}
 	var notes []plan.Finding
 	if p.unreadable != nil {
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
 			"the release's records may not be read, so objects that only its earlier revisions have are not covered"))
 	}
-	p.unreadable, p.naming = nil, true
+	p.unreadable, p.collectForbidden = nil, true
 	p.secrets.Add(in.Layers.Secrets...)
 	if err := l.addDeclared(ctx, in); err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 }
 
 // addDeclared renders an install and two upgrades. Between them they show which names the chart makes up.
-func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
+func (l *rightsCollector) addDeclared(ctx context.Context, in *Inputs) error {
 	job := newRenderJob(in, render.Release{Revision: 1})
 	first, _, err := l.renderTarget(ctx, in, job, l.lookup)
 	if err != nil {
@@ -95,7 +95,7 @@ func (l *life) addDeclared(ctx context.Context, in *Inputs) error {
 }
 
 // upgradeRights renders a later revision, at a time that differs from the others' in every field.
-func (l *life) upgradeRights(ctx context.Context, in *Inputs, job renderJob, revision int) (preflight.Rights, error) {
+func (l *rightsCollector) upgradeRights(ctx context.Context, in *Inputs, job renderJob, revision int) (preflight.Rights, error) {
 	l.lookups = nil
 	for range revision - 1 {
 		job.Input.Now = job.Input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
@@ -114,8 +114,8 @@ func (l *life) upgradeRights(ctx context.Context, in *Inputs, job renderJob, rev
 }
 
 // lookupAfterInstall answers as if the first render had been installed.
-func (l *life) lookupAfterInstall([]manifest.Definition) render.Lookup {
-	live := l.lookup(manifest.Definitions(l.first.shared))
+func (l *rightsCollector) lookupAfterInstall([]manifest.Definition) render.Lookup {
+	live := l.lookup(manifest.Definitions(l.first.crdDirObjects))
 	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
 		found, err := live(ctx, apiVersion, kind, namespace, name)
 		id := manifest.ID{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Kind: kind, Namespace: namespace, Name: name}
@@ -127,7 +127,7 @@ func (l *life) lookupAfterInstall([]manifest.Definition) render.Lookup {
 }
 
 // addStored covers the kept revisions, which an upgrade prunes and a rollback brings back.
-func (l *life) addStored(ctx context.Context) error {
+func (l *rightsCollector) addStored(ctx context.Context) error {
 	l.lookups = nil
 	for _, header := range l.stored.Headers {
 		stored, err := l.revision(ctx, header)
@@ -136,14 +136,14 @@ func (l *life) addStored(ctx context.Context) error {
 		}
 		maps.Copy(l.required, l.rightsFor(target{contents: stored.contents}, false))
 	}
-	for _, id := range l.stored.State.Strays {
+	for _, id := range l.stored.State.PruneCandidates {
 		l.required.Add(resourceNames{apis: l.apis}.needs(id, "get", "delete")...)
 	}
 	return nil
 }
 
 // rightsFor returns the rights for every operation on a revision, and for the lookups made so far.
-func (l *life) rightsFor(t target, declared bool) preflight.Rights {
+func (l *rightsCollector) rightsFor(t target, declared bool) preflight.Rights {
 	names, rights := newResourceNames(l.apis, t), preflight.Rights{}
 	rights.Add(l.lookupNeeds(names)...)
 	actions := []plan.Action{plan.ActionRollback, plan.ActionUninstall}
@@ -162,7 +162,7 @@ func (l *life) rightsFor(t target, declared bool) preflight.Rights {
 }
 
 // operationOn describes an action at its most demanding: all is created, and every hook is cleaned up.
-func (l *life) operationOn(names resourceNames, t target, action plan.Action) preflight.Operation {
+func (l *rightsCollector) operationOn(names resourceNames, t target, action plan.Action) preflight.Operation {
 	var operation preflight.Operation
 	hooks := func(event helm.HookEvent, stage preflight.Stage) {
 		for _, index := range t.contents.HooksFor(event) {
@@ -175,7 +175,7 @@ func (l *life) operationOn(names resourceNames, t target, action plan.Action) pr
 			}
 		}
 	}
-	for _, object := range t.shared {
+	for _, object := range t.crdDirObjects {
 		if action == plan.ActionInstall && l.release.Spec.CRDs != v1.CRDsSkip {
 			operation.Steps = append(operation.Steps, names.step(object, preflight.StageFoundations))
 		}
@@ -200,7 +200,7 @@ func (l *life) operationOn(names resourceNames, t target, action plan.Action) pr
 }
 
 // mayRecreate reports whether spec.recreate selects an object. A faulty selector is the plan's to report.
-func (l *life) mayRecreate(object manifest.Object) bool {
+func (l *rightsCollector) mayRecreate(object manifest.Object) bool {
 	for _, selector := range l.release.Spec.Recreate {
 		if matches, err := patch.Matches(&selector, object.Unstructured); matches && err == nil {
 			return true
@@ -210,7 +210,7 @@ func (l *life) mayRecreate(object manifest.Object) bool {
 }
 
 // crdNeeds covers the objects of the CRDs that the steps may change, which are backed up and checked for loss first.
-func (l *life) crdNeeds(names resourceNames, steps []preflight.Step) []preflight.Need {
+func (l *rightsCollector) crdNeeds(names resourceNames, steps []preflight.Step) []preflight.Need {
 	var needs []preflight.Need
 	for _, step := range steps {
 		if step.ID().IsCRD() && (step.Stage != preflight.StageFoundations || l.release.Spec.CRDs != v1.CRDsCreate) {
@@ -222,7 +222,7 @@ func (l *life) crdNeeds(names resourceNames, steps []preflight.Step) []preflight
 }
 
 // unserved warns of kinds whose resource and scope had to be guessed.
-func (l *life) unserved() []plan.Finding {
+func (l *rightsCollector) unserved() []plan.Finding {
 	var findings []plan.Finding
 	planned := newResourceNames(l.apis, l.first).planned
 	for _, step := range l.declared.Steps {

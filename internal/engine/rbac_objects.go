@@ -32,7 +32,7 @@ type RBAC struct {
 	Findings []plan.Finding
 }
 
-func (l *life) objects(ctx context.Context, account string, uses []preflight.SCCUse) (*RBAC, error) {
+func (l *rightsCollector) objects(ctx context.Context, account string, uses []preflight.SCCUse) (*RBAC, error) {
 	name := "skeg:" + l.release.Namespace + ":" + l.release.Name
 	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: l.release.Namespace, Name: account}
 	required, optional := l.required.Rules(), l.diagnosis.Without(l.required).Rules()
@@ -59,7 +59,7 @@ func (l *life) objects(ctx context.Context, account string, uses []preflight.SCC
 }
 
 // missingNamespace returns a namespace that has to exist before a Role can. The account then need not create namespaces.
-func (l *life) missingNamespace(ctx context.Context, name string) ([]runtime.Object, error) {
+func (l *rightsCollector) missingNamespace(ctx context.Context, name string) ([]runtime.Object, error) {
 	if name == "" {
 		return nil, nil
 	}

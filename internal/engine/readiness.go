@@ -11,8 +11,8 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/health"
 )
 
-// OperatorsWord returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
-func OperatorsWord(resource *v1.HelmRelease) *metav1.Condition {
+// CurrentReadyCondition returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
+func CurrentReadyCondition(resource *v1.HelmRelease) *metav1.Condition {
 	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
 	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend || resource.Status.ObservedGeneration != resource.Generation {
 		return nil
@@ -22,9 +22,9 @@ func OperatorsWord(resource *v1.HelmRelease) *metav1.Condition {
 
 // Readiness goes by the operator where it has spoken of this generation, and otherwise by what is in the cluster.
 func (s *Status) Readiness(resource *v1.HelmRelease) (bool, string) {
-	ready := OperatorsWord(resource)
-	ill := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return !verdict.State.Ill() })
-	unready := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Verdict) bool { return verdict.State == health.Ready })
+	ready := CurrentReadyCondition(resource)
+	ill := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Result) bool { return !verdict.State.Unhealthy() })
+	unready := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Result) bool { return verdict.State == health.Ready })
 	switch open := s.Stored.State.Operation; {
 	case resource.UID != "" && !resource.Spec.Suspend && resource.Status.ObservedGeneration != resource.Generation:
 		return false, "no operator has acted on this spec yet"

@@ -55,7 +55,7 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 
 func (p *planner) needsRecheck(operation *storage.Operation) bool {
 	switch {
-	case operation.Made == nil || (!p.last.Interrupted && !p.last.Status.IsPending()):
+	case operation.Inputs == nil || (!p.last.Interrupted && !p.last.Status.IsPending()):
 		return false
 	case p.engine.options.Operator && !p.last.Interrupted:
 		// The operator resumes at every pass, and surveys the objects before it calls the release ready.
@@ -82,9 +82,9 @@ func (o *objectPlanner) recheck(ctx context.Context, in *Inputs, objects []manif
 			change := changeOf(seen.write.Op, seen.object.Unstructured)
 			change.Fields = o.present(seen)
 			if seen.live != nil {
-				change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.Yield)))
+				change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
 			}
-			o.result.Changes, o.reviewed = append(o.result.Changes, change), append(o.reviewed, seen.object.ID())
+			o.result.Changes, o.digestInputs = append(o.result.Changes, change), append(o.digestInputs, seen.object.ID())
 			writes = append(writes, *seen.write)
 		case len(seen.drift) > 0 && (seen.live == nil || len(seen.differences) > 0 || !o.isOurs(seen.live)):
 			cause := seen.drift[len(seen.drift)-1]

@@ -24,7 +24,7 @@ func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared, data := p.standing().data(manifest.IDOf(live)), manifest.Data(live)
+	declared, data := p.liveRevision().data(manifest.IDOf(live)), manifest.Data(live)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		if manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) {
 			keys = append(keys, key)
@@ -51,7 +51,7 @@ func (o *objectPlanner) planRefill(context.Context) error {
 		for _, key := range keys {
 			path := diff.Fields("data", key)
 			path.Set(filled.Object, base64.StdEncoding.EncodeToString(copied.Data[key]))
-			write.Yield = append(write.Yield, path)
+			write.IgnoredFields = append(write.IgnoredFields, path)
 			o.secrets.Add(string(copied.Data[key]))
 		}
 		for i, change := range o.result.Changes {

@@ -108,12 +108,12 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 			return question.askOf(ctx, lookup)
 		}
 		parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
-		if t.shared, err = parser.Parse("crds/", question.CRDs); err != nil {
+		if t.crdDirObjects, err = parser.Parse("crds/", question.CRDs); err != nil {
 			return answer, err
 		}
 		all := planned
 		if p.release.Spec.CRDs != v1.CRDsSkip {
-			all = slices.Concat(planned, manifest.Definitions(t.shared))
+			all = slices.Concat(planned, manifest.Definitions(t.crdDirObjects))
 		}
 		lookup, crdFindings = lookupIn(all), parser.Findings
 		return renderAnswer{Capabilities: p.capabilities(all)}, nil
@@ -124,12 +124,12 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 	}
 	for _, hook := range result.CRDInstallHooks {
 		// A chart for both Helms has each CRD twice.
-		if !slices.ContainsFunc(t.shared, func(object manifest.Object) bool { return object.ID() == hook.ID() }) {
-			t.shared = append(t.shared, hook)
+		if !slices.ContainsFunc(t.crdDirObjects, func(object manifest.Object) bool { return object.ID() == hook.ID() }) {
+			t.crdDirObjects = append(t.crdDirObjects, hook)
 		}
 	}
 	parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
-	parser.Define(slices.Concat(manifest.Definitions(t.shared), planned))
+	parser.Define(slices.Concat(manifest.Definitions(t.crdDirObjects), planned))
 	if t.contents, err = parser.Contents(p.owner, result.Text); err != nil {
 		return t, nil, p.renderError(err)
 	}
@@ -163,7 +163,7 @@ func (p *planner) renderError(err error) error {
 }
 
 // capabilitiesOf returns those that a revision was rendered with, or the present ones if that makes no difference.
-func (p *planner) capabilitiesOf(made *storage.Made) render.Capabilities {
+func (p *planner) capabilitiesOf(made *storage.RevisionInputs) render.Capabilities {
 	if made.Capabilities == nil {
 		return p.capabilities(nil)
 	}

@@ -26,7 +26,7 @@ type inspection struct {
 	object  manifest.Object
 	live    *unstructured.Unstructured
 	owners  diff.Owners
-	verdict health.Verdict
+	verdict health.Result
 	// write would put it right, and differences are what that would change in an object that exists.
 	write       *storage.Write
 	differences []diff.Difference
@@ -38,21 +38,21 @@ type inspection struct {
 	uncompared bool
 }
 
-// planSurvey surveys a release that needs no new revision, and plans the way back to its stored manifest.
-func (p *planner) planSurvey(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
-	standing := p.standing()
+// planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
+func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
+	standing := p.liveRevision()
 	if standing == nil {
 		return nil
 	}
-	survey := &Survey{Whole: only == nil}
-	p.result.Survey = survey
+	survey := &DriftReport{Full: only == nil}
+	p.result.DriftReport = survey
 	p.findings = append(p.findings, p.stored.State.Held.Findings(time.Now())...)
 	mode := driftOf(p.release.Spec).Mode
-	if p.made() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
+	if p.lastInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
 		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
 			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), "Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
 	}
-	if p.made() == nil || p.last.Status != common.StatusDeployed {
+	if p.lastInputs() == nil || p.last.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
 		mode, survey.Uncompared = v1.DriftIgnore, true
 	}
@@ -126,24 +126,24 @@ func (o *objectPlanner) spareReadBack(ctx context.Context, in *Inputs, inspectio
 func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mode v1.DriftMode) (inspection, error) {
 	id := object.ID()
 	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
-	if cluster.IsPassing(err) || cluster.IsAnswer(err) {
+	if cluster.IsTransient(err) || cluster.IsAPIError(err) {
 		message := "it cannot be read: " + o.secrets.Text(err.Error())
-		return inspection{object: object, uncompared: true, verdict: health.Verdict{Object: id, State: health.Broken, Message: message}}, nil
+		return inspection{object: object, uncompared: true, verdict: health.Result{Object: id, State: health.Broken, Message: message}}, nil
 	}
 	if err != nil {
 		return inspection{}, fmt.Errorf("read %s: %w", id, err)
 	}
 	if live != nil && o.isOurs(live) {
-		o.sight(live)
+		o.recordOwners(live)
 	}
 	examiner := health.Examiner{
 		Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks,
 		Rules: o.engine.options.Limits.rules(o.release),
 	}
 	// Only that version is inspected for both health and drift, so no later read may count as seen.
-	ctx = cluster.WithMemo(ctx, nil)
+	ctx = cluster.WithReadCache(ctx, nil)
 	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
-	seen.dependent = live != nil && (len(ownership.Marks(live)) > 0 || health.ReadyByDecree(live))
+	seen.dependent = live != nil && (len(ownership.ForeignOwners(live)) > 0 || health.ReadyIgnoringPods(live))
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):
@@ -170,19 +170,19 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	if seen.uncompared = live.GetAPIVersion() != object.GetAPIVersion(); seen.uncompared || diff.Settled(object.Unstructured, live, seen.owners) {
 		return nil
 	}
-	for _, contest := range o.conceded(object, seen.owners) {
-		seen.drift = append(seen.drift, contested(contest))
+	for _, contest := range o.givenUpConflicts(object, seen.owners) {
+		seen.drift = append(seen.drift, conflictFinding(contest))
 	}
-	yields, err := o.yields(ctx, object, live, seen.owners)
+	yields, err := o.ignoredFields(ctx, object, live, seen.owners)
 	if err != nil {
 		return err
 	}
 	seen.dependent = seen.dependent || (len(yields) > 0 && !object.ID().HasData())
 	seen.drift = append(seen.drift, restoredKeys(object, yields, seen.owners)...)
-	if desired, _ := diff.Yield(object.Unstructured, live, yields); diff.Settled(desired, live, seen.owners) {
+	if desired, _ := diff.IgnoreFields(object.Unstructured, live, yields); diff.Settled(desired, live, seen.owners) {
 		return nil
 	}
-	write := storage.Write{Target: storage.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, Yield: yields}
+	write := storage.Write{Target: storage.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, IgnoredFields: yields}
 	var d decision
 	differences, _, err := o.previewWrite(ctx, &d, object, live, &write)
 	if err != nil {
@@ -249,12 +249,12 @@ func (o *objectPlanner) addRepair(operation *storage.Operation, seen inspection)
 		if difference.Reordered {
 			return false
 		}
-		contest := o.contest(seen.object, difference.Path, seen.owners.Other(difference.Path))
-		if contest.Conceded {
-			seen.write.Yield = append(seen.write.Yield, difference.Path)
-			o.result.Survey.Drift = append(o.result.Survey.Drift, contested(contest))
+		contest := o.countConflict(seen.object, difference.Path, seen.owners.Other(difference.Path))
+		if contest.GaveUp {
+			seen.write.IgnoredFields = append(seen.write.IgnoredFields, difference.Path)
+			o.result.DriftReport.Drift = append(o.result.DriftReport.Drift, conflictFinding(contest))
 		}
-		return contest.Conceded
+		return contest.GaveUp
 	})
 	if seen.live != nil && !slices.ContainsFunc(seen.differences, isChange) {
 		return
@@ -262,9 +262,9 @@ func (o *objectPlanner) addRepair(operation *storage.Operation, seen inspection)
 	change := changeOf(seen.write.Op, seen.object.Unstructured)
 	change.Fields = o.present(seen)
 	if seen.live != nil {
-		change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.Yield)))
+		change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
 	}
 	o.result.Changes = append(o.result.Changes, change)
-	o.reviewed = append(o.reviewed, seen.object.ID())
+	o.digestInputs = append(o.digestInputs, seen.object.ID())
 	operation.Writes = append(operation.Writes, *seen.write)
 }

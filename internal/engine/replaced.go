@@ -53,7 +53,7 @@ func (o *objectPlanner) checkVolumes(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", write.ID, err)
 		}
-		lost, err := o.scaleLoss(ctx, live, object, write.Yield)
+		lost, err := o.scaleLoss(ctx, live, object, write.IgnoredFields)
 		if err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func (o *objectPlanner) addFormerObjects(ctx context.Context, succession *prefli
 		}
 		former, err := o.revision(ctx, header)
 		// A record that is damaged must not hold up every later upgrade.
-		if err != nil && (ctx.Err() != nil || cluster.IsPassing(err)) {
+		if err != nil && (ctx.Err() != nil || cluster.IsTransient(err)) {
 			return err
 		}
 		succession.Former = append(succession.Former, bare(former.objects())...)
@@ -104,7 +104,7 @@ func (o *objectPlanner) scaleLoss(
 		return nil, nil
 	}
 	_, declared := replicas().Get(object.Object)
-	if previous, known := o.standing().objects().Find(object.ID()); known && !declared {
+	if previous, known := o.liveRevision().objects().Find(object.ID()); known && !declared {
 		_, declared = replicas().Get(previous.Object)
 	}
 	planned := diff.Keeping(object.Unstructured, live, yields)

@@ -19,7 +19,7 @@ func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object ma
 	if !apierrors.IsInvalid(refusal) {
 		return differences, shape, refusal
 	}
-	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.Yield), live)
+	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.IgnoredFields), live)
 	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
 	if restored == nil || err != nil {
 		return nil, nil, refusal

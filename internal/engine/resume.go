@@ -36,7 +36,7 @@ func (p *planner) planResume() {
 			p.result.Hooks = append(p.result.Hooks, hookOf(run.Event, plan.OpCreate, contents.Hooks[run.Hook]))
 		}
 	}
-	if operation.Made != nil {
+	if operation.Inputs != nil {
 		p.result.Notes = p.secrets.Text(p.last.info.Notes)
 	}
 }

@@ -76,7 +76,7 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	operation := p.newOperation(plan.ActionRollback, number)
 	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
 	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held.After(back)
-	operation.Made = &storage.Made{Stamp: storage.NewStamp(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
+	operation.Inputs = &storage.RevisionInputs{AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
 	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
@@ -95,10 +95,10 @@ func (p *planner) guardPasswords(ctx context.Context, back stablevalues.Rollback
 		return err
 	}
 	// A revision that failed before it wrote still has the passwords to keep: the live ones of a takeover, or the held ones after helm.
-	if back.Undoes && p.made() != nil {
+	if back.Undoes && p.lastInputs() != nil {
 		own = p.last
 	}
-	if standing := cmp.Or(own, p.standing()); standing != nil {
+	if standing := cmp.Or(own, p.liveRevision()); standing != nil {
 		back.Standing = standing.text.String()
 	}
 	// The next render trusts a rollback's manifest over the table, so a return to helm's password adopts it even without a write.

@@ -49,7 +49,7 @@ func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
 
 // ownWorkloads stands in for a list, which an account with the least rights may not make.
 func (p *planner) ownWorkloads(kind schema.GroupKind, namespace string) (own []unstructured.Unstructured) {
-	contents := p.standing().objects()
+	contents := p.liveRevision().objects()
 	if contents == nil {
 		return nil
 	}

@@ -103,7 +103,7 @@ func (o *objectPlanner) announceSaves(ctx context.Context) error {
 		if change.APIVersion != "v1" || change.Kind != "Secret" || change.Op == plan.OpKeep || change.Op == plan.OpCreate {
 			continue
 		}
-		trial := o.outlook.Trials.Of(id)
+		trial := o.plannedChanges.Trials.Of(id)
 		switch {
 		case change.Op == plan.OpDelete:
 			var err error

@@ -34,7 +34,7 @@ func (p *planner) secrecyOf(header storage.Header, record *storage.Record) secre
 	text := manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks}
 	s := secrecy{content: contentDigest(text, record.Info.Notes)}
 	_, traced := p.storedTrace(s.content)
-	s.foreign = header.Stamp == "" || !traced && record.Info.RollbackRevision != 0
+	s.foreign = header.AttemptID == "" || !traced && record.Info.RollbackRevision != 0
 	if traced && !s.foreign {
 		return s
 	}

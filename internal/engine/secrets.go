@@ -22,7 +22,7 @@ const (
 
 // secretPaths returns the paths of a revision's values that are secret.
 func (p *planner) secretPaths(of *revision) []string {
-	if made := p.stored.MadeOf(of.Header); made != nil && made.Own != "" {
+	if made := p.stored.InputsOf(of.Header); made != nil && made.InputsDigest != "" {
 		return made.SecretPaths
 	}
 	return p.stored.State.SecretPaths

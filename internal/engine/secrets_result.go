@@ -23,7 +23,7 @@ func (p *planner) hideInFinal(findings []plan.Finding) {
 // hideInParts hides names in a workload's pods and their claims.
 func (p *planner) hideInParts(parts []health.Part) []health.Part {
 	for i, part := range parts {
-		parts[i].Verdict, parts[i].Parts = part.HidingNames(p.secrets), p.hideInParts(part.Parts)
+		parts[i].Result, parts[i].Parts = part.HidingNames(p.secrets), p.hideInParts(part.Parts)
 	}
 	return parts
 }
@@ -32,7 +32,7 @@ func (p *planner) hideInParts(parts []health.Part) []health.Part {
 func (p *planner) hideInResult() {
 	result := &p.result.Release
 	p.hideInFinal(result.Findings)
-	if survey := p.result.Survey; survey != nil {
+	if survey := p.result.DriftReport; survey != nil {
 		p.hideInFinal(survey.Drift)
 		for i, verdict := range survey.Unready {
 			survey.Unready[i] = verdict.HidingNames(p.secrets)

@@ -33,7 +33,7 @@ func (o *objectPlanner) planShared(ctx context.Context) error {
 		return nil
 	}
 	// One that is in the templates too is the manifest's.
-	objects := slices.DeleteFunc(slices.Clone(o.target.shared), func(object manifest.Object) bool {
+	objects := slices.DeleteFunc(slices.Clone(o.target.crdDirObjects), func(object manifest.Object) bool {
 		_, templated := o.target.contents.Find(object.ID())
 		return templated
 	})
@@ -46,7 +46,7 @@ func (o *objectPlanner) planShared(ctx context.Context) error {
 		o.note(object, d)
 		if d.write != nil {
 			o.result.work.CRDs = append(o.result.work.CRDs, execute.SharedWrite{Write: *d.write, Object: object})
-			o.reviewed = append(o.reviewed, object.Object)
+			o.digestInputs = append(o.digestInputs, object.Object)
 			if object.ID().IsCRD() {
 				o.state.Operation.Establish = append(o.state.Operation.Establish, object.GetName())
 			}
@@ -77,10 +77,10 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 
 	owners := diff.OwnersOf(live)
 	write := storage.Write{Target: storage.Target{ID: id, UID: live.GetUID()}, Op: plan.OpUpdate, Owner: manifest.Owner(live)}
-	write.Yield = injectedBundles(object, owners)
+	write.IgnoredFields = injectedBundles(object, owners)
 	var d decision
 	differences, _, err := o.preview(ctx, &d, object, live, write)
-	if kept := diff.Keeping(object.Unstructured, live, write.Yield); cluster.IsPassing(err) {
+	if kept := diff.Keeping(object.Unstructured, live, write.IgnoredFields); cluster.IsTransient(err) {
 		differences = estimateFrom(kept, live, owners, inVersions(id))
 	} else if err != nil {
 		// For someone who may not write it, a CRD that has all that the chart needs will do.

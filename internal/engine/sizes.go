@@ -46,7 +46,7 @@ func (p *planner) stateFits() (bool, error) {
 	const perObject = 1 << 10
 	resumed := p.state
 	resumed.Held = p.state.Operation.Held
-	size := perObject * (len(p.state.Strays) + len(p.state.Operation.Hooks))
+	size := perObject * (len(p.state.PruneCandidates) + len(p.state.Operation.Hooks))
 	for _, secret := range append(p.state.Held.Secrets(), resumed.Held.Secrets()...) {
 		size += len(secret)
 	}

@@ -22,7 +22,7 @@ type Status struct {
 	// Latest is nil when the release is not installed.
 	Latest *v1.Revision
 	// Objects has a verdict on each object of the revision that stands.
-	Objects []health.Verdict
+	Objects []health.Result
 	// Held lists the generated values.
 	Held []stablevalues.Entry
 }
@@ -41,8 +41,8 @@ type Tree struct {
 
 // HookStatus is how a hook's last run went.
 type HookStatus struct {
-	// Verdict has a message where the Job or Pod of a hook that has not succeeded is still there.
-	health.Verdict
+	// Result has a message where the Job or Pod of a hook that has not succeeded is still there.
+	health.Result
 
 	Events []helm.HookEvent
 	// Phase is empty for a hook that has not run in this revision.
@@ -71,7 +71,7 @@ func (p *planner) status(ctx context.Context) (*Status, []inspection, error) {
 	}
 	status.Identity.TargetNamespace = p.last.namespace
 	status.Latest = new(p.entry(p.last))
-	o := p.newObjectPlanner(target{contents: p.standing().contents})
+	o := p.newObjectPlanner(target{contents: p.liveRevision().contents})
 	inspections, err := cluster.Each(ctx, o.target.contents.Objects, func(object manifest.Object) (inspection, error) {
 		return o.inspect(ctx, object, v1.DriftIgnore)
 	})
@@ -104,10 +104,10 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 		if hook.Object.Runs() && hook.Object.Name != "" && (hook.Phase == helm.HookPhaseRunning || hook.Phase == helm.HookPhaseFailed) {
 			// Like all diagnosis this is a courtesy, so a read that fails only leaves out the cause.
 			if live, _, _ := p.client.Find(ctx, hook.Object, ""); live != nil {
-				hook.Verdict = examiner.Explain(ctx, health.Outcome(live), live)
+				hook.Result = examiner.Explain(ctx, health.Outcome(live), live)
 			}
 		}
-		hook.Verdict = hook.HidingNames(p.secrets)
+		hook.Result = hook.HidingNames(p.secrets)
 		return hook, nil
 	})
 	return tree, err
@@ -117,7 +117,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 func (p *planner) lastHookRuns() []HookStatus {
 	hooks := make([]HookStatus, len(p.last.contents.Hooks))
 	for i, hook := range p.last.contents.Hooks {
-		hooks[i] = HookStatus{Verdict: health.Verdict{Object: hook.ID()}, Events: hook.Spec.Events}
+		hooks[i] = HookStatus{Result: health.Result{Object: hook.ID()}, Events: hook.Spec.Events}
 		if phase := hook.Spec.LastRun.Phase; phase != helm.HookPhaseUnknown {
 			hooks[i].Phase = phase
 		}
@@ -133,15 +133,15 @@ func (p *planner) lastHookRuns() []HookStatus {
 }
 
 // Logs returns the verdicts on what is broken or has failed, with the last log lines of the containers at fault.
-func (t *Tree) Logs(ctx context.Context) []health.Verdict {
-	var faults []health.Verdict
+func (t *Tree) Logs(ctx context.Context) []health.Result {
+	var faults []health.Result
 	for _, hook := range t.Hooks {
 		if hook.Phase == helm.HookPhaseFailed || hook.State == health.Broken {
-			faults = append(faults, hook.Verdict)
+			faults = append(faults, hook.Result)
 		}
 	}
 	for _, verdict := range t.Objects {
-		if verdict.State.Ill() {
+		if verdict.State.Unhealthy() {
 			faults = append(faults, verdict)
 		}
 	}

@@ -45,12 +45,12 @@ func (i Identity) store(client *cluster.Client) storage.Store {
 	return storage.Store{Client: client, Namespace: i.StorageNamespace, Release: i.ReleaseName}
 }
 
-// Borrowed lists the objects that were adopted by revisions which have not succeeded, this plan's included.
-func (p *Plan) Borrowed() []manifest.ID {
+// PendingAdoptions lists the objects that were adopted by revisions which have not succeeded, this plan's included.
+func (p *Plan) PendingAdoptions() []manifest.ID {
 	if p.work != nil {
-		return p.work.State.Borrowed
+		return p.work.State.PendingAdoptions
 	}
-	return p.Stored.State.Borrowed
+	return p.Stored.State.PendingAdoptions
 }
 
 // Sweep deletes a release's objects when its records are going with their namespace, in which no lock can be taken
@@ -66,7 +66,7 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	if err := p.checkManager(ctx); err != nil || p.blocked() {
 		return nil, err
 	}
-	p.stored.State.Strays = append(objects, p.stored.State.Strays...)
+	p.stored.State.PruneCandidates = append(objects, p.stored.State.PruneCandidates...)
 	operation := p.newOperation(plan.ActionUninstall, 0)
 	work := p.perform(operation, &manifest.Contents{})
 	o := p.newObjectPlanner(target{contents: work.Contents})
@@ -74,7 +74,7 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }); err != nil {
 		return nil, err
 	}
-	if err := p.checkRivals(ctx); err != nil || p.blocked() {
+	if err := p.checkForeignOwners(ctx); err != nil || p.blocked() {
 		return nil, err
 	}
 	var kept []plan.Change
@@ -83,7 +83,7 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 			kept = append(kept, change)
 		}
 	}
-	for _, id := range o.outlook.Trials.Unread() {
+	for _, id := range o.plannedChanges.Trials.Unread() {
 		kept = append(kept, plan.Change{Op: plan.OpKeep, Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Reason: "it may not be read"})
 	}
 	work.State.Operation = operation

@@ -57,7 +57,7 @@ func (e *Engine) mayWriteRecords(ctx context.Context, release *v1.HelmRelease, o
 	switch {
 	case err == nil:
 		return review.Status.Allowed, nil
-	case cluster.IsAnswer(err) && !cluster.IsPassing(err):
+	case cluster.IsAPIError(err) && !cluster.IsTransient(err):
 		return false, nil
 	}
 	return false, fmt.Errorf("ask whether another HelmRelease may take the release over: %w", err)

@@ -121,7 +121,7 @@ func (p *planner) learnRender(ctx context.Context, number int, t target, result 
 			p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, declared, next))
 		}
 	}
-	if standing := p.standing(); standing != nil {
+	if standing := p.liveRevision(); standing != nil {
 		secret := undeclared(standing, declared)
 		for i, change := range result.ValueChanges {
 			result.ValueChanges[i].Before = values.HideTexts(change.Before, secret)
@@ -139,14 +139,14 @@ func (p *planner) untracedFailures(ctx context.Context) (failed []*revision, err
 			break
 		}
 		traced := slices.ContainsFunc(p.stored.State.Traces, func(trace storage.Trace) bool { return trace.Revision == header.Revision })
-		if header.Revision == p.result.BaseRevision || traced && header.Stamp != "" {
+		if header.Revision == p.result.BaseRevision || traced && header.AttemptID != "" {
 			continue
 		}
 		stored, err := p.revision(ctx, header)
 		switch {
 		case err == nil:
 			failed = append(failed, stored)
-		case cluster.IsPassing(err):
+		case cluster.IsTransient(err):
 			// A record that is gone or damaged must not hold up the revision that leaves it behind.
 			return nil, err
 		}
@@ -193,7 +193,7 @@ func (p *planner) tracesWith(newest storage.Trace) (kept []storage.Trace) {
 // describe hides secrets in a description that helm wrote, which may quote what the server refused.
 func (p *planner) describe(stored *revision) string {
 	description := stored.info.Description
-	if stored.Stamp != "" {
+	if stored.AttemptID != "" {
 		return description
 	}
 	if mayQuoteFields(stored) {
@@ -203,7 +203,7 @@ func (p *planner) describe(stored *revision) string {
 }
 
 func mayQuoteFields(stored *revision) bool {
-	return stored.Stamp == "" && strings.Contains(stored.info.Description, "failed")
+	return stored.AttemptID == "" && strings.Contains(stored.info.Description, "failed")
 }
 
 // hideQuotedFields judges a revision by itself, since the plan knows the secrets of the latest ones only.

@@ -17,7 +17,7 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 	upgrade := applied[0]
 	return e.plan(ctx, release, upgrade.Identity, func(p *planner) error {
 		last, _ := p.stored.Last()
-		ours := slices.ContainsFunc(applied, func(one *Plan) bool { return one.work.State.Operation.Made.Stamp == last.Stamp })
+		ours := slices.ContainsFunc(applied, func(one *Plan) bool { return one.work.State.Operation.Inputs.AttemptID == last.AttemptID })
 		switch {
 		case !ours && last.Revision == upgrade.BaseRevision:
 			return nil
@@ -27,8 +27,8 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 			return fmt.Errorf("revision %d is %s: %w", last.Revision, last.Status, storage.ErrStale)
 		}
 		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
-		borrowed := slices.Concat(p.stored.State.Borrowed, upgrade.work.State.Borrowed)
-		p.stored.State.Borrowed, p.state.Borrowed = borrowed, borrowed
+		borrowed := slices.Concat(p.stored.State.PendingAdoptions, upgrade.work.State.PendingAdoptions)
+		p.stored.State.PendingAdoptions, p.state.PendingAdoptions = borrowed, borrowed
 
 		// A plan that only finished an upgrade may have found its record deployed already.
 		earlier := storage.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),

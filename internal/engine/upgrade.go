@@ -35,7 +35,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err := p.holdAgainstHelm(ctx, &job); err != nil {
 		return err
 	}
-	job.Input.Rotate, p.naming, p.mayStartEmpty = options.Rotate, true, options.Force
+	job.Input.Rotate, p.collectForbidden, p.mayStartEmpty = options.Rotate, true, options.Force
 	target, result, err := p.renderTarget(ctx, in, job, p.lookup)
 	if err == nil && p.dropMisleadingCopies(target.contents) {
 		target, result, err = p.renderTarget(ctx, in, job, p.lookup)
@@ -48,8 +48,8 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 
 	operation := p.newOperation(action, number)
 	operation.Held, operation.Attempt = output.Held, attempt(in)
-	operation.Made = &storage.Made{
-		Stamp: storage.NewStamp(number), Own: in.own, Global: in.Layers.GlobalDigest,
+	operation.Inputs = &storage.RevisionInputs{
+		AttemptID: storage.NewAttemptID(number), InputsDigest: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
 		ChartContent: in.Chart.ContentDigest, IsUpgrade: input.Release.IsUpgrade, Capabilities: (*storage.Capabilities)(result.Capabilities),
 		Regenerated: input.Regenerate, SecretPaths: result.SecretPaths, LookedUp: p.noteLookups(target.contents),
@@ -68,7 +68,7 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if len(output.Rotated) > 0 {
 		p.findings = append(p.findings, p.rotationReaches(ctx)...)
 	}
-	operation.Made.Warnings = lasting(p.findings, in.findings)
+	operation.Inputs.Warnings = lasting(p.findings, in.findings)
 	return nil
 }
 
@@ -76,8 +76,8 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 type target struct {
 	text     manifest.Text
 	contents *manifest.Contents
-	// shared are the objects of crds/.
-	shared []manifest.Object
+	// crdDirObjects are the objects of crds/.
+	crdDirObjects []manifest.Object
 	// alternate is contents with other fresh values, or nil if it has none.
 	alternate *manifest.Contents
 }
@@ -103,24 +103,24 @@ func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, 
 	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
 	p.noteUnfinished(operation)
 	p.state.Claims = claimNames(t.contents.All(), claimNames(p.last.all(), p.state.Claims))
-	p.reviewed = append(p.reviewed, t.masked())
+	p.digestInputs = append(p.digestInputs, t.masked())
 	return p.checkSizes(record)
 }
 
 // noteUnfinished adds to the state what the operation may leave behind, or has only borrowed, should it not finish.
 func (p *planner) noteUnfinished(operation *storage.Operation) {
-	p.state.Strays, p.state.Borrowed = slices.Clip(p.state.Strays), slices.Clip(p.state.Borrowed)
-	known := sets.New(p.state.Strays...)
+	p.state.PruneCandidates, p.state.PendingAdoptions = slices.Clip(p.state.PruneCandidates), slices.Clip(p.state.PendingAdoptions)
+	known := sets.New(p.state.PruneCandidates...)
 	addStray := func(id manifest.ID) {
 		if !known.Has(id) {
 			known.Insert(id)
-			p.state.Strays = append(p.state.Strays, id)
+			p.state.PruneCandidates = append(p.state.PruneCandidates, id)
 		}
 	}
 	for _, write := range operation.Writes {
 		addStray(write.ID)
 		if write.Op == plan.OpAdopt {
-			p.state.Borrowed = append(p.state.Borrowed, write.ID)
+			p.state.PendingAdoptions = append(p.state.PendingAdoptions, write.ID)
 		}
 	}
 	for _, deleted := range operation.Deletes {

@@ -20,9 +20,9 @@ import (
 const unreadyRecheck = 5 * time.Second
 
 // act carries out the declaration's plan as far as it goes now.
-func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
+func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Busy != "" {
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		if planned.Busy == engine.BusyHelm || planned.Resumes || planned.Action != plan.ActionNone {
 			p.markProgress(v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
 		}
@@ -48,10 +48,10 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Action == plan.ActionNone {
 		p.clearFailure()
 		p.markReady()
-		if planned.Survey != nil {
-			p.rest = respite{on: p.standsOn, renewal: planned.Stored.State.Held.RenewAt()}
+		if planned.DriftReport != nil {
+			p.unchanged = unchangedSince{fingerprint: p.fingerprint, renewal: planned.Stored.State.Held.RenewAt()}
 		}
-		if p.tracker.settle(keyOf(p.release), p.inputs.Digest()) {
+		if p.tracker.markUpToDate(keyOf(p.release), p.inputs.Digest()) {
 			p.wakeNeighbours(ctx, p.release)
 		}
 	}
@@ -59,7 +59,7 @@ func (p *pass) act(ctx context.Context, planned *engine.Plan) error {
 }
 
 // advance takes one step of a plan, or reports on a release that needs none.
-func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
+func (p *reconciliation) advance(ctx context.Context, planned *engine.Plan) error {
 	objects := make([]manifest.ID, len(planned.Objects))
 	for i, object := range planned.Objects {
 		objects[i] = object.ID()
@@ -67,19 +67,19 @@ func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
 	p.watches.followObjects(ctx, keyOf(p.release), planned.Cluster(), objects)
 	p.memory.reading.expires = firstExpiry(planned.Stored.State.Held)
 	if planned.Busy != "" {
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		return nil
 	}
 	p.markInventory(planned)
-	if planned.Survey != nil {
-		p.noteSurvey(planned)
+	if planned.DriftReport != nil {
+		p.recordDriftCheck(planned)
 	}
 	switch planned.Action {
 	case plan.ActionNone:
 		if _, err := p.engine.Step(ctx, planned, engine.Progress{}); err != nil {
 			return err
 		}
-		p.markSurvey(planned)
+		p.markDriftReport(planned)
 		return p.markRevision(ctx, planned)
 	case plan.ActionRepair:
 		return p.repair(ctx, planned)
@@ -88,10 +88,10 @@ func (p *pass) advance(ctx context.Context, planned *engine.Plan) error {
 	}
 }
 
-func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
+func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error {
 	if !p.memory.repairs.Allow() {
 		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		return nil
 	}
 	p.logPlan(planned)
@@ -105,11 +105,11 @@ func (p *pass) repair(ctx context.Context, planned *engine.Plan) error {
 	case waiting != nil:
 		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
 		p.markProgress(v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 	default:
 		p.memory.reading.repairs++
-		p.announce(corev1.EventTypeNormal, "Repaired", "repaired "+changedObjects(planned))
-		p.lookAgain(atOnce)
+		p.recordEvent(corev1.EventTypeNormal, "Repaired", "repaired "+changedObjects(planned))
+		p.requeueAfter(atOnce)
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func changedObjects(planned *engine.Plan) string {
 	return strings.Join(names, ", ")
 }
 
-func (p *pass) logPlan(planned *engine.Plan) {
+func (p *reconciliation) logPlan(planned *engine.Plan) {
 	if p.options.Describe != nil {
 		p.log.Info("plan", "diff", p.options.Describe(planned.Release))
 	}

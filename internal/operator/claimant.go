@@ -20,7 +20,7 @@ import (
 // awaitedClaimant says why an uninstall must wait for another release that wants its data, or returns "".
 // A HelmRelease that is renamed without a releaseName is such a release, if the chart's objects keep their names.
 // Only a neighbour counts, since anyone could declare the objects.
-func (p *pass) awaitedClaimant(ctx context.Context, planned *engine.Plan) (string, error) {
+func (p *reconciliation) awaitedClaimant(ctx context.Context, planned *engine.Plan) (string, error) {
 	all, data := deletedBy(planned)
 	if len(data) == 0 || planned.Resumes || p.outwaited(ctx, namespacePatience) {
 		return "", nil

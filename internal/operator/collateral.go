@@ -29,7 +29,7 @@ type Deletion struct {
 }
 
 // Collateral says how a resource came to be deleted by someone who did not mean its release, or returns "".
-func (h *Host) Collateral(ctx context.Context, d Deletion) (string, error) {
+func (h *Manager) Collateral(ctx context.Context, d Deletion) (string, error) {
 	switch went, err := h.wentWithCRD(ctx, d); {
 	case err != nil:
 		return "", fmt.Errorf("see whether the CRD %s is being deleted: %w", d.Resource.GroupResource(), err)
@@ -90,12 +90,12 @@ func (d Deletion) tookAlong(container metav1.Object) bool {
 }
 
 // IsEnding reports whether a namespace is known to be going or gone.
-func (h *Host) IsEnding(ctx context.Context, name string) bool {
+func (h *Manager) IsEnding(ctx context.Context, name string) bool {
 	namespace, err := h.Engine.Reader().Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	return apierrors.IsNotFound(err) || (err == nil && namespace.DeletionTimestamp != nil)
 }
 
-func (h *Host) wentWithNamespace(ctx context.Context, d Deletion) (bool, error) {
+func (h *Manager) wentWithNamespace(ctx context.Context, d Deletion) (bool, error) {
 	namespace, err := h.Engine.Reader().Core.Namespaces().Get(ctx, d.Release.Namespace, metav1.GetOptions{})
 	switch {
 	case err == nil:
@@ -109,7 +109,7 @@ func (h *Host) wentWithNamespace(ctx context.Context, d Deletion) (bool, error) 
 	return apierrors.HasStatusCause(refusal, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(refusal), err
 }
 
-func (h *Host) wentWithCRD(ctx context.Context, d Deletion) (bool, error) {
+func (h *Manager) wentWithCRD(ctx context.Context, d Deletion) (bool, error) {
 	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	crd, err := h.Engine.Reader().Metadata.Resource(crds).Get(ctx, d.Resource.GroupResource().String(), metav1.GetOptions{})
 	switch {
@@ -131,21 +131,21 @@ func (h *Host) wentWithCRD(ctx context.Context, d Deletion) (bool, error) {
 
 // tryCreating returns the server's answer to a dry run of a new resource beside the deleted one. As an apply it needs only
 // the right to patch, since a CRD or namespace that is going refuses it before the right to create is asked for.
-func (h *Host) tryCreating(ctx context.Context, d Deletion) (refusal, err error) {
+func (h *Manager) tryCreating(ctx context.Context, d Deletion) (refusal, err error) {
 	probe := &unstructured.Unstructured{}
 	probe.SetGroupVersionKind(d.Resource.GroupVersion().WithKind(v1.Kind))
 	probe.SetNamespace(d.Release.Namespace)
 	probe.SetName("probe-" + string(d.Release.UID))
 	_, refusal = h.Engine.Reader().Apply(ctx, cluster.Resource{GroupVersionResource: d.Resource, Namespaced: true}, probe, cluster.DryRun)
 	// The operator's own roles go with the namespace, and then it learns nothing.
-	if refusal != nil && (!cluster.IsAnswer(refusal) || strings.Contains(refusal.Error(), "cannot patch resource")) {
+	if refusal != nil && (!cluster.IsAPIError(refusal) || strings.Contains(refusal.Error(), "cannot patch resource")) {
 		return nil, refusal
 	}
 	return refusal, nil
 }
 
 // offersCreate asks discovery, past the cache. It drops that verb while a CRD is being deleted.
-func (h *Host) offersCreate(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+func (h *Manager) offersCreate(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
 	answer, err := h.Engine.Reader().Core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).
 		SetHeader("Accept", "application/json").DoRaw(ctx)
 	if apierrors.IsNotFound(err) {

@@ -36,34 +36,34 @@ const (
 // reconciler is the controller of skeg's own HelmReleases. It runs its own workers rather than the library's,
 // so that a pass that is slow, or on a remote cluster, can leave its worker and still be the only pass over its resource.
 type reconciler struct {
-	host    *Host
+	host    *Manager
 	options Options
 	engine  *engine.Engine
 	shards  *shard.Table
 	client  client.Client
 	events  events.EventRecorder
 	queue   priorityqueue.PriorityQueue[reconcile.Request]
-	lanes   *lanes
+	limiter *perClusterLimiter
 	tracker *tracker
 	watches *watches
 	metrics *metrics
-	// lingering counts the objects of the passes that linger.
-	lingering *semaphore.Weighted
+	// waitingObjects counts the objects of the passes that linger.
+	waitingObjects *semaphore.Weighted
 	// slow holds the function that cancels a release's pass, while that is in a slow render.
 	slow sync.Map
 }
 
-func newReconciler(ctx context.Context, host *Host) *reconciler {
+func newReconciler(ctx context.Context, host *Manager) *reconciler {
 	queue := priorityqueue.New("helmrelease", func(o *priorityqueue.Opts[reconcile.Request]) {
 		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](200*time.Millisecond, 30*time.Second)
 	})
-	lanes := newLanes(host.Options.Workers)
+	lanes := newPerClusterLimiter(host.Options.Workers)
 	r := &reconciler{
 		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
 		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
-		queue: queue, lanes: lanes, tracker: newTracker(queue, lanes.promote),
-		metrics:   newMetrics(host, func() int { return queue.Len() + lanes.backlog() }),
-		lingering: semaphore.NewWeighted(lingeringObjects),
+		queue: queue, limiter: lanes, tracker: newTracker(queue, lanes.promote),
+		metrics:        newMetrics(host, func() int { return queue.Len() + lanes.backlog() }),
+		waitingObjects: semaphore.NewWeighted(maxWaitingObjects),
 	}
 	r.watches = newWatches(ctx, r.tracker, host)
 	host.OnWake(func(why Wake) { r.wakeAll(ctx, why) })
@@ -113,13 +113,15 @@ func (r *reconciler) work(ctx context.Context, running *sync.WaitGroup) {
 			return
 		}
 		if remote := r.clusterOf(ctx, key); remote != "" {
-			running.Go(func() { r.lanes.run(ctx, remote, key, priority, func(t turn) { r.process(ctx, key, priority, t) }) })
+			running.Go(func() {
+				r.limiter.run(ctx, remote, key, priority, func(t workerSlot) { r.process(ctx, key, priority, t) })
+			})
 			continue
 		}
 		free := make(chan struct{})
-		t := turn{leave: sync.OnceFunc(func() { close(free) })}
+		t := workerSlot{release: sync.OnceFunc(func() { close(free) })}
 		running.Go(func() {
-			defer t.leave()
+			defer t.release()
 			r.process(ctx, key, priority, t)
 		})
 		<-free
@@ -135,7 +137,7 @@ func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) strin
 }
 
 // process makes one pass over a release if it is this replica's, and queues the next.
-func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int, t turn) {
+func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int, t workerSlot) {
 	defer r.queue.Done(key)
 	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
 	defer done()
@@ -181,7 +183,7 @@ func priorityAfter(wait time.Duration) int {
 	return routine
 }
 
-func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, t turn) (next time.Duration, err error) {
+func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, t workerSlot) (next time.Duration, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = errors.Join(fmt.Errorf("a fault in skeg: %v", fault), errors.New(string(debug.Stack())))
@@ -246,7 +248,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 		},
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], _ queue) {
 			old, now := e.ObjectOld, e.ObjectNew
-			if standing(old) != standing(now) {
+			if statusFingerprint(old) != statusFingerprint(now) {
 				r.wakeNeighbours(ctx, now)
 			}
 			same := func(annotation string) bool { return old.Annotations[annotation] == now.Annotations[annotation] }

@@ -38,12 +38,12 @@ type failure struct {
 	backoff         backoff
 	// stalled says that only a person can help.
 	stalled bool
-	// patient says that nothing is wrong: the release waits for its turn, and is woken when it has come.
-	patient bool
+	// waiting says that nothing is wrong: the release waits for its turn, and is woken when it has come.
+	waiting bool
 	// wrote says that an operation ran, so that only new inputs justify an early retry.
 	wrote bool
-	// harmless says that the declaration was applied before, and only looking for a newer chart failed.
-	harmless bool
+	// keepsReady says that the declaration was applied before, and only looking for a newer chart failed.
+	keepsReady bool
 }
 
 func (f failure) Error() string { return f.message }
@@ -53,7 +53,7 @@ func isRace(err error) bool {
 }
 
 // classify turns an error of resolving or planning into a failure.
-func (p *pass) classify(ctx context.Context, err error) error {
+func (p *reconciliation) classify(ctx context.Context, err error) error {
 	if _, classified := errors.AsType[failure](err); classified || ctx.Err() != nil || isRace(err) {
 		return err
 	}
@@ -74,7 +74,7 @@ func (p *pass) classify(ctx context.Context, err error) error {
 	case engine.StageSource:
 		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
-		failed.reason, failed.harmless = v1.ReasonFetchFailed, p.wasApplied()
+		failed.reason, failed.keepsReady = v1.ReasonFetchFailed, p.wasApplied()
 	case engine.StageValues:
 		failed.reason = v1.ReasonValuesFailed
 	case engine.StageRender:
@@ -84,7 +84,7 @@ func (p *pass) classify(ctx context.Context, err error) error {
 	return failed
 }
 
-func (p *pass) wasApplied() bool {
+func (p *reconciliation) wasApplied() bool {
 	ready := meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionReady)
 	return ready != nil && ready.ObservedGeneration == p.release.Generation && (ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
 }
@@ -115,7 +115,7 @@ func blockedBy(planned *engine.Plan) failure {
 }
 
 // checkIdentity stops an edit of the release's name or namespaces from leaving the installed release behind.
-func (p *pass) checkIdentity(ctx context.Context) error {
+func (p *reconciliation) checkIdentity(ctx context.Context) error {
 	installed, declared := engine.Installed(p.release), engine.Declared(p.release)
 	if installed == declared {
 		return nil
@@ -139,7 +139,7 @@ func (p *pass) checkIdentity(ctx context.Context) error {
 }
 
 // finishMove ends a move of the records that was cut off, which may have left them in either namespace or in both.
-func (p *pass) finishMove(ctx context.Context) (moved bool, err error) {
+func (p *reconciliation) finishMove(ctx context.Context) (moved bool, err error) {
 	began, err := p.engine.MoveBegan(ctx, p.release)
 	if err != nil {
 		return false, p.classify(ctx, err)
@@ -150,19 +150,19 @@ func (p *pass) finishMove(ctx context.Context) (moved bool, err error) {
 	return true, p.moveRecords(ctx)
 }
 
-func (p *pass) moveRecords(ctx context.Context) error {
+func (p *reconciliation) moveRecords(ctx context.Context) error {
 	if err := p.engine.MoveRecords(ctx, p.release); err != nil {
 		return p.classify(ctx, err)
 	}
 	declared := engine.Declared(p.release)
 	p.markIdentity(declared)
-	p.announce(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
-	p.lookAgain(atOnce)
+	p.recordEvent(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
+	p.requeueAfter(atOnce)
 	return nil
 }
 
 // attempt identifies what is being tried.
-func (p *pass) attempt() string {
+func (p *reconciliation) attempt() string {
 	var inputs string
 	if p.inputs != nil {
 		inputs = p.inputs.Digest()
@@ -171,16 +171,16 @@ func (p *pass) attempt() string {
 }
 
 // backingOff reports whether the same inputs failed too recently to try them again.
-func (p *pass) backingOff() bool {
+func (p *reconciliation) backingOff() bool {
 	if p.memory.failure.reason == v1.ReasonLimitExceeded {
 		return p.memory.failedOn == p.attempt() && !p.syncRequested()
 	}
 	retry := p.release.Status.Retry
-	hopeful := p.syncRequested() || (p.news.retry && !p.memory.failure.wrote)
+	hopeful := p.syncRequested() || (p.pending.retry && !p.memory.failure.wrote)
 	return retry != nil && p.memory.failedOn == p.attempt() && time.Now().Before(retry.NextAttempt.Time) && !hopeful
 }
 
-func (p *pass) recordFailure(failed failure) {
+func (p *reconciliation) recordFailure(failed failure) {
 	status, known := &p.release.Status, p.memory.failure
 	if failed != known || !p.backingOff() {
 		failures := 1
@@ -196,26 +196,26 @@ func (p *pass) recordFailure(failed failure) {
 		}
 	}
 	if failed.reason != known.reason || failed.message != known.message {
-		p.announce(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.patient], failed.reason, failed.message)
+		p.recordEvent(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.waiting], failed.reason, failed.message)
 	}
 	p.memory.failure, p.memory.failedOn = failed, p.attempt()
-	if !failed.patient {
+	if !failed.waiting {
 		p.acknowledgeSync()
 	}
 	if status.Retry != nil {
-		p.lookAgain(time.Until(status.Retry.NextAttempt.Time))
+		p.requeueAfter(time.Until(status.Retry.NextAttempt.Time))
 	}
-	if !failed.harmless {
+	if !failed.keepsReady {
 		p.markFailed(failed)
 	}
 }
 
-func (p *pass) clearFailure() {
+func (p *reconciliation) clearFailure() {
 	p.release.Status.Retry, p.memory.failure, p.memory.failedOn = nil, failure{}, ""
 }
 
-// waived ends a backoff's wait but keeps its count, for the case that this attempt fails too.
-func waived(retry *v1.Retry) *v1.Retry {
+// skipBackoff ends a backoff's wait but keeps its count, for the case that this attempt fails too.
+func skipBackoff(retry *v1.Retry) *v1.Retry {
 	if retry == nil || retry.NextAttempt.Time.Before(time.Now()) {
 		return retry
 	}

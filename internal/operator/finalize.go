@@ -18,7 +18,7 @@ import (
 
 const finalizer = "skeg.dev/uninstall"
 
-func (p *pass) addFinalizer(ctx context.Context) error {
+func (p *reconciliation) addFinalizer(ctx context.Context) error {
 	// The cache may not show the finalizer yet.
 	if p.memory.finalized == p.release.ResourceVersion {
 		return nil
@@ -30,7 +30,7 @@ func (p *pass) addFinalizer(ctx context.Context) error {
 	return err
 }
 
-func (p *pass) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
+func (p *reconciliation) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
 	before := p.headOnly()
 	before.ResourceVersion, before.Finalizers = p.release.ResourceVersion, p.release.Finalizers
 	edited := before.DeepCopy()
@@ -44,7 +44,7 @@ func (p *pass) editFinalizers(ctx context.Context, edit func(client.Object, stri
 }
 
 // finalize uninstalls the release that this resource installed, and then lets the resource go.
-func (p *pass) finalize(ctx context.Context) error {
+func (p *reconciliation) finalize(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.release, finalizer) {
 		return nil
 	}
@@ -54,7 +54,7 @@ func (p *pass) finalize(ctx context.Context) error {
 			return p.letResourceGo(ctx)
 		}
 		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
-		p.lookAgain(2 * soon)
+		p.requeueAfter(2 * soon)
 		failed.message = Cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
@@ -70,7 +70,7 @@ func (p *pass) finalize(ctx context.Context) error {
 }
 
 // abandons gives up on an uninstall that would hold up the deletion of the resource's own namespace.
-func (p *pass) abandons(ctx context.Context, failed failure) bool {
+func (p *reconciliation) abandons(ctx context.Context, failed failure) bool {
 	since, ending := p.ownEnding(ctx)
 	if !ending || (failed.reason != v1.ReasonBlocked && time.Since(since) < namespacePatience) {
 		return false
@@ -80,7 +80,7 @@ func (p *pass) abandons(ctx context.Context, failed failure) bool {
 }
 
 // outwaited reports whether the resource's own namespace has been waiting for it for longer than patience.
-func (p *pass) outwaited(ctx context.Context, patience time.Duration) bool {
+func (p *reconciliation) outwaited(ctx context.Context, patience time.Duration) bool {
 	if time.Since(p.release.DeletionTimestamp.Time) < patience {
 		return false
 	}
@@ -88,18 +88,18 @@ func (p *pass) outwaited(ctx context.Context, patience time.Duration) bool {
 	return ending && time.Since(since) > patience
 }
 
-func (p *pass) letResourceGo(ctx context.Context) error {
+func (p *reconciliation) letResourceGo(ctx context.Context) error {
 	p.released = true
 	return client.IgnoreNotFound(p.editFinalizers(ctx, controllerutil.RemoveFinalizer))
 }
 
-func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
+func (p *reconciliation) uninstall(ctx context.Context) (gone bool, err error) {
 	// Without a name in status it never acted, so a release of that name is not its own.
 	if p.release.Status.ReleaseName == "" {
 		return true, nil
 	}
 	if p.release.Spec.DeletionPolicy == v1.DeletionOrphan {
-		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
+		p.recordEvent(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
 		return true, nil
 	}
 	// The grace is judged first, so that the look for a successor comes after its end.
@@ -119,18 +119,18 @@ func (p *pass) uninstall(ctx context.Context) (gone bool, err error) {
 	return p.uninstallStep(ctx)
 }
 
-func (p *pass) announceOrphan(ctx context.Context, why string) {
+func (p *reconciliation) announceOrphan(ctx context.Context, why string) {
 	message := "left the release installed, because " + why
 	if p.host.IsEnding(ctx, p.release.Namespace) {
 		// The server would refuse the Event.
 		p.log.Info(message, "reason", "Orphaned")
 		return
 	}
-	p.announce(corev1.EventTypeNormal, "Orphaned", message)
+	p.recordEvent(corev1.EventTypeNormal, "Orphaned", message)
 }
 
 // reasonToLeave says why the deletion does not mean an uninstall, or returns "".
-func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
+func (p *reconciliation) reasonToLeave(ctx context.Context) (string, error) {
 	why, err := p.host.Collateral(ctx, Deletion{
 		Resource: engine.HelmReleases().GroupVersionResource, Release: p.release,
 		Objects: func(context.Context) ([]manifest.ID, error) { return p.inventory(), nil },
@@ -146,7 +146,7 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 }
 
 // inGrace waits for the rest of the change that deleted the resource: its successor, or the deletion of its dependents.
-func (p *pass) inGrace(ctx context.Context) bool {
+func (p *reconciliation) inGrace(ctx context.Context) bool {
 	if p.memory.graceEnds.IsZero() {
 		p.memory.graceEnds = time.Now().Add(SuccessorGrace)
 	}
@@ -155,14 +155,14 @@ func (p *pass) inGrace(ctx context.Context) bool {
 		return false
 	}
 	p.markProgress(v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
-	p.lookAgain(left)
+	p.requeueAfter(left)
 	return true
 }
 
-func (p *pass) uninstallStep(ctx context.Context) (gone bool, err error) {
+func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err error) {
 	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
 		p.markProgress(v1.ReasonUninstalling, why)
-		p.lookAgain(unreadyRecheck)
+		p.requeueAfter(unreadyRecheck)
 		return false, nil
 	}
 	if moved, err := p.finishMove(ctx); moved || err != nil {
@@ -173,7 +173,7 @@ func (p *pass) uninstallStep(ctx context.Context) (gone bool, err error) {
 	}
 	if p.backingOff() {
 		if _, ending := p.ownEnding(ctx); !ending {
-			p.lookAgain(2 * soon)
+			p.requeueAfter(2 * soon)
 			return false, nil
 		}
 	}
@@ -198,7 +198,7 @@ func (p *pass) uninstallStep(ctx context.Context) (gone bool, err error) {
 		}
 		if why != "" {
 			p.markProgress(v1.ReasonUninstalling, why)
-			p.lookAgain(unreadyRecheck)
+			p.requeueAfter(unreadyRecheck)
 			return false, nil
 		}
 		p.announceKept(planned.Changes)

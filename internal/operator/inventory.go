@@ -28,10 +28,10 @@ const (
 
 // markInventory lists the release's objects in status, which outlives the records when their namespace is deleted.
 // Until a revision is deployed, those of the revisions before it stay listed.
-func (p *pass) markInventory(planned *engine.Plan) {
+func (p *reconciliation) markInventory(planned *engine.Plan) {
 	status := &p.release.Status
 	var entries []string
-	if len(planned.Stored.State.Strays) > 0 || planned.Action != plan.ActionNone || planned.Survey == nil {
+	if len(planned.Stored.State.PruneCandidates) > 0 || planned.Action != plan.ActionNone || planned.DriftReport == nil {
 		entries = slices.Clone(status.Inventory)
 	}
 	for _, object := range planned.Objects {
@@ -39,7 +39,7 @@ func (p *pass) markInventory(planned *engine.Plan) {
 		entries = append(entries, strings.Join([]string{id.Group, id.Kind, id.Namespace, id.Name}, "/"))
 	}
 	// A sweep deletes what is listed here, and the state that says what is only borrowed is gone by then.
-	borrowed := sets.New(planned.Borrowed()...)
+	borrowed := sets.New(planned.PendingAdoptions()...)
 	entries = slices.DeleteFunc(entries, func(entry string) bool { return borrowed.Has(parseEntry(entry)) })
 	// Those that would not go with the namespace come first.
 	rank := func(entry string) string {
@@ -55,7 +55,7 @@ func parseEntry(entry string) manifest.ID {
 	return manifest.ID{Group: parts[0], Kind: parts[1], Namespace: parts[2], Name: parts[3]}
 }
 
-func (p *pass) inventory() []manifest.ID {
+func (p *reconciliation) inventory() []manifest.ID {
 	ids := make([]manifest.ID, len(p.release.Status.Inventory))
 	for i, entry := range p.release.Status.Inventory {
 		ids[i] = parseEntry(entry)
@@ -63,7 +63,7 @@ func (p *pass) inventory() []manifest.ID {
 	return ids
 }
 
-func (p *pass) describeInventory() string {
+func (p *reconciliation) describeInventory() string {
 	var names []string
 	for _, id := range p.inventory() {
 		names = append(names, id.String())
@@ -72,12 +72,12 @@ func (p *pass) describeInventory() string {
 }
 
 // ownEnding is ending for the resource's own namespace.
-func (p *pass) ownEnding(ctx context.Context) (since time.Time, ending bool) {
+func (p *reconciliation) ownEnding(ctx context.Context) (since time.Time, ending bool) {
 	return p.ending(ctx, p.engine.Reader(), p.release.Namespace)
 }
 
 // storageEnding is ending for the namespace of the records. A cluster that cannot be asked is left to the plan.
-func (p *pass) storageEnding(ctx context.Context) (since time.Time, ending bool) {
+func (p *reconciliation) storageEnding(ctx context.Context) (since time.Time, ending bool) {
 	there, err := p.engine.Destination(ctx, p.release)
 	if err != nil {
 		return time.Time{}, false
@@ -86,7 +86,7 @@ func (p *pass) storageEnding(ctx context.Context) (since time.Time, ending bool)
 }
 
 // ending reports whether a namespace is being deleted or gone, and since when.
-func (p *pass) ending(ctx context.Context, client *cluster.Client, name string) (since time.Time, ending bool) {
+func (p *reconciliation) ending(ctx context.Context, client *cluster.Client, name string) (since time.Time, ending bool) {
 	namespace, err := client.Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	if err == nil && namespace.DeletionTimestamp != nil {
 		return namespace.DeletionTimestamp.Time, true
@@ -95,7 +95,7 @@ func (p *pass) ending(ctx context.Context, client *cluster.Client, name string) 
 }
 
 // sweep removes what a release has outside its storage namespace, which takes the rest with it.
-func (p *pass) sweep(ctx context.Context, since time.Time) (gone bool, err error) {
+func (p *reconciliation) sweep(ctx context.Context, since time.Time) (gone bool, err error) {
 	kept, err := p.engine.Sweep(ctx, p.release, p.inventory())
 	p.announceKept(kept)
 	if err != nil && !apierrors.IsForbidden(err) && time.Since(since) < namespacePatience {
@@ -107,15 +107,15 @@ func (p *pass) sweep(ctx context.Context, since time.Time) (gone bool, err error
 	return true, nil
 }
 
-func (p *pass) letGo(cause string) {
-	p.announce(corev1.EventTypeWarning, "Abandoned",
+func (p *reconciliation) letGo(cause string) {
+	p.recordEvent(corev1.EventTypeWarning, "Abandoned",
 		fmt.Sprintf("gave up the uninstall, because its namespace is being deleted and %s; these may remain: %s", cause, p.describeInventory()))
 }
 
-func (p *pass) announceKept(changes []plan.Change) {
+func (p *reconciliation) announceKept(changes []plan.Change) {
 	for _, change := range changes {
 		if change.Op == plan.OpKeep {
-			p.announce(corev1.EventTypeNormal, "Kept", fmt.Sprintf("kept %s %s: %s", change.Kind, change.Name, change.Reason))
+			p.recordEvent(corev1.EventTypeNormal, "Kept", fmt.Sprintf("kept %s %s: %s", change.Kind, change.Name, change.Reason))
 		}
 	}
 }

@@ -36,7 +36,7 @@ type reading struct {
 	repairs, sourceErrors int
 }
 
-func newMetrics(host *Host, queueDepth func() int) *metrics {
+func newMetrics(host *Manager, queueDepth func() int) *metrics {
 	var set metric.Set
 	m := declareMetrics(&set, host.Options, host.Shards.Owned, queueDepth)
 	host.Metrics.MustRegister(append(set.Collectors, m)...)

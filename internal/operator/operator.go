@@ -48,8 +48,8 @@ type Options struct {
 	Log         *slog.Logger
 	// Describe, if set, words each plan for the log.
 	Describe func(plan.Release) string
-	// Guests add controllers for other resources, before the manager starts. With one, skeg's own CRD may be missing.
-	Guests []func(context.Context, *Host) error
+	// Controllers add controllers for other resources, before the manager starts. With one, skeg's own CRD may be missing.
+	Controllers []func(context.Context, *Manager) error
 }
 
 // EngineOptions returns the options of the operator's engine.
@@ -67,7 +67,7 @@ func Run(ctx context.Context, options Options) error {
 		debug.SetGCPercent(gcPercent)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	host, err := newHost(options)
+	host, err := newManager(options)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	if !served && len(options.Guests) == 0 {
+	if !served && len(options.Controllers) == 0 {
 		return errors.New("the cluster has no HelmRelease CRD of skeg; run `skeg install --crds-only` first")
 	}
 	listener, err := listen(ctx, options.Listen)
@@ -84,7 +84,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer func() { _ = listener.Close() }()
 	r := newReconciler(ctx, host)
-	for _, guest := range options.Guests {
+	for _, guest := range options.Controllers {
 		if err := guest(ctx, host); err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func Run(ctx context.Context, options Options) error {
 	return group.Wait()
 }
 
-func (h *Host) servesOwnResource(ctx context.Context) (bool, error) {
+func (h *Manager) servesOwnResource(ctx context.Context) (bool, error) {
 	_, err := h.Engine.Reader().Discovery.Resource(ctx, v1.GroupVersion.WithKind(v1.Kind))
 	if cluster.IsNotServed(err) {
 		return false, nil
@@ -119,7 +119,7 @@ func (h *Host) servesOwnResource(ctx context.Context) (bool, error) {
 
 // publishSettings tries until it succeeds, since the operator's namespace may come later.
 // A standby waits its turn, so that the settings are those in force.
-func (h *Host) publishSettings(ctx context.Context) {
+func (h *Manager) publishSettings(ctx context.Context) {
 	for attempt := 0; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.after(max(attempt, 1))) {
 		if h.Shards.Owned() == 0 {
 			continue
@@ -128,11 +128,11 @@ func (h *Host) publishSettings(ctx context.Context) {
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if h.Options.Settings.AreDefault() && cluster.IsAnswer(err) && !cluster.IsPassing(err) {
+		if h.Options.Settings.AreDefault() && cluster.IsAPIError(err) && !cluster.IsTransient(err) {
 			h.Options.Log.Info("the settings are not published; they are the CLI's defaults anyway", "cause", err)
 			return
 		}
-		if attempt++; attempt == 1 && !cluster.IsPassing(err) {
+		if attempt++; attempt == 1 && !cluster.IsTransient(err) {
 			h.Options.Log.Warn("the CLI will plan without the operator's settings until they can be published", "error", err)
 		}
 	}

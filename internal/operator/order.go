@@ -42,8 +42,8 @@ func (r *reconciler) dependents(ctx context.Context, release *v1.HelmRelease) []
 	return list.Items
 }
 
-// standing is all of a release that matters to those that wait for it.
-func standing(release *v1.HelmRelease) string {
+// statusFingerprint is all of a release that matters to those that wait for it.
+func statusFingerprint(release *v1.HelmRelease) string {
 	var reason string
 	if ready := meta.FindStatusCondition(release.Status.Conditions, v1.ConditionReady); ready != nil {
 		reason = ready.Reason
@@ -75,7 +75,7 @@ func (r *reconciler) find(ctx context.Context, name types.NamespacedName) *v1.He
 	return release
 }
 
-func (p *pass) cycle(ctx context.Context) string {
+func (p *reconciliation) cycle(ctx context.Context) string {
 	return engine.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease {
 		if !p.maySee(ctx, p.release, name) {
 			return nil
@@ -91,10 +91,10 @@ func (r *reconciler) maySee(ctx context.Context, release *v1.HelmRelease, other 
 }
 
 // awaitedDependency returns why a new revision must wait, or nil.
-func (p *pass) awaitedDependency(ctx context.Context) error {
+func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 	if cycle := p.cycle(ctx); cycle != "" {
 		// The link that is removed may be several releases away, and then nothing wakes this one.
-		p.lookAgain(unreadyRecheck)
+		p.requeueAfter(unreadyRecheck)
 		return failure{reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links"}
 	}
 	for _, name := range engine.Dependencies(p.release) {
@@ -103,13 +103,13 @@ func (p *pass) awaitedDependency(ctx context.Context) error {
 				"the release's service account may not get the HelmRelease %s; grant that, or remove it from spec.dependsOn", name)}
 		}
 		if why := p.unready(ctx, name); why != "" {
-			return failure{reason: v1.ReasonDependencyNotReady, patient: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why)}
+			return failure{reason: v1.ReasonDependencyNotReady, waiting: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why)}
 		}
 	}
 	return nil
 }
 
-func (p *pass) unready(ctx context.Context, name types.NamespacedName) string {
+func (p *reconciliation) unready(ctx context.Context, name types.NamespacedName) string {
 	dependency := &v1.HelmRelease{}
 	switch err := p.client.Get(ctx, name, dependency); {
 	case apierrors.IsNotFound(err):
@@ -133,24 +133,24 @@ func (p *pass) unready(ctx context.Context, name types.NamespacedName) string {
 }
 
 // isSettled reports whether a dependency needs no new revision for its inputs.
-func (p *pass) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
+func (p *reconciliation) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
 	key := keyOf(inputs.Release)
 	if p.shards.Owns(key.NamespacedName) {
-		return p.tracker.settledOn(key) == inputs.Digest()
+		return p.tracker.upToDateWith(key) == inputs.Digest()
 	}
 	// Another replica's memory cannot be asked, but what is stored can.
-	planned, err := p.engine.Plan(cluster.WithMemo(ctx, nil), inputs, engine.PlanOptions{
+	planned, err := p.engine.Plan(cluster.WithReadCache(ctx, nil), inputs, engine.PlanOptions{
 		Await: func(context.Context) error { return errOutdated }, Only: func(manifest.ID) bool { return false },
 	})
 	settled := err == nil && planned.Action == plan.ActionNone
 	if !settled {
-		p.lookAgain(unreadyRecheck)
+		p.requeueAfter(unreadyRecheck)
 	}
 	return settled
 }
 
 // awaitedDependents says why an uninstall must wait, or returns "". Only dependents that are being deleted too hold it up.
-func (p *pass) awaitedDependents(ctx context.Context) string {
+func (p *reconciliation) awaitedDependents(ctx context.Context) string {
 	dependents := slices.DeleteFunc(p.dependents(ctx, p.release), func(dependent v1.HelmRelease) bool {
 		allowed, err := p.engine.MaySee(ctx, &dependent, keyOf(p.release).NamespacedName)
 		return !allowed && err == nil

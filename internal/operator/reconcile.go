@@ -24,25 +24,25 @@ import (
 // How soon to look again after a step, and after finding the release in other hands.
 const atOnce, soon = time.Millisecond, time.Second
 
-// pass is one reconcile of one release. It edits release.Status, which is written at the end if it changed.
-type pass struct {
+// reconciliation is one reconcile of one release. It edits release.Status, which is written at the end if it changed.
+type reconciliation struct {
 	*reconciler
 	release *v1.HelmRelease
 	memory  *memory
-	news    news
-	turn    turn
-	memo    *cluster.Memo
+	pending pendingEvents
+	slot    workerSlot
+	memo    *cluster.ReadCache
 	log     *slog.Logger
 	// inputs is nil until the chart and values have been read.
 	inputs *engine.Inputs
-	// standsOn is what this pass's plan depends on.
-	standsOn basis
-	// surveyed says that the news of objects has been dealt with, and whole that all of them were looked at.
-	surveyed, whole bool
-	// rest and awaited are for the next pass, which comes no sooner than pause after a change of an object.
-	rest    respite
-	awaited sets.Set[manifest.ID]
-	pause   time.Duration
+	// fingerprint is what this pass's plan depends on.
+	fingerprint planFingerprint
+	// driftChecked says that the news of objects has been dealt with, and whole that all of them were looked at.
+	driftChecked, fullyChecked bool
+	// unchanged and awaited are for the next pass, which comes no sooner than pause after a change of an object.
+	unchanged unchangedSince
+	awaited   sets.Set[manifest.ID]
+	pause     time.Duration
 	// finished says that an operation has just succeeded, and its result has not been looked at.
 	finished bool
 	// released says that the finalizer is gone, and the resource with it.
@@ -52,7 +52,7 @@ type pass struct {
 }
 
 // reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
-func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t turn) (next time.Duration, err error) {
+func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t workerSlot) (next time.Duration, err error) {
 	release := &v1.HelmRelease{}
 	if err := r.client.Get(ctx, key.NamespacedName, release); apierrors.IsNotFound(err) {
 		r.forget(key)
@@ -64,38 +64,38 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t tur
 	if pause > 0 {
 		return pause, nil
 	}
-	p := r.newPass(release, news, t)
-	defer func() { r.tracker.passed(key, p.memo.Sightings(), p.whole, p.pause) }()
+	p := r.newReconciliation(release, news, t)
+	defer func() { r.tracker.passed(key, p.memo.ObservedVersions(), p.fullyChecked, p.pause) }()
 
-	err = p.run(storage.WithMemo(ctx, p.memo))
+	err = p.run(storage.WithReadCache(ctx, p.memo))
 	if p.finished {
-		p.lookAgain(atOnce)
+		p.requeueAfter(atOnce)
 	}
 	if isRace(err) || apierrors.IsConflict(err) {
 		// Someone else was quicker, which is no failure.
 		err = nil
-		p.lookAgain(objectPause)
+		p.requeueAfter(objectPause)
 	}
-	if !p.surveyed {
-		p.memory.surveyed = time.Time{}
+	if !p.driftChecked {
+		p.memory.lastFullCheck = time.Time{}
 	}
-	p.memory.rest, p.memory.awaited = respite{}, p.awaited
+	p.memory.unchanged, p.memory.awaited = unchangedSince{}, p.awaited
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
 	r.metrics.publish(release, p.memory.reading)
 	if err = errors.Join(err, p.writeStatus(ctx)); err == nil {
-		p.memory.rest = p.rest
+		p.memory.unchanged = p.unchanged
 	}
 	return p.next, err
 }
 
-func (r *reconciler) newPass(release *v1.HelmRelease, news news, t turn) *pass {
-	p := &pass{
-		reconciler: r, release: release, news: news, turn: t, memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
+func (r *reconciler) newReconciliation(release *v1.HelmRelease, news pendingEvents, t workerSlot) *reconciliation {
+	p := &reconciliation{
+		reconciler: r, release: release, pending: news, slot: t, memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
 		log: r.options.Log.With("release", keyOf(release).String()),
 	}
-	p.memo = cluster.NewMemo(func(id manifest.ID, sighting cluster.Sighting) bool {
+	p.memo = cluster.NewReadCache(func(id manifest.ID, sighting cluster.ObservedVersion) bool {
 		return r.tracker.outdated(keyOf(release), id, sighting, p.memo)
 	})
 	if p.memory.status == nil {
@@ -105,7 +105,7 @@ func (r *reconciler) newPass(release *v1.HelmRelease, news news, t turn) *pass {
 	return p
 }
 
-func (p *pass) run(ctx context.Context) error {
+func (p *reconciliation) run(ctx context.Context) error {
 	if p.release.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
@@ -116,7 +116,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.suspend(ctx)
 	}
 	p.followDeclared(ctx)
-	p.lookAgain(p.interval())
+	p.requeueAfter(p.interval())
 
 	err := p.converge(ctx)
 	failed, isFailure := errors.AsType[failure](err)
@@ -129,7 +129,7 @@ func (p *pass) run(ctx context.Context) error {
 }
 
 // followDeclared starts the watches that need no plan. What is read after its watch has begun need not be read again.
-func (p *pass) followDeclared(ctx context.Context) {
+func (p *reconciliation) followDeclared(ctx context.Context) {
 	key, home := keyOf(p.release), p.engine.Reader().Shared
 	p.watches.followInputs(key, p.engine.References(p.release))
 	if p.release.Spec.KubeConfig != nil {
@@ -143,7 +143,7 @@ func (p *pass) followDeclared(ctx context.Context) {
 }
 
 // suspend leaves the release in a state in which a person can work on it with helm.
-func (p *pass) suspend(ctx context.Context) error {
+func (p *reconciliation) suspend(ctx context.Context) error {
 	p.watches.forget(keyOf(p.release))
 	p.memory.following = false
 	if p.release.Status.ReleaseName != "" && stateOf(p.release) != v1.ReasonSuspended {
@@ -163,7 +163,7 @@ func (p *pass) suspend(ctx context.Context) error {
 }
 
 // converge works on the declaration. What goes wrong with it comes back as a failure.
-func (p *pass) converge(ctx context.Context) error {
+func (p *reconciliation) converge(ctx context.Context) error {
 	if err := p.checkIdentity(ctx); err != nil {
 		return err
 	}
@@ -181,11 +181,11 @@ func (p *pass) converge(ctx context.Context) error {
 	if p.backingOff() {
 		return p.memory.failure
 	}
-	if p.standsOn = p.basis(ctx); p.staysAtRest() {
+	if p.fingerprint = p.currentFingerprint(ctx); p.skipUnchanged() {
 		return nil
 	}
 	planned, err := p.engine.Plan(cluster.SharingPolicy(ctx), inputs, engine.PlanOptions{
-		Force: synced && p.forceRequested(), Await: p.awaitedDependency, Only: p.objectsToSurvey(),
+		Force: synced && p.forceRequested(), Await: p.awaitedDependency, Only: p.objectsToCheck(),
 	})
 	if err != nil {
 		return p.classify(ctx, err)
@@ -195,11 +195,11 @@ func (p *pass) converge(ctx context.Context) error {
 	if err := p.act(ctx, planned); err != nil || !p.finished {
 		return err
 	}
-	return p.confirm(cluster.Recalling(ctx))
+	return p.confirm(cluster.AllowCached(ctx))
 }
 
 // unresolved turns an error of reading the chart and values into a failure.
-func (p *pass) unresolved(ctx context.Context, err error) error {
+func (p *reconciliation) unresolved(ctx context.Context, err error) error {
 	planned, err := p.engine.PlanUnresolved(ctx, p.release, err)
 	if err != nil {
 		return p.classify(ctx, err)
@@ -212,7 +212,7 @@ func (p *pass) unresolved(ctx context.Context, err error) error {
 
 // confirm is the look that follows an operation. It asks only for what has changed since the operation saw it,
 // and leaves any further work to the next pass.
-func (p *pass) confirm(ctx context.Context) error {
+func (p *reconciliation) confirm(ctx context.Context) error {
 	planned, err := p.engine.Plan(ctx, p.inputs, engine.PlanOptions{Await: func(context.Context) error { return errOutdated }})
 	if err != nil || planned.Writes() || planned.Blocked() || planned.Busy != "" {
 		return nil //nolint:nilerr // The next pass meets the same error, and reports it.
@@ -224,14 +224,14 @@ func (p *pass) confirm(ctx context.Context) error {
 
 // maintain looks after what is installed while the declaration cannot be applied:
 // it finishes an open operation, rolls back, repairs drift and reports health.
-func (p *pass) maintain(ctx context.Context, failed failure) error {
+func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 	if p.release.Status.ReleaseName == "" || failed.reason == v1.ReasonReleaseConflict {
 		return nil
 	}
 	installed := p.release.DeepCopy()
 	identity := engine.Installed(p.release)
 	installed.Spec.ReleaseName, installed.Spec.TargetNamespace, installed.Spec.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
-	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToSurvey()})
+	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToCheck()})
 	if err == nil {
 		p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
 	}
@@ -242,13 +242,13 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	}
 	if err != nil && ctx.Err() == nil {
 		if _, recorded := errors.AsType[*execute.Failure](err); recorded {
-			p.announce(corev1.EventTypeWarning, wordingOf(planned.Action).failed, err.Error())
+			p.recordEvent(corev1.EventTypeWarning, wordingOf(planned.Action).failed, err.Error())
 		} else if err.Error() != failed.message && !isRace(err) && !apierrors.IsForbidden(err) {
 			p.log.Warn("cannot look after the installed revision", "error", err)
 		}
-		p.lookAgain(planBackoff.limit)
+		p.requeueAfter(planBackoff.limit)
 	}
-	if failed.harmless {
+	if failed.keepsReady {
 		p.markReady()
 	} else {
 		p.markFailed(failed)
@@ -256,31 +256,31 @@ func (p *pass) maintain(ctx context.Context, failed failure) error {
 	return nil
 }
 
-func (p *pass) interval() time.Duration { return p.intervalOf(p.release) }
+func (p *reconciliation) interval() time.Duration { return p.intervalOf(p.release) }
 
-func (p *pass) intervalOf(release *v1.HelmRelease) time.Duration {
+func (p *reconciliation) intervalOf(release *v1.HelmRelease) time.Duration {
 	if release.Spec.Interval != nil {
 		return release.Spec.Interval.Duration
 	}
 	return p.options.Interval
 }
 
-// lookAgain asks for another pass within the given time.
-func (p *pass) lookAgain(within time.Duration) {
+// requeueAfter asks for another pass within the given time.
+func (p *reconciliation) requeueAfter(within time.Duration) {
 	if within = max(within, atOnce); p.next == 0 || within < p.next {
 		p.next = within
 	}
 }
 
-func (p *pass) syncRequested() bool {
+func (p *reconciliation) syncRequested() bool {
 	return p.release.Annotations[v1.SyncAnnotation] != p.release.Status.LastHandledSync
 }
 
-func (p *pass) forceRequested() bool {
+func (p *reconciliation) forceRequested() bool {
 	token := p.release.Annotations[v1.SyncAnnotation]
 	return token != "" && p.release.Annotations[v1.ForceAnnotation] == token
 }
 
-func (p *pass) acknowledgeSync() {
+func (p *reconciliation) acknowledgeSync() {
 	p.release.Status.LastHandledSync = p.release.Annotations[v1.SyncAnnotation]
 }

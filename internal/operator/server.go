@@ -25,9 +25,9 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (h *Host) serve(ctx context.Context, listener net.Listener) error {
+func (h *Manager) serve(ctx context.Context, listener net.Listener) error {
 	pushed := make(chan struct{}, 1)
-	go folded(ctx, pushed, pushHookDelay, func() {
+	go debounce(ctx, pushed, pushHookDelay, func() {
 		h.Options.Charts.Refresh()
 		h.wake(WakeSources)
 	})
@@ -60,8 +60,8 @@ func signal(signals chan<- struct{}) {
 	}
 }
 
-// folded calls do once for all the signals that arrive within delay of the first.
-func folded(ctx context.Context, signals <-chan struct{}, delay time.Duration, do func()) {
+// debounce calls do once for all the signals that arrive within delay of the first.
+func debounce(ctx context.Context, signals <-chan struct{}, delay time.Duration, do func()) {
 	for {
 		select {
 		case <-ctx.Done():

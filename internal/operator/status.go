@@ -34,7 +34,7 @@ const (
 	historyLimit = 10
 )
 
-func (p *pass) set(kind string, holds bool, reason, message string) {
+func (p *reconciliation) set(kind string, holds bool, reason, message string) {
 	status := metav1.ConditionFalse
 	if holds {
 		status = metav1.ConditionTrue
@@ -42,14 +42,14 @@ func (p *pass) set(kind string, holds bool, reason, message string) {
 	meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Cut(message, messageLimit)})
 }
 
-func (p *pass) unset(kinds ...string) {
+func (p *reconciliation) unset(kinds ...string) {
 	for _, kind := range kinds {
 		meta.RemoveStatusCondition(&p.release.Status.Conditions, kind)
 	}
 }
 
 // summarise sets Ready, and at most one of Reconciling and Stalled. Only it says that this generation was seen.
-func (p *pass) summarise(ready bool, reason, message, abnormal, abnormalReason string) {
+func (p *reconciliation) summarise(ready bool, reason, message, abnormal, abnormalReason string) {
 	p.release.Status.ObservedGeneration = p.release.Generation
 	p.set(v1.ConditionReady, ready, reason, message)
 	p.unset(slices.DeleteFunc([]string{v1.ConditionReconciling, v1.ConditionStalled}, func(kind string) bool { return kind == abnormal })...)
@@ -58,13 +58,13 @@ func (p *pass) summarise(ready bool, reason, message, abnormal, abnormalReason s
 	}
 }
 
-func (p *pass) markProgress(reason, message string) {
+func (p *reconciliation) markProgress(reason, message string) {
 	p.summarise(false, reason, message, v1.ConditionReconciling, reason)
 }
 
-func (p *pass) markFailed(failed failure) {
+func (p *reconciliation) markFailed(failed failure) {
 	message := Cut(failed.message, messageLimit-100)
-	if failed.patient {
+	if failed.waiting {
 		p.markProgress(failed.reason, message)
 		return
 	}
@@ -79,7 +79,7 @@ func (p *pass) markFailed(failed failure) {
 }
 
 // markReady derives Ready for a release that is at its declared revision.
-func (p *pass) markReady() {
+func (p *reconciliation) markReady() {
 	status := p.release.Status
 	if len(status.History) > 0 && status.History[0].Status != "deployed" {
 		p.summarise(false, v1.ReasonForeignRevision, fmt.Sprintf("revision %d is %s, and is left as it is; `skeg sync --force` restores the declaration",
@@ -95,7 +95,7 @@ func (p *pass) markReady() {
 }
 
 // markSuspended leaves Ready unknown, because nothing is watched any more.
-func (p *pass) markSuspended() {
+func (p *reconciliation) markSuspended() {
 	p.clearFailure()
 	p.release.Status.ObservedGeneration = p.release.Generation
 	p.unset(v1.ConditionReconciling, v1.ConditionStalled, v1.ConditionHealthy, v1.ConditionDrifted, v1.ConditionSourceReady)
@@ -103,34 +103,34 @@ func (p *pass) markSuspended() {
 		Type: v1.ConditionReady, Status: metav1.ConditionUnknown, Reason: v1.ReasonSuspended,
 		Message: "spec.suspend is set, so the operator leaves the release alone", ObservedGeneration: p.release.Generation,
 	}) {
-		p.announce(corev1.EventTypeNormal, v1.ReasonSuspended, "suspended")
+		p.recordEvent(corev1.EventTypeNormal, v1.ReasonSuspended, "suspended")
 	}
 }
 
-func (p *pass) markIdentity(identity engine.Identity) {
+func (p *reconciliation) markIdentity(identity engine.Identity) {
 	status := &p.release.Status
 	status.ReleaseName, status.TargetNamespace, status.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
 }
 
-func (p *pass) markSource(inputs *engine.Inputs) {
+func (p *reconciliation) markSource(inputs *engine.Inputs) {
 	p.release.Status.ValuesSources = inputs.Layers.Sources
 	chart := inputs.Chart
 	if chart.NextPoll > 0 {
-		p.lookAgain(chart.NextPoll)
+		p.requeueAfter(chart.NextPoll)
 	}
 	if chart.Stale != nil {
 		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale, fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
-		p.lookAgain(planBackoff.limit)
+		p.requeueAfter(planBackoff.limit)
 		return
 	}
 	p.set(v1.ConditionSourceReady, true, v1.ReasonFetched, "fetched "+chart.Name+" "+chart.Version)
 }
 
 // markFindings keeps showing the warnings of the last render while there is no new one.
-func (p *pass) markFindings(planned *engine.Plan) {
+func (p *reconciliation) markFindings(planned *engine.Plan) {
 	findings := planned.Findings
-	if made := planned.Stored.State.Last; made != nil && (planned.Resumes || planned.Survey != nil) {
+	if made := planned.Stored.State.Last; made != nil && (planned.Resumes || planned.DriftReport != nil) {
 		findings = finding.Arrange(slices.Concat(findings, made.Warnings), nil)
 	}
 	known := p.release.Status.Findings
@@ -145,13 +145,13 @@ func (p *pass) markFindings(planned *engine.Plan) {
 		}
 		p.release.Status.Findings = append(p.release.Status.Findings, entry)
 		if found.Severity == plan.SeverityWarning && !slices.Contains(known, entry) {
-			p.announce(corev1.EventTypeWarning, found.Code, finding.Cause(found))
+			p.recordEvent(corev1.EventTypeWarning, found.Code, finding.Cause(found))
 		}
 	}
 }
 
-func (p *pass) markSurvey(planned *engine.Plan) {
-	survey := planned.Survey
+func (p *reconciliation) markDriftReport(planned *engine.Plan) {
+	survey := planned.DriftReport
 	if survey == nil {
 		p.unset(v1.ConditionHealthy, v1.ConditionDrifted)
 		return
@@ -166,31 +166,31 @@ func (p *pass) markSurvey(planned *engine.Plan) {
 
 // markWaitHealth reports the faults that an operation waits on. A wait overlooks some, so only a survey can tell that all is well.
 // A first install has no health yet.
-func (p *pass) markWaitHealth(waiting *execute.Waiting) {
+func (p *reconciliation) markWaitHealth(waiting *execute.Waiting) {
 	if waiting.ForReadiness && meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionHealthy) != nil &&
-		slices.ContainsFunc(waiting.Unready, func(verdict health.Verdict) bool { return verdict.State.Ill() }) {
+		slices.ContainsFunc(waiting.Unready, func(verdict health.Result) bool { return verdict.State.Unhealthy() }) {
 		p.markHealth(waiting.Unready)
 	}
 }
 
-func (p *pass) markHealth(unready []health.Verdict) {
+func (p *reconciliation) markHealth(unready []health.Result) {
 	// Scaling or rolling out is healthy for as long as nothing is known to be wrong.
-	ill := slices.DeleteFunc(slices.Clone(unready), func(verdict health.Verdict) bool { return verdict.State == health.Progressing })
+	ill := slices.DeleteFunc(slices.Clone(unready), func(verdict health.Result) bool { return verdict.State == health.Progressing })
 	wasIll := meta.IsStatusConditionFalse(p.release.Status.Conditions, v1.ConditionHealthy)
 	if len(ill) > 0 {
 		p.set(v1.ConditionHealthy, false, v1.ReasonUnhealthy, health.Summary(ill))
 		if !wasIll {
-			p.announce(corev1.EventTypeWarning, v1.ReasonUnhealthy, health.Summary(ill))
+			p.recordEvent(corev1.EventTypeWarning, v1.ReasonUnhealthy, health.Summary(ill))
 		}
 	} else {
 		p.set(v1.ConditionHealthy, true, v1.ReasonHealthy, "no object is missing or broken")
 		if wasIll {
-			p.announce(corev1.EventTypeNormal, v1.ReasonHealthy, "healthy again")
+			p.recordEvent(corev1.EventTypeNormal, v1.ReasonHealthy, "healthy again")
 		}
 	}
 }
 
-func (p *pass) markDrift(drift []plan.Finding) {
+func (p *reconciliation) markDrift(drift []plan.Finding) {
 	if len(drift) == 0 {
 		if spec := p.release.Spec.Drift; spec != nil && spec.Mode == v1.DriftIgnore {
 			p.unset(v1.ConditionDrifted)
@@ -211,17 +211,17 @@ func (p *pass) markDrift(drift []plan.Finding) {
 }
 
 // markOverwritten shows a revision that skeg did not make as drift, until the upgrade that replaces it is done.
-func (p *pass) markOverwritten(planned *engine.Plan) {
+func (p *reconciliation) markOverwritten(planned *engine.Plan) {
 	last, exists := planned.Stored.Last()
-	if exists && planned.Action == plan.ActionUpgrade && planned.Stored.State.Last != nil && planned.Stored.MadeOf(last) == nil {
+	if exists && planned.Action == plan.ActionUpgrade && planned.Stored.State.Last != nil && planned.Stored.InputsOf(last) == nil {
 		message := fmt.Sprintf("revision %d was not made by skeg", last.Revision)
 		p.set(v1.ConditionDrifted, true, v1.ReasonForeignRevision, message)
-		p.announce(corev1.EventTypeWarning, v1.ReasonForeignRevision, message)
+		p.recordEvent(corev1.EventTypeWarning, v1.ReasonForeignRevision, message)
 	}
 }
 
 // markRevision brings revision, chart and history up to what is stored.
-func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
+func (p *reconciliation) markRevision(ctx context.Context, planned *engine.Plan) error {
 	status := &p.release.Status
 	last, exists := planned.Stored.Last()
 	status.Revision, status.Chart = last.Revision, nil
@@ -230,13 +230,13 @@ func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
 		return nil
 	}
 	status.Chart = &v1.ChartStatus{Name: planned.Chart, Version: planned.Version}
-	if made := planned.Stored.MadeOf(last); made != nil {
+	if made := planned.Stored.InputsOf(last); made != nil {
 		status.Chart = made.Chart.DeepCopy()
 	}
 	if len(status.History) == min(historyLimit, len(planned.Stored.Headers)) && p.memory.historyOf == last {
 		return nil
 	}
-	entries, err := p.engine.History(cluster.Recalling(ctx), p.release, historyLimit, status.History)
+	entries, err := p.engine.History(cluster.AllowCached(ctx), p.release, historyLimit, status.History)
 	if err != nil {
 		return err
 	}
@@ -247,19 +247,19 @@ func (p *pass) markRevision(ctx context.Context, planned *engine.Plan) error {
 	return nil
 }
 
-func (p *pass) announce(kind, reason, message string) {
-	Announce(p.log, p.events, p.release, kind, reason, message)
+func (p *reconciliation) recordEvent(kind, reason, message string) {
+	RecordEvent(p.log, p.events, p.release, kind, reason, message)
 }
 
 // headOnly names the resource for a write whose answer need not repeat it.
-func (p *pass) headOnly() *metav1.PartialObjectMetadata {
+func (p *reconciliation) headOnly() *metav1.PartialObjectMetadata {
 	head := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.release.Namespace, Name: p.release.Name}}
 	head.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.Kind))
 	return head
 }
 
 // writeStatus is the only writer of status, and writes only a change.
-func (p *pass) writeStatus(ctx context.Context) error {
+func (p *reconciliation) writeStatus(ctx context.Context) error {
 	status := &p.release.Status
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = max(status.ObservedGeneration, 0)

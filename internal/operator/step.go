@@ -21,7 +21,7 @@ import (
 const lookSpacing, longestPause = 3, 4 * time.Second
 
 // step works on an install, upgrade, rollback or uninstall.
-func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
+func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 	wording := wordingOf(planned.Action)
 	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
 	// A brief operation has one Event, unless it turns out to take longer.
@@ -32,13 +32,13 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 			return err
 		}
 		if !brief {
-			p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
+			p.recordEvent(corev1.EventTypeNormal, wording.during, story(wording.doing))
 		}
 		p.logPlan(planned)
 	}
 	waiting, err := p.execute(ctx, planned)
 	if brief && (waiting != nil || err != nil) {
-		p.announce(corev1.EventTypeNormal, wording.during, story(wording.doing))
+		p.recordEvent(corev1.EventTypeNormal, wording.during, story(wording.doing))
 	}
 	switch {
 	case err != nil:
@@ -48,7 +48,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 		if brief {
 			message = story(strings.ToLower(wording.done))
 		}
-		p.announce(corev1.EventTypeNormal, wording.done, message)
+		p.recordEvent(corev1.EventTypeNormal, wording.done, message)
 		// A rollback does not undo the failure that caused it.
 		if planned.Action != plan.ActionRollback {
 			p.clearFailure()
@@ -67,12 +67,12 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan) error {
 
 // await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
 // following a large rollout leaves the server time to carry it out.
-func (p *pass) await(waiting *execute.Waiting) {
+func (p *reconciliation) await(waiting *execute.Waiting) {
 	p.awaited, p.pause = sets.New[manifest.ID](), min(lookSpacing*waiting.Effort, longestPause)
 	for _, verdict := range waiting.Unready {
 		p.awaited.Insert(verdict.Object)
 	}
-	p.lookAgain(max(waiting.NextLook(), 2*objectPause, p.pause))
+	p.requeueAfter(max(waiting.NextLook(), 2*objectPause, p.pause))
 }
 
 // isBrief reports whether an operation will likely end within this pass.
@@ -83,9 +83,9 @@ func isBrief(planned *engine.Plan) bool {
 
 // markBegun has the status name the release before anything is written, so that a deletion knows what to uninstall.
 // A brief upgrade need not write it, as long as the observedGeneration shows that it is outdated.
-func (p *pass) markBegun(ctx context.Context, planned *engine.Plan, reason, message string) error {
+func (p *reconciliation) markBegun(ctx context.Context, planned *engine.Plan, reason, message string) error {
 	if planned.Action != plan.ActionRollback {
-		p.release.Status.Retry = waived(p.release.Status.Retry)
+		p.release.Status.Retry = skipBackoff(p.release.Status.Retry)
 	}
 	p.markProgress(reason, message)
 	p.markOverwritten(planned)
@@ -97,16 +97,16 @@ func (p *pass) markBegun(ctx context.Context, planned *engine.Plan, reason, mess
 }
 
 // execute takes a step of an operation, and times the operation if that ends it.
-func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Waiting, error) {
+func (p *reconciliation) execute(ctx context.Context, planned *engine.Plan) (*execute.Waiting, error) {
 	started := time.Now()
 	if planned.Resumes {
 		started = planned.Stored.State.Operation.Started
 	}
-	linger, done := p.lingerer(len(planned.Objects))
+	linger, done := p.watchEventWaiter(len(planned.Objects))
 	defer done()
-	progress := engine.Progress{Object: p.announceBackup, Linger: linger}
+	progress := engine.Progress{Object: p.announceBackup, WaitForWatchEvent: linger}
 	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
-		progress.Doubtful = func(id manifest.ID) bool { return awaited.Has(id) || p.news.concerns(id) }
+		progress.RecheckFirst = func(id manifest.ID) bool { return awaited.Has(id) || p.pending.concerns(id) }
 	}
 	waiting, err := p.host.Step(ctx, Resource{NamespacedName: keyOf(p.release).NamespacedName}, planned, progress)
 	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {
@@ -115,19 +115,19 @@ func (p *pass) execute(ctx context.Context, planned *engine.Plan) (*execute.Wait
 	return waiting, err
 }
 
-func (p *pass) announceBackup(event execute.Event) {
+func (p *reconciliation) announceBackup(event execute.Event) {
 	switch {
 	case event.Backup != "":
-		p.announce(corev1.EventTypeNormal, "BackedUp", event.Object.String()+" backed up to "+event.Backup)
+		p.recordEvent(corev1.EventTypeNormal, "BackedUp", event.Object.String()+" backed up to "+event.Backup)
 	case event.Saved != "":
-		p.announce(corev1.EventTypeWarning, "SecretSaved", event.Object.String()+": "+event.Saved)
+		p.recordEvent(corev1.EventTypeWarning, "SecretSaved", event.Object.String()+": "+event.Saved)
 	case event.Problem != "":
-		p.announce(corev1.EventTypeWarning, "BackupFailed", event.Object.String()+" not backed up: "+event.Problem)
+		p.recordEvent(corev1.EventTypeWarning, "BackupFailed", event.Object.String()+" not backed up: "+event.Problem)
 	}
 }
 
 // classifyStep turns an operation's error into a failure, unless it only means that someone else came between.
-func (p *pass) classifyStep(ctx context.Context, planned *engine.Plan, err error) error {
+func (p *reconciliation) classifyStep(ctx context.Context, planned *engine.Plan, err error) error {
 	_, recorded := errors.AsType[*execute.Failure](err)
 	if !recorded && (ctx.Err() != nil || isRace(err)) {
 		return err

@@ -17,13 +17,13 @@ const SuccessorGrace = 3 * time.Second
 
 // AddDeclarations lets a guest's resources succeed others. It lists them as HelmReleases under their own apiVersion.
 // Only a guest's set-up may call it.
-func (h *Host) AddDeclarations(list func(context.Context) ([]*v1.HelmRelease, error)) {
+func (h *Manager) AddDeclarations(list func(context.Context) ([]*v1.HelmRelease, error)) {
 	h.declarations = append(h.declarations, list)
 }
 
 // Successor returns the resource of any API that waits to take a deleted one's release over, or nil.
 // It goes by what is declared, so the successor need not have had a pass, and may be another shard's.
-func (h *Host) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.HelmRelease, error) {
+func (h *Manager) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.HelmRelease, error) {
 	candidates, err := h.declaring(ctx, engine.Installed(deleted))
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func (h *Host) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.Helm
 }
 
 // declaring returns at least those of skeg's own HelmReleases that declare a release.
-func (h *Host) declaring(ctx context.Context, identity engine.Identity) ([]*v1.HelmRelease, error) {
+func (h *Manager) declaring(ctx context.Context, identity engine.Identity) ([]*v1.HelmRelease, error) {
 	if !h.listed.Load() {
 		if served, err := h.servesOwnResource(ctx); !served {
 			return nil, err
@@ -58,7 +58,7 @@ func (h *Host) declaring(ctx context.Context, identity engine.Identity) ([]*v1.H
 }
 
 // DescribeSuccessor words why a release stays. It tells a tenant no name from another namespace.
-func (h *Host) DescribeSuccessor(deleted, next *v1.HelmRelease) string {
+func (h *Manager) DescribeSuccessor(deleted, next *v1.HelmRelease) string {
 	if next.Namespace != deleted.Namespace && h.Engine.IsTenant(deleted.Namespace) {
 		return "another HelmRelease declares it too"
 	}
@@ -75,7 +75,7 @@ func (r *reconciler) wakeSuccessors(ctx context.Context, gone *v1.HelmRelease) {
 	waiting, _ := r.host.declaring(ctx, engine.Installed(gone))
 	for _, next := range waiting {
 		if next.Status.ReleaseName == "" {
-			r.tracker.tell(keyOf(next), func(n *news) { n.retry = true })
+			r.tracker.update(keyOf(next), func(n *pendingEvents) { n.retry = true })
 			r.tracker.wake(keyOf(next))
 		}
 	}

@@ -47,16 +47,16 @@ type memory struct {
 	// failedOn identifies the inputs of the last failure. Other inputs are tried at once.
 	failedOn string
 	failure  failure
-	// surveyed is when every object was last looked at.
-	surveyed time.Time
+	// lastFullCheck is when every object was last looked at.
+	lastFullCheck time.Time
 	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
 	repairs *rate.Limiter
 	reading reading
 	// following says that the objects in status.inventory have been put under watch.
 	following bool
-	// rest is set if the last pass found nothing to do, and awaited if it left an operation waiting for those objects.
-	rest    respite
-	awaited sets.Set[manifest.ID]
+	// unchanged is set if the last pass found nothing to do, and awaited if it left an operation waiting for those objects.
+	unchanged unchangedSince
+	awaited   sets.Set[manifest.ID]
 }
 
 // tracker passes news from watches to reconciles.
@@ -66,12 +66,12 @@ type tracker struct {
 	hurry func(reconcile.Request)
 
 	mu       sync.Mutex
-	news     map[reconcile.Request]*news
+	news     map[reconcile.Request]*pendingEvents
 	memories map[reconcile.Request]*memory
 	// settled holds the digest of the inputs with which each release was last found to need no new revision.
 	settled map[reconcile.Request]string
 	// seen is what each release's passes last saw of its objects.
-	seen map[reconcile.Request]sightings
+	seen map[reconcile.Request]observedVersions
 	// pauses has the releases that wait longer than objectPause before they look at a changed object.
 	pauses map[reconcile.Request]time.Duration
 	// passing has, for each release in a pass, the signal that a watch has reported something.
@@ -80,8 +80,8 @@ type tracker struct {
 
 func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request], hurry func(reconcile.Request)) *tracker {
 	return &tracker{
-		queue: queue, hurry: hurry, news: map[reconcile.Request]*news{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
-		seen: map[reconcile.Request]sightings{}, pauses: map[reconcile.Request]time.Duration{}, passing: map[reconcile.Request]chan struct{}{},
+		queue: queue, hurry: hurry, news: map[reconcile.Request]*pendingEvents{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
+		seen: map[reconcile.Request]observedVersions{}, pauses: map[reconcile.Request]time.Duration{}, passing: map[reconcile.Request]chan struct{}{},
 	}
 }
 
@@ -121,24 +121,24 @@ func (t *tracker) forget(key reconcile.Request) {
 	delete(t.passing, key)
 }
 
-// tell edits a release's news.
-func (t *tracker) tell(key reconcile.Request, edit func(*news)) {
+// update edits a release's news.
+func (t *tracker) update(key reconcile.Request, edit func(*pendingEvents)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	edit(t.newsOf(key))
+	edit(t.eventsOf(key))
 }
 
-func (t *tracker) newsOf(key reconcile.Request) *news {
+func (t *tracker) eventsOf(key reconcile.Request) *pendingEvents {
 	if t.news[key] == nil {
-		t.news[key] = &news{}
+		t.news[key] = &pendingEvents{}
 	}
 	return t.news[key]
 }
 
 func (t *tracker) wake(key reconcile.Request) { t.queueAfter(key, 0, urgent) }
 
-// settle notes the inputs that a release is deployed with, and reports whether they are new.
-func (t *tracker) settle(key reconcile.Request, digest string) bool {
+// markUpToDate notes the inputs that a release is deployed with, and reports whether they are new.
+func (t *tracker) markUpToDate(key reconcile.Request, digest string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	changed := t.settled[key] != digest
@@ -146,7 +146,7 @@ func (t *tracker) settle(key reconcile.Request, digest string) bool {
 	return changed
 }
 
-func (t *tracker) settledOn(key reconcile.Request) string {
+func (t *tracker) upToDateWith(key reconcile.Request) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.settled[key]
@@ -155,13 +155,13 @@ func (t *tracker) settledOn(key reconcile.Request) string {
 // changed hears of an object or a record at a version, which is empty if it may have changed in any way.
 // A pass that is under way may yet see the same, so it is left to decide at its end.
 func (t *tracker) changed(key reconcile.Request, id manifest.ID, version string, priority int) {
-	r := report{cluster.Sighting{Version: version, At: time.Now()}, priority}
+	r := watchEvent{cluster.ObservedVersion{Version: version, At: time.Now()}, priority}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.knownTo(t.seen[key], id) {
 		return
 	}
-	t.newsOf(key).add(id, r)
+	t.eventsOf(key).add(id, r)
 	if heard := t.passing[key]; heard != nil {
 		signal(heard)
 	} else {
@@ -169,8 +169,8 @@ func (t *tracker) changed(key reconcile.Request, id manifest.ID, version string,
 	}
 }
 
-// counted hears of an object's version from a list. Any other than the last seen is news, even a lower one.
-func (t *tracker) counted(key reconcile.Request, id manifest.ID, listed cluster.Sighting) {
+// onListed hears of an object's version from a list. Any other than the last seen is news, even a lower one.
+func (t *tracker) onListed(key reconcile.Request, id manifest.ID, listed cluster.ObservedVersion) {
 	t.mu.Lock()
 	seen := t.seen[key][id]
 	t.mu.Unlock()
@@ -192,20 +192,20 @@ func (t *tracker) seenRecords(key reconcile.Request) (ids []manifest.ID) {
 }
 
 // outdated reports whether a watch has said more of an object, or of any record, than the running pass has seen.
-func (t *tracker) outdated(key reconcile.Request, id manifest.ID, sighting cluster.Sighting, memo *cluster.Memo) bool {
+func (t *tracker) outdated(key reconcile.Request, id manifest.ID, sighting cluster.ObservedVersion, memo *cluster.ReadCache) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n := t.newsOf(key)
+	n := t.eventsOf(key)
 	if isRecord(id) {
-		n.dropKnown(memo.Sightings())
+		n.dropKnown(memo.ObservedVersions())
 		return n.recordsChanged()
 	}
 	r, reported := n.changed[id]
-	return reported && !sighting.Covers(r.Sighting)
+	return reported && !sighting.Covers(r.ObservedVersion)
 }
 
-// awaitReport waits until a watch has reported on a release since its pass began, or since the last call.
-func (t *tracker) awaitReport(ctx context.Context, key reconcile.Request) bool {
+// awaitEvent waits until a watch has reported on a release since its pass began, or since the last call.
+func (t *tracker) awaitEvent(ctx context.Context, key reconcile.Request) bool {
 	t.mu.Lock()
 	heard := t.passing[key]
 	t.mu.Unlock()
@@ -219,7 +219,7 @@ func (t *tracker) awaitReport(ctx context.Context, key reconcile.Request) bool {
 
 // passed ends a pass, and queues another if watches have reported what it did not see.
 // What a whole survey did not see is no longer the release's.
-func (t *tracker) passed(key reconcile.Request, seen sightings, whole bool, pause time.Duration) {
+func (t *tracker) passed(key reconcile.Request, seen observedVersions, whole bool, pause time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.passing, key)
@@ -231,7 +231,7 @@ func (t *tracker) passed(key reconcile.Request, seen sightings, whole bool, paus
 	if t.pauses[key] = pause; pause == 0 {
 		delete(t.pauses, key)
 	}
-	n := t.newsOf(key)
+	n := t.eventsOf(key)
 	n.dropKnown(seen)
 	for _, r := range n.changed {
 		t.queueAfter(key, max(objectPause, pause), r.priority)
@@ -242,7 +242,7 @@ func (t *tracker) passed(key reconcile.Request, seen sightings, whole bool, paus
 }
 
 func (t *tracker) inputChanged(key reconcile.Request) {
-	t.tell(key, func(n *news) {
+	t.update(key, func(n *pendingEvents) {
 		n.lastEdit, n.retry = time.Now(), true
 		if n.firstEdit.IsZero() {
 			n.firstEdit = n.lastEdit
@@ -251,9 +251,9 @@ func (t *tracker) inputChanged(key reconcile.Request) {
 	t.queueAfter(key, editPause, urgent)
 }
 
-// remind keeps objects in the next survey without causing one.
-func (t *tracker) remind(key reconcile.Request, ids []manifest.ID) {
-	t.tell(key, func(n *news) { n.attention = sets.New(ids...) })
+// recheck keeps objects in the next survey without causing one.
+func (t *tracker) recheck(key reconcile.Request, ids []manifest.ID) {
+	t.update(key, func(n *pendingEvents) { n.attention = sets.New(ids...) })
 }
 
 // retryAll wakes every release, because the sources or the cluster's APIs changed.
@@ -262,18 +262,18 @@ func (t *tracker) retryAll() {
 	keys := sets.KeySet(t.memories)
 	t.mu.Unlock()
 	for key := range keys {
-		t.tell(key, func(n *news) { n.retry = true })
+		t.update(key, func(n *pendingEvents) { n.retry = true })
 		t.queueAfter(key, 0, routine)
 	}
 }
 
 // take begins a pass and hands over the release's news, or says how long to wait for more edits first.
-func (t *tracker) take(key reconcile.Request) (news, time.Duration) {
+func (t *tracker) take(key reconcile.Request) (pendingEvents, time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	taken := t.newsOf(key)
+	taken := t.eventsOf(key)
 	if pause := min(time.Until(taken.lastEdit.Add(editPause)), time.Until(taken.firstEdit.Add(longestEditPause))); pause > 0 {
-		return news{}, pause
+		return pendingEvents{}, pause
 	}
 	delete(t.news, key)
 	t.passing[key] = make(chan struct{}, 1)

@@ -26,7 +26,7 @@ type Resource struct {
 
 // Step is [engine.Engine.Step], and remembers a revision that it leaves pending. helm could not upgrade over
 // that if the operator were stopped before the next pass.
-func (h *Host) Step(ctx context.Context, of Resource, planned *engine.Plan, progress engine.Progress) (*execute.Waiting, error) {
+func (h *Manager) Step(ctx context.Context, of Resource, planned *engine.Plan, progress engine.Progress) (*execute.Waiting, error) {
 	waiting, err := h.Engine.Step(ctx, planned, progress)
 	_, failed := errors.AsType[*execute.Failure](err)
 	if failed || (err == nil && waiting == nil) || planned.Action == plan.ActionRepair {
@@ -38,7 +38,7 @@ func (h *Host) Step(ctx context.Context, of Resource, planned *engine.Plan, prog
 }
 
 // interrupt marks the revision that a resource's last step left pending, if it left one, so that helm or any skeg can go on.
-func (h *Host) interrupt(ctx context.Context, of Resource) {
+func (h *Manager) interrupt(ctx context.Context, of Resource) {
 	stored, _ := h.pending.LoadAndDelete(of)
 	interrupt, known := stored.(func(context.Context) error)
 	if !known {
@@ -56,7 +56,7 @@ func (h *Host) interrupt(ctx context.Context, of Resource) {
 }
 
 // windUp follows the end of the controllers, and comes before the Leases are given up.
-func (h *Host) windUp(ctx context.Context, controllers *sync.WaitGroup) {
+func (h *Manager) windUp(ctx context.Context, controllers *sync.WaitGroup) {
 	passesEnded := make(chan struct{})
 	go func() {
 		controllers.Wait()

@@ -51,8 +51,8 @@ type watches struct {
 	log     *slog.Logger
 	home    metadata.Interface
 	// perNamespace keeps watches within the namespaces in use, for an operator without cluster-wide rights.
-	perNamespace bool
-	censusEvery  time.Duration
+	perNamespace   bool
+	resyncInterval time.Duration
 
 	mu        sync.Mutex
 	running   map[cluster.Scope]*scopeWatch
@@ -63,15 +63,15 @@ type scopeWatch struct {
 	stop        context.CancelFunc
 	subscribers map[types.NamespacedName]map[subscriber]manifest.ID
 	// started says that the scope could be listed once, and uncounted that the last census failed.
-	started, uncounted atomic.Bool
+	started, resyncFailed atomic.Bool
 }
 
-func newWatches(ctx context.Context, tracker *tracker, host *Host) *watches {
+func newWatches(ctx context.Context, tracker *tracker, host *Manager) *watches {
 	return &watches{
 		tracker: tracker, log: host.Options.Log, home: host.Engine.Reader().Watcher, perNamespace: host.Options.AllowNamespace != "",
 		running: map[cluster.Scope]*scopeWatch{}, interests: map[subscriber][]interest{},
-		censusEvery: host.Options.Interval,
-		begin:       func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) },
+		resyncInterval: host.Options.Interval,
+		begin:          func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) },
 	}
 }
 
@@ -176,13 +176,13 @@ func (w *watches) start(scope cluster.Scope) *scopeWatch {
 	go cluster.Watch(ctx, scope, cluster.Observer{
 		Started: func() {
 			watch.started.Store(true)
-			w.doubt(watch)
+			w.invalidate(watch)
 		},
 		Changed: func(object *metav1.PartialObjectMetadata) { w.changed(scope, watch, object) },
 		Lost: func() {
 			// At home, the status could not be written anyway.
 			if scope.Client != w.home {
-				w.doubt(watch)
+				w.invalidate(watch)
 			}
 		},
 		Forbidden: func(err error) {
@@ -192,7 +192,7 @@ func (w *watches) start(scope cluster.Scope) *scopeWatch {
 	})
 	// Inputs have no selector, and every pass reads them anyway.
 	if scope.Selector != "" {
-		go w.takeCensuses(ctx, scope, watch)
+		go w.resync(ctx, scope, watch)
 	}
 	return watch
 }
@@ -211,8 +211,8 @@ func (w *watches) unsubscribe(who subscriber, one interest) {
 	}
 }
 
-// doubt makes the subscribers of a watch that has a gap look for themselves.
-func (w *watches) doubt(watch *scopeWatch) {
+// invalidate makes the subscribers of a watch that has a gap look for themselves.
+func (w *watches) invalidate(watch *scopeWatch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {

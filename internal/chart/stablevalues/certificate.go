@@ -51,11 +51,11 @@ type certRequest struct {
 	key string
 }
 
-func (r certRequest) sort() Sort {
+func (r certRequest) sort() Type {
 	if r.isCA {
-		return SortCA
+		return TypeCA
 	}
-	return SortCertificate
+	return TypeCertificate
 }
 
 func (r certRequest) String() string { return fmt.Sprintf("a %s for %d days", r.sort(), r.days) }

@@ -131,7 +131,7 @@ func (sv *survey) generatedInput(c *call, i int) bool {
 }
 
 // unsteadyHashes lists the checksums that can move although what they cover does not.
-func (s *settlement) unsteadyHashes() []hashing {
+func (s *assignment) unsteadyHashes() []hashing {
 	return slices.DeleteFunc(slices.Clone(s.final.hashes), func(h hashing) bool {
 		quotesLookup := s.hasGenerators && slices.ContainsFunc(s.final.reads, func(r read) bool { return h.quotes(s.readObject(r)) })
 		unsteady := h.afterCall || h.afterOrdering && s.foreign || quotesLookup
@@ -148,7 +148,7 @@ func (h hashing) quotes(o *object) bool {
 }
 
 // checksumMoves reports whether shown has an unsteady checksum that the stored manifest lacks.
-func (s *settlement) checksumMoves(shown *rendering) bool {
+func (s *assignment) checksumMoves(shown *rendering) bool {
 	return slices.ContainsFunc(s.unsteadyHashes(), func(h hashing) bool {
 		return strings.Contains(shown.files[h.file], h.prefix) && len(s.standing.manifest.containing(h.prefix)) == 0
 	})
@@ -156,7 +156,7 @@ func (s *settlement) checksumMoves(shown *rendering) bool {
 
 // checksumPins keeps each standing checksum that covers nothing that changed. In doubt it keeps none:
 // a pod that restarts for nothing is a small fault, and one that misses a setting is a large one.
-func (s *settlement) checksumPins(shown *rendering, sameChart bool) []pin {
+func (s *assignment) checksumPins(shown *rendering, sameChart bool) []pin {
 	var pins []pin
 	for _, h := range s.unsteadyHashes() {
 		for _, found := range shown.containing(h.prefix) {
@@ -176,7 +176,7 @@ func (s *settlement) checksumPins(shown *rendering, sameChart bool) []pin {
 }
 
 // readsOutside reports whether the checksum may cover a lookup whose earlier result is unknown.
-func (s *settlement) readsOutside(h hashing) bool {
+func (s *assignment) readsOutside(h hashing) bool {
 	return slices.ContainsFunc(s.final.reads, func(r read) bool {
 		live := s.readObject(r)
 		if r.file != h.file && !h.quotes(live) {
@@ -189,7 +189,7 @@ func (s *settlement) readsOutside(h hashing) bool {
 
 // coveredStays reports whether every Secret and ConfigMap that the hash or its workload draws on is as it stands.
 // A chart that may be another one could hash anything, so then the hashed text must consist of those alone.
-func (s *settlement) coveredStays(h hashing, workload *object, shown *rendering, sameChart bool) bool {
+func (s *assignment) coveredStays(h hashing, workload *object, shown *rendering, sameChart bool) bool {
 	var covered []string
 	hashed := plainLines(h.input)
 	for _, found := range slices.Concat(shown.containing(kindSecret), shown.containing(kindConfigMap)) {

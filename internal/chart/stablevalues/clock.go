@@ -10,7 +10,7 @@ import (
 // clockRequest is now, or a date function that falls back to the clock.
 type clockRequest struct{}
 
-func (clockRequest) sort() Sort       { return SortTime }
+func (clockRequest) sort() Type       { return TypeTime }
 func (clockRequest) String() string   { return "the time" }
 func (clockRequest) inputs() []string { return nil }
 
@@ -100,9 +100,9 @@ func (p *Pass) durationRound(duration any) (string, error) {
 }
 
 // refreshTimes lets go of each held time whose surroundings changed, unless a password is made from it.
-func (s *settlement) refreshTimes() {
+func (s *assignment) refreshTimes() {
 	for _, slot := range s.slots {
-		if slot.sort != SortTime || slot.record == nil || slot.volatile() || slot.isPassword() {
+		if slot.sort != TypeTime || slot.record == nil || slot.volatile() || slot.isPassword() {
 			continue
 		}
 		around := s.surroundings(slot, s.output.object)
@@ -116,7 +116,7 @@ func (s *settlement) refreshTimes() {
 
 // surroundings digests what a time is taken to date: the pod template in which it stands, with the
 // Secrets and ConfigMaps that this names; or else its object.
-func (s *settlement) surroundings(slot *slot, find func(Destination) *object) string {
+func (s *assignment) surroundings(slot *slot, find func(Destination) *object) string {
 	var parts []string
 	for _, l := range slot.landings {
 		o := find(l.Destination)
@@ -142,7 +142,7 @@ func (s *settlement) surroundings(slot *slot, find func(Destination) *object) st
 	return digest(slices.Compact(parts)...)
 }
 
-func (s *settlement) namedPayload(find func(Destination) *object, namespace, name string) []string {
+func (s *assignment) namedPayload(find func(Destination) *object, namespace, name string) []string {
 	var parts []string
 	for _, kind := range []string{kindSecret, kindConfigMap} {
 		d := Destination{Kind: kind, Namespace: namespace, Name: name}

@@ -9,18 +9,18 @@ import (
 	"time"
 )
 
-// Sort is the sort of a generated value.
-type Sort string
+// Type is the sort of a generated value.
+type Type string
 
 // Sorts.
 const (
-	SortRandom      Sort = "random value"
-	SortKey         Sort = "private key"
-	SortCA          Sort = "certificate authority"
-	SortCertificate Sort = "certificate"
-	SortHash        Sort = "password hash"
-	SortCiphertext  Sort = "encrypted text"
-	SortTime        Sort = "time"
+	TypeRandom      Type = "random value"
+	TypeKey         Type = "private key"
+	TypeCA          Type = "certificate authority"
+	TypeCertificate Type = "certificate"
+	TypeHash        Type = "password hash"
+	TypeCiphertext  Type = "encrypted text"
+	TypeTime        Type = "time"
 )
 
 // State says what became of a held value.
@@ -58,7 +58,7 @@ func (d Destination) String() string { return d.Object() + " " + d.Key }
 
 // Entry describes one held value, without its content.
 type Entry struct {
-	Sort         Sort          `json:"sort"`
+	Type         Type          `json:"sort"`
 	State        State         `json:"state"`
 	Destinations []Destination `json:"destinations"`
 	// Created is when skeg drew or recovered the value, or when the certificate was issued.
@@ -77,7 +77,7 @@ func entries(records []record) []Entry {
 	for _, r := range records {
 		life, _ := r.life()
 		entry := Entry{
-			Sort: r.Sort, State: cmp.Or(r.State, StateInUse), Destinations: r.destinations(),
+			Type: r.Type, State: cmp.Or(r.State, StateInUse), Destinations: r.destinations(),
 			Created: r.Created, Expires: life.NotAfter, RenewAt: r.renewAt(),
 		}
 		if len(entry.Destinations) > 0 && r.Request != requestFound {
@@ -119,7 +119,7 @@ func (e *NoMatchError) Error() string {
 	message.WriteString("nothing to rotate: no held value has that destination; the release holds:")
 	for _, entry := range e.Held {
 		for _, d := range entry.Destinations {
-			fmt.Fprintf(&message, "\n  %s (%s)", d, entry.Sort)
+			fmt.Fprintf(&message, "\n  %s (%s)", d, entry.Type)
 		}
 	}
 	return message.String()

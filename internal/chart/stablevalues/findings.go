@@ -29,7 +29,7 @@ func (t Table) Findings(now time.Time) []plan.Finding {
 		destinations := r.destinations()
 		if ok && r.NoRenewal && r.State == "" && len(destinations) > 0 && !now.Before(life.twoThirds()) {
 			findings = append(findings, warning(finding.CertificateNotRenewable, destinations[0], remedyRotate(destinations[0]),
-				"the %s in %s %s and cannot be renewed, because the key of its CA was never stored", r.Sort, destinations[0].Key, life.expiry(now)))
+				"the %s in %s %s and cannot be renewed, because the key of its CA was never stored", r.Type, destinations[0].Key, life.expiry(now)))
 		}
 	}
 	for _, w := range t.watched {
@@ -60,7 +60,7 @@ const (
 )
 
 // findingFor tells if the slot's value is not the one that stood in a field, and names the field.
-func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Destination, stake) {
+func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Destination, stake) {
 	d, progress, atStake := slot.landings[0].Destination, slot.record.progress, harmless
 	if l, isPassword := slot.passwordLanding(); isPassword {
 		d, atStake = l.Destination, harmful
@@ -106,7 +106,7 @@ func (s *settlement) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 }
 
 // stakeOfChange weighs the replacement of a value that no longer answers the chart's request.
-func (s *settlement) stakeOfChange(slot *slot) stake {
+func (s *assignment) stakeOfChange(slot *slot) stake {
 	l, isPassword := slot.passwordLanding()
 	progress := slot.record.progress
 	switch c := s.final.bySite[slot.calls[0].site()]; {
@@ -114,7 +114,7 @@ func (s *settlement) stakeOfChange(slot *slot) stake {
 		return harmsData
 	case isPassword:
 		return harmful
-	case slot.sort == SortHash || slot.sort == SortCiphertext:
+	case slot.sort == TypeHash || slot.sort == TypeCiphertext:
 		// It follows its password, which has a finding of its own if it lands anywhere.
 		if c != nil && s.madeFromUnknown(c.request) != nil {
 			return harmful
@@ -126,7 +126,7 @@ func (s *settlement) stakeOfChange(slot *slot) stake {
 }
 
 // findingForUnread checks a value that could not be read back from what stands.
-func (s *settlement) findingForUnread(slot *slot, shown *rendering, atStake stake) (plan.Finding, Destination, stake) {
+func (s *assignment) findingForUnread(slot *slot, shown *rendering, atStake stake) (plan.Finding, Destination, stake) {
 	if d, ok := s.firstAltered(slot, shown); ok {
 		if field := s.standing.stored(d); s.foreign && field != nil && field.text != s.standing.leaf(d, "v1").text {
 			atStake = harmful // No record has what is live.
@@ -134,7 +134,7 @@ func (s *settlement) findingForUnread(slot *slot, shown *rendering, atStake stak
 		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
 			"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), d, atStake
 	}
-	if i := slices.IndexFunc(slot.landings, func(l landing) bool { return !s.isPinned(l, shown) }); i >= 0 && slot.record.Pinned {
+	if i := slices.IndexFunc(slot.landings, func(l outputField) bool { return !s.isPinned(l, shown) }); i >= 0 && slot.record.Pinned {
 		d := slot.landings[i].Destination
 		return warning(finding.GeneratedValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
 			"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), d, harmless
@@ -143,7 +143,7 @@ func (s *settlement) findingForUnread(slot *slot, shown *rendering, atStake stak
 }
 
 // firstAltered returns a destination in which the slot's new value takes the place of what stands.
-func (s *settlement) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
+func (s *assignment) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
 	for _, l := range slot.landings {
 		before, after := s.standsAt(l), shown.leaf(l.Destination)
 		if before == nil || after == nil || before.text == after.text || !slot.record.progress.missed && s.isPinned(l, shown) {
@@ -158,7 +158,7 @@ func (s *settlement) firstAltered(slot *slot, shown *rendering) (Destination, bo
 }
 
 // ownWords returns what the slot's value comes to in the field, without the other values there where they can be told apart.
-func (s *settlement) ownWords(slot *slot, l landing) []string {
+func (s *assignment) ownWords(slot *slot, l outputField) []string {
 	field := s.output.leaf(l.Destination)
 	switch {
 	case field == nil:
@@ -178,7 +178,7 @@ func (s *settlement) ownWords(slot *slot, l landing) []string {
 }
 
 // firstDiverted checks the survey's word: that the value lands where it was seen to land.
-func (s *settlement) firstDiverted(slot *slot) (Destination, bool) {
+func (s *assignment) firstDiverted(slot *slot) (Destination, bool) {
 	if slot.record.progress.drawn {
 		return Destination{}, false
 	}

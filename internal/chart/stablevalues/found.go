@@ -13,7 +13,7 @@ import (
 const requestFound = "the text that was found there"
 
 // readAsFound reads a password of any length and alphabet, such as one that somebody set by hand.
-func (s *settlement) readAsFound(req inline, l landing, text string) *record {
+func (s *assignment) readAsFound(req inline, l outputField, text string) *record {
 	if _, isNumber := req.(intRequest); isNumber || len(req.inputs()) > 0 && !l.isBare() || !utf8.ValidString(text) {
 		return nil
 	}
@@ -47,8 +47,8 @@ func (s *slot) mismatch(req request) string {
 }
 
 // distorts reports whether a value that was taken as found does not come through the templates as it is, for want of quotes or escapes.
-func (s *settlement) distorts(slot *slot) bool {
-	return slot.record != nil && slot.record.AsFound && slices.ContainsFunc(slot.landings, func(l landing) bool {
+func (s *assignment) distorts(slot *slot) bool {
+	return slot.record != nil && slot.record.AsFound && slices.ContainsFunc(slot.landings, func(l outputField) bool {
 		if l.sighting == nil {
 			return false
 		}
@@ -65,7 +65,7 @@ func (s *settlement) distorts(slot *slot) bool {
 
 // renderAsFound renders, and does so again without the values that were just taken as found and that the chart cannot take.
 // Pins then keep their fields' text where they can.
-func (s *settlement) renderAsFound() error {
+func (s *assignment) renderAsFound() error {
 	err, again := s.render(), false
 	for _, slot := range s.slots {
 		if slot.record != nil && slot.record.AsFound && slot.stands && (err != nil || s.distorts(slot)) {
@@ -85,7 +85,7 @@ func looksLikePassword(field *leaf) bool {
 
 // withReadBack brings the records up to date with the passwords that the chart keeps through lookup.
 // The chart no longer finds those once their Secret is renamed or has been away.
-func (s *settlement) withReadBack(records []record, readBack map[Destination]*leaf) []record {
+func (s *assignment) withReadBack(records []record, readBack map[Destination]*leaf) []record {
 	for _, d := range slices.SortedFunc(maps.Keys(readBack), compareDestinations) {
 		field := readBack[d]
 		if d.Kind != kindSecret || !looksLikePassword(field) {
@@ -97,22 +97,22 @@ func (s *settlement) withReadBack(records []record, readBack map[Destination]*le
 			continue
 		}
 		r := &records[i]
-		if r.State == StateKeptByChart && r.Sort == SortRandom && len(r.Derived) == 0 && slices.Contains(r.Places, place{Destination: d}) && !field.shows(r.Value) {
+		if r.State == StateKeptByChart && r.Type == TypeRandom && len(r.Derived) == 0 && slices.Contains(r.Places, place{Destination: d}) && !field.shows(r.Value) {
 			r.Value, r.AsFound, r.Since = field.text, true, 0
 		}
 	}
 	return records
 }
 
-func (s *settlement) foundRecord(d Destination, field *leaf, state State) record {
+func (s *assignment) foundRecord(d Destination, field *leaf, state State) record {
 	return record{
-		Sort: SortRandom, Request: requestFound, Places: []place{{Destination: d}}, State: state,
+		Type: TypeRandom, Request: requestFound, Places: []place{{Destination: d}}, State: state,
 		Created: s.created(), Value: field.text, AsFound: true,
 	}
 }
 
 // departedRecords keeps the passwords that go in the first render after helm or a rollback, which no table has had.
-func (s *settlement) departedRecords() []record {
+func (s *assignment) departedRecords() []record {
 	if !s.foreign {
 		return nil
 	}
@@ -126,7 +126,7 @@ func (s *settlement) departedRecords() []record {
 }
 
 // asItStood corrects a password that is no longer rendered by the revision before, which a rollback or helm made.
-func (s *settlement) asItStood(r record) record {
+func (s *assignment) asItStood(r record) record {
 	for _, p := range r.passwordPlaces() {
 		field := s.standing.stored(p.Destination)
 		switch {
@@ -144,7 +144,7 @@ func (s *settlement) asItStood(r record) record {
 }
 
 // madeFromUnknown returns the slot of a password that is an input of the request, was just drawn and lands nowhere itself.
-func (s *settlement) madeFromUnknown(req request) *slot {
+func (s *assignment) madeFromUnknown(req request) *slot {
 	inputs := strings.Join(req.inputs(), "\n")
 	for _, from := range s.slots {
 		if r := from.record; r != nil && r.progress.drawn && !from.rotated && !from.published() && r.Value != "" && strings.Contains(inputs, r.Value) {
@@ -155,7 +155,7 @@ func (s *settlement) madeFromUnknown(req request) *slot {
 }
 
 // inNotes reports whether the chart tells the user the slot's value.
-func (s *settlement) inNotes(slot *slot) bool {
+func (s *assignment) inNotes(slot *slot) bool {
 	for file, text := range s.survey.first.output.files {
 		if IsNotes(file) && strings.Contains(text, slot.calls[0].value.text) {
 			return true

@@ -27,7 +27,7 @@ func keyLabel(keyType string) string {
 // keyRequest is genPrivateKey.
 type keyRequest struct{ keyType string }
 
-func (keyRequest) sort() Sort       { return SortKey }
+func (keyRequest) sort() Type       { return TypeKey }
 func (r keyRequest) String() string { return "a key of type " + r.keyType }
 func (keyRequest) inputs() []string { return nil }
 

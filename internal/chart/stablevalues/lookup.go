@@ -49,7 +49,7 @@ func (s *session) readObject(r read) *object {
 }
 
 // readBack returns the keys that the chart looked up and rendered as it found them.
-func (s *settlement) readBack() map[Destination]*leaf {
+func (s *assignment) readBack() map[Destination]*leaf {
 	fields := map[Destination]*leaf{}
 	for _, r := range s.final.reads {
 		if !s.hasGenerators {
@@ -67,7 +67,7 @@ func (s *settlement) readBack() map[Destination]*leaf {
 
 func (sv *survey) lands(d Destination) bool {
 	return slices.ContainsFunc(sv.units, func(u *unit) bool {
-		return slices.ContainsFunc(u.landings, func(l landing) bool { return l.Destination == d })
+		return slices.ContainsFunc(u.landings, func(l outputField) bool { return l.Destination == d })
 	})
 }
 
@@ -86,7 +86,7 @@ func watchCertificates(readBack map[Destination]*leaf) []watchedCertificate {
 }
 
 // keptByChart tells of the selected keys that would be generated if the chart did not look them up.
-func (s *settlement) keptByChart(job Job) []plan.Finding {
+func (s *assignment) keptByChart(job Job) []plan.Finding {
 	readBack := s.readBack()
 	if len(readBack) == 0 {
 		return nil

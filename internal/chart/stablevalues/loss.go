@@ -44,7 +44,7 @@ func rotateCommand(d Destination) string {
 func (d Destination) inPayload() bool { return d.Kind == kindSecret || d.Kind == kindConfigMap }
 
 // loss names the objects as the cluster does, so that consent can name them too.
-func (s *settlement) loss(found plan.Finding, fields ...Destination) Loss {
+func (s *assignment) loss(found plan.Finding, fields ...Destination) Loss {
 	command := rotateCommand(fields[0])
 	if !s.survey.lands(fields[0]) {
 		command = "skeg rotate NAME"
@@ -58,7 +58,7 @@ func (s *settlement) loss(found plan.Finding, fields ...Destination) Loss {
 }
 
 // review compares the result with what stands. It returns the warnings, and the passwords that do not stay.
-func (s *settlement) review(shown *rendering) (warnings []plan.Finding, losses []Loss) {
+func (s *assignment) review(shown *rendering) (warnings []plan.Finding, losses []Loss) {
 	told := map[Destination]bool{}
 	add := func(loss Loss) {
 		if field := loss.Fields[0].unindexed(); !told[field] {
@@ -66,7 +66,7 @@ func (s *settlement) review(shown *rendering) (warnings []plan.Finding, losses [
 		}
 	}
 	for _, slot := range s.slots {
-		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == SortTime && !slot.isPassword() {
+		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == TypeTime && !slot.isPassword() {
 			continue
 		}
 		found, d, stake := s.findingFor(slot, shown)
@@ -87,7 +87,7 @@ func (s *settlement) review(shown *rendering) (warnings []plan.Finding, losses [
 }
 
 // unfollowed checks the fields that no held value vouches for, and those that get what another field had.
-func (s *settlement) unfollowed(shown *rendering) []Loss {
+func (s *assignment) unfollowed(shown *rendering) []Loss {
 	if s.rotate.picksAll() {
 		return nil
 	}
@@ -119,7 +119,7 @@ func unfollowedWarning(d Destination) plan.Finding {
 }
 
 // movedTokens returns the generated tokens that are new in each standing password field, and the field that each token leaves.
-func (s *settlement) movedTokens(shown *rendering) (arrived map[Destination][]string, left map[string]*Destination) {
+func (s *assignment) movedTokens(shown *rendering) (arrived map[Destination][]string, left map[string]*Destination) {
 	arrived, left = map[Destination][]string{}, map[string]*Destination{}
 	for _, c := range s.survey.changes {
 		d := c.destination()
@@ -146,10 +146,10 @@ func (s *settlement) movedTokens(shown *rendering) (arrived map[Destination][]st
 }
 
 // unplannedLosses checks the values of calls that the survey did not see, because the chart took another course.
-func (s *settlement) unplannedLosses(shown *rendering) []Loss {
+func (s *assignment) unplannedLosses(shown *rendering) []Loss {
 	var losses []Loss
 	for _, slot := range s.slots {
-		if !slot.unplanned || slot.record == nil || slot.sort == SortTime || len(slot.record.Value) < shortestSecret {
+		if !slot.unplanned || slot.record == nil || slot.sort == TypeTime || len(slot.record.Value) < shortestSecret {
 			continue
 		}
 		value := needle(slot.record.Value)
@@ -169,13 +169,13 @@ func (s *settlement) unplannedLosses(shown *rendering) []Loss {
 }
 
 // evictions tells of the unused passwords for which the table has no room.
-func (s *settlement) evictions() []Loss {
+func (s *assignment) evictions() []Loss {
 	var losses []Loss
 	for _, r := range s.evicted {
 		if places := r.passwordPlaces(); len(places) > 0 && !r.Replaced {
 			d := places[0].Destination
 			loss := newLoss(warning(finding.GeneratedValueChanged, d, "Save the value if it is needed again.",
-				"the unused %s of %s is forgotten, because unused values fill %d KiB", r.Sort, d.Key, unusedBytesKept>>10),
+				"the unused %s of %s is forgotten, because unused values fill %d KiB", r.Type, d.Key, unusedBytesKept>>10),
 				rotateCommand(d), d)
 			loss.NeedsData = true
 			losses = append(losses, loss)

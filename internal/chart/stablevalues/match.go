@@ -5,7 +5,7 @@ import (
 )
 
 // match gives each slot the record that was held for its destination.
-func (s *settlement) match() {
+func (s *assignment) match() {
 	s.pairings = map[group]*pairing{}
 	for g, landings := range s.survey.groups {
 		s.pairings[g] = pairPlaces(s.heldAt[g], landings)
@@ -21,11 +21,11 @@ func (s *settlement) match() {
 }
 
 // drawsAnew reports whether the slot's value is never held.
-func (s *settlement) drawsAnew(slot *slot) bool { return slot.volatile() && !s.source.trial }
+func (s *assignment) drawsAnew(slot *slot) bool { return slot.volatile() && !s.source.trial }
 
 // matchBy gives slots the records whose places pair with their landings. Where that is sure, a record may
 // serve several slots: when a chart splits one call in two, both destinations keep their value.
-func (s *settlement) matchBy(c certainty) {
+func (s *assignment) matchBy(c certainty) {
 	for _, slot := range s.slots {
 		if slot.record != nil || s.drawsAnew(slot) {
 			continue
@@ -54,12 +54,12 @@ func (s *settlement) matchBy(c certainty) {
 	}
 }
 
-func (s *settlement) inUse(records []int) []int {
+func (s *assignment) inUse(records []int) []int {
 	return slices.DeleteFunc(slices.Clone(records), func(i int) bool { return s.held.records[i].State != "" })
 }
 
 // matchBySite is the fallback for a value that shows in no field, now or when it was drawn.
-func (s *settlement) matchBySite(slot *slot) {
+func (s *assignment) matchBySite(slot *slot) {
 	c := slot.calls[0]
 	for i, r := range s.held.records {
 		if r.Site != c.site() || s.claimed[i] || r.Request != c.request.String() {
@@ -72,7 +72,7 @@ func (s *settlement) matchBySite(slot *slot) {
 	}
 }
 
-func (s *settlement) claim(slot *slot, index int) {
+func (s *assignment) claim(slot *slot, index int) {
 	held := s.held.records[index]
 	held.progress.doubted = held.progress.doubted || held.State != ""
 	s.claimed[index], slot.claimed = true, &held
@@ -86,7 +86,7 @@ const (
 )
 
 // table returns what to hold after this render: the values in use, then those that may be needed again.
-func (s *settlement) table() Table {
+func (s *assignment) table() Table {
 	readBack := s.readBack()
 	table := Table{orders: s.final.usedOrders(), watched: watchCertificates(readBack)}
 	for _, slot := range s.slots {
@@ -100,8 +100,8 @@ func (s *settlement) table() Table {
 	}
 	var unused []record
 	for i, r := range s.held.records {
-		r.Places = s.vacant(r.Sort, r.Places)
-		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Sort == SortTime && len(r.Derived) == 0 {
+		r.Places = s.vacant(r.Type, r.Places)
+		if s.claimed[i] || r.progress.drawn && !r.progress.missed || len(r.Places) == 0 || r.Type == TypeTime && len(r.Derived) == 0 {
 			continue
 		}
 		if s.foreign && len(r.passwordPlaces()) > 0 {
@@ -141,9 +141,9 @@ func fitUnused(unused []record) (kept, evicted []record) {
 }
 
 // formerPlaces returns where the slot's value used to land, in case the chart goes back to that.
-func (s *settlement) formerPlaces(slot *slot) []place {
+func (s *assignment) formerPlaces(slot *slot) []place {
 	former := slices.DeleteFunc(s.vacant(slot.sort, slot.earlier), func(p place) bool {
-		return slices.ContainsFunc(slot.landings, func(l landing) bool { return l.unindexed() == p.unindexed() })
+		return slices.ContainsFunc(slot.landings, func(l outputField) bool { return l.unindexed() == p.unindexed() })
 	})
 	for i := range former {
 		former[i].Former = true
@@ -152,10 +152,10 @@ func (s *settlement) formerPlaces(slot *slot) []place {
 }
 
 // vacant leaves out the places that a value of this render takes.
-func (s *settlement) vacant(sort Sort, places []place) []place {
+func (s *assignment) vacant(sort Type, places []place) []place {
 	return slices.DeleteFunc(slices.Clone(places), func(p place) bool {
 		pairing := s.pairings[group{p.unindexed(), sort}]
-		return pairing != nil && slices.ContainsFunc(pairing.now, func(l *landing) bool {
+		return pairing != nil && slices.ContainsFunc(pairing.now, func(l *outputField) bool {
 			return pairing.isPaired(l) && pairing.pairs[l].place == p || sameText(l.place, p) && l.Nth == p.Nth
 		})
 	})

@@ -34,7 +34,7 @@ func indexPlaces(records []record) map[group][]*heldPlace {
 	index := map[group][]*heldPlace{}
 	for i, r := range records {
 		for _, p := range r.Places {
-			g := group{p.unindexed(), r.Sort}
+			g := group{p.unindexed(), r.Type}
 			index[g] = append(index[g], &heldPlace{i, p, p.Former || r.State != ""})
 		}
 	}
@@ -47,8 +47,8 @@ func indexPlaces(records []record) map[group][]*heldPlace {
 // pairing finds for each landing of a group the held place that it was before.
 type pairing struct {
 	standing, aside []*heldPlace
-	now             []*landing
-	pairs           map[*landing]pair
+	now             []*outputField
+	pairs           map[*outputField]pair
 	taken           map[*heldPlace]bool
 }
 
@@ -73,8 +73,8 @@ func samePosition(a, b place) bool {
 func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
 // pairPlaces goes from the strictest likeness to the loosest. Places with different owners never pair.
-func pairPlaces(held []*heldPlace, now []*landing) *pairing {
-	p := &pairing{now: now, pairs: map[*landing]pair{}, taken: map[*heldPlace]bool{}}
+func pairPlaces(held []*heldPlace, now []*outputField) *pairing {
+	p := &pairing{now: now, pairs: map[*outputField]pair{}, taken: map[*heldPlace]bool{}}
 	for _, h := range held {
 		if h.aside {
 			p.aside = append(p.aside, h)
@@ -101,16 +101,16 @@ func pairPlaces(held []*heldPlace, now []*landing) *pairing {
 }
 
 // like returns the held places and the landings that are like l.
-func (p *pairing) like(l *landing, held []*heldPlace, alike likeness) ([]*heldPlace, []*landing) {
+func (p *pairing) like(l *outputField, held []*heldPlace, alike likeness) ([]*heldPlace, []*outputField) {
 	fits := func(other place) bool { return alike(other, l.place) && !differ(other.Owner, l.Owner) }
 	return slices.DeleteFunc(slices.Clone(held), func(h *heldPlace) bool { return !fits(h.place) }),
-		slices.DeleteFunc(slices.Clone(p.now), func(other *landing) bool { return !fits(other.place) })
+		slices.DeleteFunc(slices.Clone(p.now), func(other *outputField) bool { return !fits(other.place) })
 }
 
-func (p *pairing) isPaired(l *landing) bool  { return p.pairs[l].heldPlace != nil }
-func (p *pairing) isTaken(h *heldPlace) bool { return p.taken[h] }
+func (p *pairing) isPaired(l *outputField) bool { return p.pairs[l].heldPlace != nil }
+func (p *pairing) isTaken(h *heldPlace) bool    { return p.taken[h] }
 
-func (p *pairing) join(l *landing, h *heldPlace, c certainty) {
+func (p *pairing) join(l *outputField, h *heldPlace, c certainty) {
 	p.pairs[l], p.taken[h] = pair{h, c}, true
 }
 
@@ -152,13 +152,13 @@ func (p *pairing) pairInOrder(alike likeness) {
 	}
 }
 
-func (p *pairing) left(l *landing, alike likeness) ([]*heldPlace, []*landing) {
+func (p *pairing) left(l *outputField, alike likeness) ([]*heldPlace, []*outputField) {
 	held, now := p.like(l, p.standing, alike)
 	return slices.DeleteFunc(held, p.isTaken), slices.DeleteFunc(now, p.isPaired)
 }
 
 // mayHaveLost reports whether l found no place although one that could be its own went to no other.
-func (p *pairing) mayHaveLost(l *landing) bool {
+func (p *pairing) mayHaveLost(l *outputField) bool {
 	held, _ := p.left(l, func(a, b place) bool { return sameAnchor(a, b) || sameKey(a, b) || sameStart(a, b) })
 	return !p.isPaired(l) && len(held) > 0
 }

@@ -34,18 +34,18 @@ func (o *object) isTransient() bool {
 }
 
 // passwordLanding returns where the unit serves as a password, a token or a key, which something may have stored.
-func (u *unit) passwordLanding() (landing, bool) {
-	i := slices.IndexFunc(u.landings, func(l landing) bool {
+func (u *unit) passwordLanding() (outputField, bool) {
+	i := slices.IndexFunc(u.landings, func(l outputField) bool {
 		if l.Indirect || l.object.isTransient() {
 			return false
 		}
-		if u.sort == SortTime {
+		if u.sort == TypeTime {
 			return l.holdsPassword(shortestPassword) && l.seedsPassword()
 		}
-		return (u.sort == SortRandom || u.sort == SortKey) && l.holdsPassword(len(u.calls)*len(u.calls[0].value.text))
+		return (u.sort == TypeRandom || u.sort == TypeKey) && l.holdsPassword(len(u.calls)*len(u.calls[0].value.text))
 	})
 	if i < 0 || u.volatile() {
-		return landing{}, false
+		return outputField{}, false
 	}
 	return u.landings[i], true
 }
@@ -56,7 +56,7 @@ func (u *unit) isPassword() bool {
 }
 
 // seedsPassword tells a password that is made from the time from a note of when something happened.
-func (l landing) seedsPassword() bool {
+func (l outputField) seedsPassword() bool {
 	name := l.fieldName()
 	if keys := keyPattern.FindAllString(label(l.fixed, l.offset), -1); len(keys) > 0 && !passwordName.MatchString(name) {
 		name = keys[len(keys)-1]
@@ -67,13 +67,13 @@ func (l landing) seedsPassword() bool {
 }
 
 // isBare reports whether the value is all that there is in the field.
-func (l landing) isBare() bool {
+func (l outputField) isBare() bool {
 	return l.sighting != nil && l.before.view(l.sighting.level) == l.sighting.text
 }
 
 // passwordPlaces lists where the record is a password, or was one earlier.
 func (r record) passwordPlaces() []place {
-	if r.Sort != SortRandom && r.Sort != SortKey && (r.Sort != SortTime || len(r.Derived) == 0) {
+	if r.Type != TypeRandom && r.Type != TypeKey && (r.Type != TypeTime || len(r.Derived) == 0) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Places), func(p place) bool {

@@ -39,7 +39,7 @@ func (p pin) concerns(r record) bool {
 const shortestToken = 10
 
 // valuePins keeps the standing text of the fields whose values could not be read back.
-func (s *settlement) valuePins(shown *rendering, sameChart bool) []pin {
+func (s *assignment) valuePins(shown *rendering, sameChart bool) []pin {
 	var pins []pin
 	for _, slot := range s.slots {
 		if !slot.missed || slot.record == nil || slot.record.progress.changed != "" {
@@ -51,13 +51,13 @@ func (s *settlement) valuePins(shown *rendering, sameChart bool) []pin {
 				continue
 			}
 			switch {
-			case slot.sort == SortTime && !slot.isPassword():
+			case slot.sort == TypeTime && !slot.isPassword():
 				standingObject := func(d Destination) *object { return s.standing.object(d, "") }
 				dated := sameChart || s.surroundings(slot, standingObject) == slot.record.Input
 				if dated && (differsOnlyWhereGenerated(l, computed.text, stands.text, false) || isBareTime(computed.text) && isBareTime(stands.text)) {
 					pins = appendNew(pins, pin{Kind: pinTime, Field: l.Destination, Over: digest(computed.text), Text: stands.text})
 				}
-			case slot.sort == SortRandom || slot.sort == SortTime:
+			case slot.sort == TypeRandom || slot.sort == TypeTime:
 				for _, p := range s.randomPins(slot, l, computed.text, stands.text) {
 					pins = appendNew(pins, p)
 				}
@@ -72,7 +72,7 @@ func isBareTime(text string) bool {
 	return len(text) <= longestTime && !strings.Contains(text, "\n")
 }
 
-func (s *settlement) randomPins(slot *slot, l landing, computed, stands string) []pin {
+func (s *assignment) randomPins(slot *slot, l outputField, computed, stands string) []pin {
 	whole := []pin{{Kind: pinValue, Field: l.Destination, Over: digest(computed), Text: stands}}
 	if !differsOnlyWhereGenerated(l, computed, stands, true) {
 		// Where nothing in the field is fixed, its length is all there is to check.
@@ -95,7 +95,7 @@ func (s *settlement) randomPins(slot *slot, l landing, computed, stands string) 
 }
 
 // linePins looks at the value's line alone, for a field in which other lines changed.
-func linePins(l landing, computed, stands string) []pin {
+func linePins(l outputField, computed, stands string) []pin {
 	lines, number := strings.Split(computed, "\n"), strings.Count(l.before.text[:l.textOffset()], "\n")
 	if number >= len(lines) {
 		return nil
@@ -117,7 +117,7 @@ func linePins(l landing, computed, stands string) []pin {
 
 // wordPins finds the field's only value by the characters on both sides of it, for a line in which other words changed.
 // Where the field is otherwise the same, the value may be any text.
-func wordPins(l landing, computed, stands string, anyText bool) []pin {
+func wordPins(l outputField, computed, stands string, anyText bool) []pin {
 	blanks := blankRun.FindAllStringIndex(blankGenerated(strings.ReplaceAll(computed, "*", " "), l.after.text), -1)
 	if len(blanks) != 1 || blanks[0][1]-blanks[0][0] < shortestToken {
 		return nil
@@ -141,7 +141,7 @@ func wordPins(l landing, computed, stands string, anyText bool) []pin {
 	return tokenPins(l, swaps)
 }
 
-func tokenPins(l landing, swaps []swap) []pin {
+func tokenPins(l outputField, swaps []swap) []pin {
 	var pins []pin
 	for _, s := range swaps {
 		pins = append(pins, pin{Kind: pinValue, Field: l.Destination, From: s.from, Text: s.to})
@@ -150,7 +150,7 @@ func tokenPins(l landing, swaps []swap) []pin {
 }
 
 // differsOnlyWhereGenerated reports whether stands could have come from the same template as computed.
-func differsOnlyWhereGenerated(l landing, computed, stands string, sameLength bool) bool {
+func differsOnlyWhereGenerated(l outputField, computed, stands string, sameLength bool) bool {
 	swaps, sameShape := tokenSwaps(computed, stands)
 	blanked := blankGenerated(l.before.text, l.after.text)
 	fixed, fixedWords := tokenPattern.FindAllString(blanked, -1), wordsOf(blanked)
@@ -165,7 +165,7 @@ func differsOnlyWhereGenerated(l landing, computed, stands string, sameLength bo
 }
 
 // applyPins returns the output with the pins that fit it, and lists those.
-func (s *settlement) applyPins(pins []pin) (*rendering, []pin) {
+func (s *assignment) applyPins(pins []pin) (*rendering, []pin) {
 	shown := s.output
 	var applied []pin
 	for _, p := range pins {
@@ -195,12 +195,12 @@ func (s *settlement) applyPins(pins []pin) (*rendering, []pin) {
 }
 
 // mirrorPins makes the alternate agree with shown wherever a pin decided the text.
-func (s *settlement) mirrorPins(alternate, shown *rendering) *rendering {
+func (s *assignment) mirrorPins(alternate, shown *rendering) *rendering {
 	for _, c := range s.output.changes(shown) {
 		d := c.destination()
 		fresh := slices.ContainsFunc(s.slots, func(slot *slot) bool {
 			return slot.record != nil && slot.record.progress.drawn && !slot.record.progress.missed &&
-				slices.ContainsFunc(slot.landings, func(l landing) bool { return l.Destination == d })
+				slices.ContainsFunc(slot.landings, func(l outputField) bool { return l.Destination == d })
 		})
 		if !fresh {
 			alternate = alternate.with(d, c.after.text)

@@ -13,14 +13,14 @@ var keyPattern = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9_.-]*`)
 // group names the values that could be mistaken for each other: those of one sort in one field or unnamed list.
 type group struct {
 	field Destination
-	sort  Sort
+	sort  Type
 }
 
 // assignPlaces gives each landing the name under which the table knows it.
 func (sv *survey) assignPlaces() {
-	sv.groups = map[group][]*landing{}
+	sv.groups = map[group][]*outputField{}
 	for _, u := range sv.units {
-		slices.SortStableFunc(u.landings, func(a, b landing) int { return cmp.Compare(a.rank(), b.rank()) })
+		slices.SortStableFunc(u.landings, func(a, b outputField) int { return cmp.Compare(a.rank(), b.rank()) })
 		for i := range u.landings {
 			l := &u.landings[i]
 			l.Destination, l.apiVersion = l.destination(), l.object.apiVersion
@@ -29,7 +29,7 @@ func (sv *survey) assignPlaces() {
 		}
 	}
 	for _, landings := range sv.groups {
-		slices.SortStableFunc(landings, func(a, b *landing) int {
+		slices.SortStableFunc(landings, func(a, b *outputField) int {
 			return cmp.Or(cmp.Compare(a.before.line, b.before.line), cmp.Compare(a.before.column, b.before.column),
 				cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
 		})
@@ -47,13 +47,13 @@ func (sv *survey) assignPlaces() {
 			}
 		}
 		for _, l := range landings {
-			l.alike = slices.DeleteFunc(slices.Clone(landings), func(other *landing) bool { return other.Anchor != l.Anchor })
+			l.alike = slices.DeleteFunc(slices.Clone(landings), func(other *outputField) bool { return other.Anchor != l.Anchor })
 		}
 	}
 }
 
 // describe notes the fixed text around the landing, and returns the words that lead up to it.
-func (l *landing) describe(neighbours []*landing) []string {
+func (l *outputField) describe(neighbours []*outputField) []string {
 	lead, trail, alone := l.ownText(neighbours)
 	words, under := wordsOf(lead), wordsOf(heading(l.fixed, l.offset))
 	l.outer, l.inner = l.object.itemOf(l.before, l.other), itemAt(l.fixed, l.offset)
@@ -69,7 +69,7 @@ func (l *landing) describe(neighbours []*landing) []string {
 }
 
 // ownText returns what stands before and after the value on its line, without the parts that belong to other values there.
-func (l *landing) ownText(neighbours []*landing) (lead, trail string, alone bool) {
+func (l *outputField) ownText(neighbours []*outputField) (lead, trail string, alone bool) {
 	start, end := lineAround(l.fixed, l.offset)
 	from, to := l.offset-len(label(l.fixed, l.offset)), end
 	alone = true
@@ -108,7 +108,7 @@ func shortDigest(words ...string) string {
 }
 
 // rank puts first the landings that best identify a value.
-func (l landing) rank() int {
+func (l outputField) rank() int {
 	switch {
 	case l.Indirect:
 		return 3

@@ -32,7 +32,7 @@ func repeat(class string, count int) string {
 // independent is a random value that is made from no other.
 type independent struct{}
 
-func (independent) sort() Sort       { return SortRandom }
+func (independent) sort() Type       { return TypeRandom }
 func (independent) inputs() []string { return nil }
 
 // textRequest is randAlphaNum, randAlpha, randNumeric or randAscii.
@@ -176,7 +176,7 @@ func (r intRequest) mismatch(held *record) string {
 // shuffleRequest is shuffle.
 type shuffleRequest struct{ text string }
 
-func (shuffleRequest) sort() Sort         { return SortRandom }
+func (shuffleRequest) sort() Type         { return TypeRandom }
 func (r shuffleRequest) inputs() []string { return []string{r.text} }
 func (r shuffleRequest) pattern() string  { return repeat(".", len([]rune(r.text))) }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // recoverValues reads from the cluster the values that the table lacks or is not trusted on.
-func (s *settlement) recoverValues() {
+func (s *assignment) recoverValues() {
 	for _, slot := range s.slots {
 		if slot.record != nil && !slot.record.progress.doubted || slot.volatile() {
 			continue
@@ -25,7 +25,7 @@ func (s *settlement) recoverValues() {
 		case found == nil:
 			// Only the render of the standing values may pin: another input may have changed the field since.
 			slot.missed = stands && (slot.record == nil || !slot.record.progress.missed)
-			slot.unread = slot.record == nil && slices.ContainsFunc(slot.landings, func(l landing) bool {
+			slot.unread = slot.record == nil && slices.ContainsFunc(slot.landings, func(l outputField) bool {
 				return l.object.holdsPayload() && s.standing.unread[l.Object()]
 			})
 		case slot.record != nil && slot.record.Value == found.Value:
@@ -40,7 +40,7 @@ func (s *settlement) recoverValues() {
 }
 
 // readValue returns the value that stands where the slot lands, and whether anything does.
-func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
+func (s *assignment) readValue(slot *slot) (found *record, stands bool) {
 	for _, l := range slot.landings {
 		field := s.standsAt(l)
 		if field == nil || l.Indirect {
@@ -66,7 +66,7 @@ func (s *settlement) readValue(slot *slot) (found *record, stands bool) {
 	return found, stands || found != nil
 }
 
-func (s *settlement) readLanding(slot *slot, l landing, text string) *record {
+func (s *assignment) readLanding(slot *slot, l outputField, text string) *record {
 	if l.sighting == nil {
 		return nil
 	}
@@ -98,7 +98,7 @@ func hasOtherCase(probe, text string) bool {
 
 // takesAnyText reports whether whatever stands in the value's place is the password in use.
 // In a revision that skeg rendered it may be a word that stood for none, unless only the table was lost since.
-func (s *settlement) takesAnyText(slot *slot, l landing) bool {
+func (s *assignment) takesAnyText(slot *slot, l outputField) bool {
 	_, renamed := s.standing.renamed[l.Destination]
 	return s.foreign || renamed || s.standing.stored(l.Destination) == nil || s.held.IsZero() && s.sameChart && s.frozen ||
 		slot.record != nil && slot.record.AsFound
@@ -106,14 +106,14 @@ func (s *settlement) takesAnyText(slot *slot, l landing) bool {
 
 // isAddition reports whether the value has a new place in a configuration text, and so replaces nothing.
 // A live text that lacks the place, while the stored one has it, has the password in another form.
-func (s *settlement) isAddition(l landing, text string) bool {
+func (s *assignment) isAddition(l outputField, text string) bool {
 	if stored := s.standing.stored(l.Destination); stored != nil && l.before.isPayload {
 		return lacksPlace(l, text) && lacksPlace(l, stored.view(l.level()))
 	}
 	return lacksPlace(l, text) && slices.ContainsFunc(wordsOf(text), l.before.shows)
 }
 
-func lacksPlace(l landing, text string) bool {
+func lacksPlace(l outputField, text string) bool {
 	probe := l.before.view(l.level())
 	lead, under := strings.TrimLeft(label(probe, l.offset), " \t"), heading(probe, l.offset)
 	if lead == "" || len(probe) < len(text)+len(lead)+shortestSecret {
@@ -131,7 +131,7 @@ func lacksPlace(l landing, text string) bool {
 }
 
 // readInline picks the value out by its whole line, or else by what leads up to it.
-func (s *settlement) readInline(req inline, l landing, text string) *record {
+func (s *assignment) readInline(req inline, l outputField, text string) *record {
 	for _, around := range s.contexts(l) {
 		for _, spelt := range spellings(req) {
 			matcher, err := regexp.Compile(around.before + "(" + spelt.pattern + ")" + around.after)
@@ -152,7 +152,7 @@ func (s *settlement) readInline(req inline, l landing, text string) *record {
 type lineContext struct{ before, after string }
 
 // contexts lists the ways to recognise the landing's line, the strictest first.
-func (s *settlement) contexts(l landing) []lineContext {
+func (s *assignment) contexts(l outputField) []lineContext {
 	probe := l.before.view(l.level())
 	start, end := lineAround(probe, l.offset)
 	valueEnd := l.offset + len(l.sighting.text)
@@ -198,7 +198,7 @@ func spellings(req inline) []spelling {
 }
 
 // linePattern matches a stretch of the landing's line, with any value in place of the generated ones.
-func (s *settlement) linePattern(l landing, from, to int) string {
+func (s *assignment) linePattern(l outputField, from, to int) string {
 	pattern := regexp.QuoteMeta(l.before.view(l.level())[from:to])
 	for _, u := range s.survey.units {
 		req, isInline := u.calls[0].request.(inline)
@@ -213,12 +213,12 @@ func (s *settlement) linePattern(l landing, from, to int) string {
 
 // counterpart returns the match in text that corresponds to the landing.
 // It gives up when the two have different numbers of candidates.
-func counterpart(matcher *regexp.Regexp, l landing, text string) (string, bool) {
+func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bool) {
 	probe, offset, own := l.before.view(l.level()), l.offset, l.inner
 	candidates := func(text string, fits func(item) bool) [][]int {
 		return slices.DeleteFunc(matcher.FindAllStringSubmatchIndex(text, -1), func(m []int) bool { return !fits(itemAt(text, m[2])) })
 	}
-	mayBeOwn := func(other item) bool { return l.mayOwn(other, func(l *landing) item { return l.inner }) }
+	mayBeOwn := func(other item) bool { return l.mayOwn(other, func(l *outputField) item { return l.inner }) }
 	ours, theirs := candidates(probe, mayBeOwn), candidates(text, mayBeOwn)
 	wanted := heading(probe, offset)
 	under := func(text string, matches [][]int) [][]int {
@@ -248,7 +248,7 @@ func counterpart(matcher *regexp.Regexp, l landing, text string) (string, bool) 
 }
 
 // pemCounterparts returns the PEM blocks in text, with first the one that has the landing's rank.
-func pemCounterparts(l landing, text, label string) (blocks []string, sameCount bool) {
+func pemCounterparts(l outputField, text, label string) (blocks []string, sameCount bool) {
 	ours, theirs := findPEM(l.before.view(l.level()), label), findPEM(text, label)
 	i := slices.IndexFunc(ours, func(block string) bool { return needle(block) == l.sighting.text })
 	if i < 0 || len(ours) != len(theirs) {
@@ -257,14 +257,14 @@ func pemCounterparts(l landing, text, label string) (blocks []string, sameCount 
 	return append([]string{theirs[i]}, theirs...), true
 }
 
-func readKey(l landing, text string) *record {
+func readKey(l outputField, text string) *record {
 	if blocks, ranked := pemCounterparts(l, text, "PRIVATE KEY"); ranked {
 		return &record{Value: blocks[0]}
 	}
 	return nil
 }
 
-func (s *settlement) readCertificate(slot *slot, req certRequest, l landing, text string) *record {
+func (s *assignment) readCertificate(slot *slot, req certRequest, l outputField, text string) *record {
 	if l.sighting.isKey {
 		return nil
 	}
@@ -290,7 +290,7 @@ func (s *settlement) readCertificate(slot *slot, req certRequest, l landing, tex
 }
 
 // readCertificateKey looks where the key lands, and in the table, which has it after a rollback past a renewal.
-func (s *settlement) readCertificateKey(slot *slot, cert *x509.Certificate) string {
+func (s *assignment) readCertificateKey(slot *slot, cert *x509.Certificate) string {
 	var keys []string
 	for _, l := range slot.landings {
 		if field := s.standsAt(l); field != nil && l.sighting != nil && l.sighting.isKey {
@@ -306,4 +306,4 @@ func (s *settlement) readCertificateKey(slot *slot, cert *x509.Certificate) stri
 	return ""
 }
 
-func (s *settlement) created() time.Time { return s.source.now.Truncate(time.Second) }
+func (s *assignment) created() time.Time { return s.source.now.Truncate(time.Second) }

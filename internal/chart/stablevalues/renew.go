@@ -11,7 +11,7 @@ import (
 const clockSkew = 5 * time.Minute
 
 // settleCertificate keeps, renews or replaces the slot's certificate.
-func (s *settlement) settleCertificate(slot *slot, req certRequest) (value, error) {
+func (s *assignment) settleCertificate(slot *slot, req certRequest) (value, error) {
 	issuer := s.issuerOf(req)
 	signable := issuer == nil || !issuer.record.KeyLost
 	reason := ""
@@ -44,7 +44,7 @@ func (s *settlement) settleCertificate(slot *slot, req certRequest) (value, erro
 }
 
 // issuerOf returns the slot of the CA that is to sign, or nil if the chart did not generate one.
-func (s *settlement) issuerOf(req certRequest) *slot {
+func (s *assignment) issuerOf(req certRequest) *slot {
 	if req.issuer == nil {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (s *settlement) issuerOf(req certRequest) *slot {
 }
 
 // objection says why the held certificate cannot stay, or "" if it can.
-func (s *settlement) objection(slot *slot, req certRequest, issuer *slot, signable bool) string {
+func (s *assignment) objection(slot *slot, req certRequest, issuer *slot, signable bool) string {
 	held := slot.record
 	cert, err := parseCertificate(held.Value)
 	switch {
@@ -79,7 +79,7 @@ func (s *settlement) objection(slot *slot, req certRequest, issuer *slot, signab
 }
 
 // reissue signs the certificate anew, with its key if that is known. An empty reason means renewal.
-func (s *settlement) reissue(slot *slot, req certRequest, reason string) error {
+func (s *assignment) reissue(slot *slot, req certRequest, reason string) error {
 	old := *slot.record
 	key := req.key
 	if key == "" && !old.KeyLost {
@@ -116,17 +116,17 @@ func (s *settlement) reissue(slot *slot, req certRequest, reason string) error {
 }
 
 func (s *slot) keyLands() bool {
-	return slices.ContainsFunc(s.landings, func(l landing) bool { return l.sighting != nil && l.sighting.isKey })
+	return slices.ContainsFunc(s.landings, func(l outputField) bool { return l.sighting != nil && l.sighting.isKey })
 }
 
 // published reports whether the certificate itself lands anywhere.
 func (s *slot) published() bool {
-	return len(s.landings) == 0 || slices.ContainsFunc(s.landings, func(l landing) bool { return !l.Indirect })
+	return len(s.landings) == 0 || slices.ContainsFunc(s.landings, func(l outputField) bool { return !l.Indirect })
 }
 
 // trusted reports whether the certificate lands where clients look for those that they trust.
 func (s *slot) trusted() bool {
-	return slices.ContainsFunc(s.landings, func(l landing) bool {
+	return slices.ContainsFunc(s.landings, func(l outputField) bool {
 		key := strings.ToLower(l.Key)
 		return !l.Indirect && (strings.HasSuffix(key, "cabundle") || strings.HasPrefix(key, "ca"))
 	})

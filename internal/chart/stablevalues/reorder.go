@@ -17,17 +17,17 @@ type relisting struct {
 
 // reorderings guards the passwords that only their order tells apart, as in a list beside a list of users.
 // They keep that order, so whatever says whose they are must keep its own.
-func (s *settlement) reorderings(shown *rendering) []Loss {
+func (s *assignment) reorderings(shown *rendering) []Loss {
 	type row struct {
 		field                           Destination
 		lead, under, owner, item, trail string
 	}
 	var losses []Loss
 	sizes := map[row]int{}
-	var unnamed []landing
-	rowOf := func(l landing) row {
+	var unnamed []outputField
+	rowOf := func(l outputField) row {
 		field := l.unindexed().unnumbered()
-		lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), SortRandom}])
+		lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), TypeRandom}])
 		return row{field, shortDigest(wordsOf(numberPattern.ReplaceAllString(lead, ""))...), l.Under, l.Owner, l.Item, l.Trail}
 	}
 	for _, slot := range s.slots {
@@ -56,7 +56,7 @@ func (s *settlement) reorderings(shown *rendering) []Loss {
 }
 
 // numberedKeys counts the standing keys that differ from the landing's only in their numbers.
-func (s *settlement) numberedKeys(l landing) int {
+func (s *assignment) numberedKeys(l outputField) int {
 	if !numberPattern.MatchString(l.Key) {
 		return 0
 	}
@@ -66,8 +66,8 @@ func (s *settlement) numberedKeys(l landing) int {
 }
 
 // soleIn reports whether no other value lands in the field.
-func (sv *survey) soleIn(l landing) bool {
-	return len(sv.groups[group{l.unindexed(), SortRandom}]) == 1
+func (sv *survey) soleIn(l outputField) bool {
+	return len(sv.groups[group{l.unindexed(), TypeRandom}]) == 1
 }
 
 // reassigns reports whether the change may give that many values to other owners: an entry moved,
@@ -103,7 +103,7 @@ func (r relisting) changesAtEnd() bool {
 }
 
 // onlyEndChanged reports whether the lists that grew or shrank as the slot's did, did so at their end. The order then still holds.
-func (s *settlement) onlyEndChanged(slot *slot, shown *rendering) bool {
+func (s *assignment) onlyEndChanged(slot *slot, shown *rendering) bool {
 	l := slot.landings[0]
 	pairing := s.pairings[group{l.unindexed(), slot.sort}]
 	before, after := len(pairing.standing), len(pairing.now)
@@ -112,7 +112,7 @@ func (s *settlement) onlyEndChanged(slot *slot, shown *rendering) bool {
 }
 
 // relistings compares the fixed words of all objects with those that stand.
-func (s *settlement) relistings(shown *rendering) []relisting {
+func (s *assignment) relistings(shown *rendering) []relisting {
 	if s.relisted != nil {
 		return s.relisted
 	}
@@ -161,7 +161,7 @@ func (d Destination) unnumbered() Destination {
 	return d
 }
 
-func (s *settlement) records() []record {
+func (s *assignment) records() []record {
 	var records []record
 	for _, slot := range s.slots {
 		if slot.record != nil {

@@ -16,7 +16,7 @@ import (
 
 // request is what one call of a generator asks for.
 type request interface {
-	sort() Sort
+	sort() Type
 	// String describes the request for messages. It never holds a secret.
 	String() string
 	// inputs lists the arguments that may themselves be generated.

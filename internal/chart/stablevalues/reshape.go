@@ -10,24 +10,24 @@ import (
 var loneSecret = regexp.MustCompile(`^[A-Za-z0-9+/_.!-]+=*$`)
 
 // reshapes reports whether the slot keeps its value, but the chart now makes another text of it in every field that had it.
-func (s *settlement) reshapes(slot *slot, shown *rendering) bool {
+func (s *assignment) reshapes(slot *slot, shown *rendering) bool {
 	held := slot.claimed
 	if held == nil || held.State != "" || held.Value != slot.record.Value || slot.record.progress.drawn || !slot.isPassword() {
 		return false
 	}
-	var fields []landing
+	var fields []outputField
 	for _, l := range slot.landings {
 		if !l.Indirect && s.standsAt(l) != nil && shown.leaf(l.Destination) != nil {
 			fields = append(fields, l)
 		}
 	}
 	stands := func(text string) bool {
-		return text != "" && slices.ContainsFunc(fields, func(l landing) bool { return s.standsAt(l).shows(text) })
+		return text != "" && slices.ContainsFunc(fields, func(l outputField) bool { return s.standsAt(l).shows(text) })
 	}
 	// Otherwise the table is ahead of a revision that failed.
 	inUse := slices.ContainsFunc([]string{needle(held.Value), strings.ToLower(held.Value), strings.ToUpper(held.Value)}, stands) ||
 		len(held.Derived) > 0 && !slices.ContainsFunc(held.Derived, func(text string) bool { return !stands(text) })
-	return inUse && !slices.ContainsFunc(fields, func(l landing) bool {
+	return inUse && !slices.ContainsFunc(fields, func(l outputField) bool {
 		before, after := s.standsAt(l), shown.leaf(l.Destination)
 		if before.text == held.Value && loneSecret.MatchString(after.text) {
 			return after.text == before.text

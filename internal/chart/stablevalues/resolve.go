@@ -98,7 +98,7 @@ func (s *session) run(chart Chart, orders map[string][]string, supply func(*call
 	if err != nil {
 		secrets := slices.Clone(s.drawn)
 		for _, c := range pass.calls {
-			secrets = append(secrets, record{Sort: c.request.sort(), Value: c.value.text, Key: c.value.key}.secrets()...)
+			secrets = append(secrets, record{Type: c.request.sort(), Value: c.value.text, Key: c.value.key}.secrets()...)
 		}
 		return nil, Redact(err, secrets)
 	}
@@ -126,7 +126,7 @@ func Resolve(job Job) (*Result, error) {
 		held = held.doubted()
 	}
 	if retraced {
-		held = s.retrace(job.Previous, held)
+		held = s.recoverFromPrevious(job.Previous, held)
 	}
 	if len(held.orders)+len(job.Held.orders) > 0 && !reflect.DeepEqual(held.orders, job.Held.orders) {
 		if sv, err = s.probe(job.Chart, held.orders); err != nil {
@@ -139,12 +139,12 @@ func Resolve(job Job) (*Result, error) {
 	}
 	shown, pins := st.pinAll(held.pins, job.Previous == nil, false)
 	if !retraced && job.Previous != nil && st.checksumMoves(shown) {
-		shown, pins = st.applyPins(slices.Concat(pins, s.retrace(job.Previous, held).pins))
+		shown, pins = st.applyPins(slices.Concat(pins, s.recoverFromPrevious(job.Previous, held).pins))
 	}
 	return st.result(job, shown, pins)
 }
 
-func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, error) {
+func (s *assignment) result(job Job, shown *rendering, pins []pin) (*Result, error) {
 	s.notePinned(shown)
 	pins = s.keptPins(s.table(), pins)
 	s.noteBrokenPins(pins)
@@ -196,7 +196,7 @@ func (s *settlement) result(job Job, shown *rendering, pins []pin) (*Result, err
 }
 
 // noteRevision dates the passwords that an upgrade draws. An install begins the count anew.
-func (s *settlement) noteRevision(job Job) {
+func (s *assignment) noteRevision(job Job) {
 	for _, slot := range s.slots {
 		switch r := slot.record; {
 		case r == nil:

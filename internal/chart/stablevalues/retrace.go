@@ -28,9 +28,9 @@ func (t Table) doubted() Table {
 	return t
 }
 
-// retrace renders the standing revision's values again, and returns the table that would have given
+// recoverFromPrevious renders the standing revision's values again, and returns the table that would have given
 // its manifest. Today's chart may refuse those values; recovery then falls to the render proper.
-func (s *session) retrace(previous *Revision, held Table) Table {
+func (s *session) recoverFromPrevious(previous *Revision, held Table) Table {
 	first, err := s.firstPass(previous.Chart, held.orders)
 	if err == nil && s.foreign {
 		if orders := s.recoverOrders(previous.Chart, first); len(orders) > 0 {
@@ -57,7 +57,7 @@ func (s *session) retrace(previous *Revision, held Table) Table {
 
 // pinAll applies the held pins and then new ones, and returns those that took effect.
 // Checksums are pinned only for a render of the values that stand in the cluster.
-func (s *settlement) pinAll(held []pin, checksums, sameChart bool) (*rendering, []pin) {
+func (s *assignment) pinAll(held []pin, checksums, sameChart bool) (*rendering, []pin) {
 	pins := slices.DeleteFunc(slices.Clone(held), s.overruled)
 	shown, _ := s.applyPins(pins)
 	shown, pins = s.applyPins(append(pins, s.valuePins(shown, sameChart)...))
@@ -68,7 +68,7 @@ func (s *settlement) pinAll(held []pin, checksums, sameChart bool) (*rendering, 
 }
 
 // overruled reports whether a revision that was not rendered from the table lacks what a pin shows.
-func (s *settlement) overruled(p pin) bool {
+func (s *assignment) overruled(p pin) bool {
 	if !s.foreign {
 		return false
 	}
@@ -79,7 +79,7 @@ func (s *settlement) overruled(p pin) bool {
 	return len(stands) > 0 && !slices.ContainsFunc(stands, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
 }
 
-func (s *settlement) recoveredAny() bool {
+func (s *assignment) recoveredAny() bool {
 	for _, o := range s.standing.live {
 		if o != nil {
 			return true
@@ -89,7 +89,7 @@ func (s *settlement) recoveredAny() bool {
 }
 
 // keptPins adds to the pins in effect those of values that are held but not rendered now.
-func (s *settlement) keptPins(table Table, applied []pin) []pin {
+func (s *assignment) keptPins(table Table, applied []pin) []pin {
 	for _, p := range s.held.pins {
 		if p.Kind == pinValue && slices.ContainsFunc(table.records, func(r record) bool {
 			return r.State != "" && p.concerns(r)
@@ -101,21 +101,21 @@ func (s *settlement) keptPins(table Table, applied []pin) []pin {
 }
 
 // notePinned marks the values that only stand in for unknown ones.
-func (s *settlement) notePinned(shown *rendering) {
+func (s *assignment) notePinned(shown *rendering) {
 	for _, slot := range s.slots {
-		if r := slot.record; r != nil && (slot.sort == SortRandom || slot.isPassword()) && (r.Pinned || r.progress.missed) {
-			r.Pinned = slices.ContainsFunc(slot.landings, func(l landing) bool { return s.isPinned(l, shown) })
+		if r := slot.record; r != nil && (slot.sort == TypeRandom || slot.isPassword()) && (r.Pinned || r.progress.missed) {
+			r.Pinned = slices.ContainsFunc(slot.landings, func(l outputField) bool { return s.isPinned(l, shown) })
 		}
 	}
 }
 
-func (s *settlement) isPinned(l landing, shown *rendering) bool {
+func (s *assignment) isPinned(l outputField, shown *rendering) bool {
 	computed, field := s.output.leaf(l.Destination), shown.leaf(l.Destination)
 	return computed != nil && field != nil && computed.text != field.text
 }
 
 // noteBrokenPins marks the values whose standing text is lost with a pin that no longer fits.
-func (s *settlement) noteBrokenPins(kept []pin) {
+func (s *assignment) noteBrokenPins(kept []pin) {
 	for _, p := range s.held.pins {
 		for _, slot := range s.slots {
 			if p.Kind == pinValue && !slices.Contains(kept, p) && slot.record != nil && p.concerns(*slot.record) {

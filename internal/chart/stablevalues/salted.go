@@ -17,7 +17,7 @@ const bcryptLimit = 72
 // bcryptRequest is bcrypt, or the second half of htpasswd.
 type bcryptRequest struct{ password string }
 
-func (bcryptRequest) sort() Sort         { return SortHash }
+func (bcryptRequest) sort() Type         { return TypeHash }
 func (bcryptRequest) String() string     { return "a bcrypt hash" }
 func (r bcryptRequest) inputs() []string { return []string{r.password} }
 func (bcryptRequest) pattern() string    { return `\$2a\$10\$[./A-Za-z0-9]{53}` }
@@ -48,7 +48,7 @@ func (r bcryptRequest) mismatch(held *record) string {
 // aesRequest is encryptAES, which draws an initialisation vector.
 type aesRequest struct{ password, plaintext string }
 
-func (aesRequest) sort() Sort         { return SortCiphertext }
+func (aesRequest) sort() Type         { return TypeCiphertext }
 func (aesRequest) String() string     { return "a text encrypted with AES" }
 func (r aesRequest) inputs() []string { return []string{r.password, r.plaintext} }
 func (r aesRequest) pattern() string  { return base64Pattern(r.size()) }

@@ -12,7 +12,7 @@ func StandIns(job Job) (map[string]string, error) {
 	pass := &Pass{orders: job.Held.orders, supply: func(c *call) (value, error) {
 		actual, isHeld := held[c.site()]
 		switch {
-		case c.request.sort() != SortTime || secret[c.site()]:
+		case c.request.sort() != TypeTime || secret[c.site()]:
 			return c.request.standIn(src, actual)
 		case isHeld:
 			return actual, nil

@@ -113,7 +113,7 @@ func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
 }
 
 // standsAt returns the field that stands where l lands. In an unnamed list it may have another index.
-func (s *settlement) standsAt(l landing) *leaf {
+func (s *assignment) standsAt(l outputField) *leaf {
 	atIndex, o := s.standing.leaf(l.Destination, l.apiVersion), s.standing.object(l.Destination, l.apiVersion)
 	if o == nil || l.unindexed() == l.Destination {
 		return atIndex
@@ -123,7 +123,7 @@ func (s *settlement) standsAt(l landing) *leaf {
 	var alike, possible []*leaf
 	for _, field := range s.standing.leavesLike(l.Destination, l.apiVersion) {
 		theirs := o.itemOf(field, nil)
-		if !l.mayOwn(theirs, func(l *landing) item { return l.outer }) ||
+		if !l.mayOwn(theirs, func(l *outputField) item { return l.outer }) ||
 			o.flagBefore(field) != l.object.flagBefore(l.before) || key != "" && keyPattern.FindString(field.text) != key {
 			continue
 		}
@@ -144,7 +144,7 @@ func (s *settlement) standsAt(l landing) *leaf {
 
 // othersValues lists what the table knows to stand in the text for other landings.
 // A value that is there twice may be this landing's as well.
-func (s *settlement) othersValues(slot *slot, l landing, text string) []string {
+func (s *assignment) othersValues(slot *slot, l outputField, text string) []string {
 	var values []string
 	for _, h := range s.heldAt[group{l.unindexed(), slot.sort}] {
 		if r := s.held.records[h.record]; !h.aside && !r.progress.doubted && (slot.record == nil || slot.record.Value != r.Value) {
@@ -155,7 +155,7 @@ func (s *settlement) othersValues(slot *slot, l landing, text string) []string {
 }
 
 // holdsOnlyOthers reports whether each place in the text that looks like the landing's belongs to another value.
-func (s *settlement) holdsOnlyOthers(slot *slot, l landing, text string) bool {
+func (s *assignment) holdsOnlyOthers(slot *slot, l outputField, text string) bool {
 	others := s.othersValues(slot, l, text)
 	lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), slot.sort}])
 	pattern := regexp.QuoteMeta(strings.TrimLeft(lead, " \t"))
@@ -169,7 +169,7 @@ func (s *settlement) holdsOnlyOthers(slot *slot, l landing, text string) bool {
 		return len(others) > 0 && !slices.ContainsFunc(pairing.standing, func(h *heldPlace) bool { return !pairing.taken[h] })
 	}
 	return !slices.ContainsFunc(matches, func(m []int) bool {
-		return l.mayOwn(itemAt(text, m[1]), func(l *landing) item { return l.inner }) &&
+		return l.mayOwn(itemAt(text, m[1]), func(l *outputField) item { return l.inner }) &&
 			!slices.ContainsFunc(others, func(value string) bool { return strings.HasPrefix(text[m[1]:], value) })
 	})
 }

@@ -17,7 +17,7 @@ type departure struct {
 }
 
 // successions finds the new passwords that may take the place of one that went, as in a rename that skeg is not sure of.
-func (s *settlement) successions(shown *rendering) []Loss {
+func (s *assignment) successions(shown *rendering) []Loss {
 	var losses []Loss
 	var references []repointing
 	departures := s.departures(shown)
@@ -59,7 +59,7 @@ func (gone departure) redirected(references []repointing, to Destination) bool {
 	return slices.Contains(references, repointing{gone.Destination, to}) || gone.Key == to.Key && slices.Contains(references, whole)
 }
 
-func (s *settlement) maySucceed(slot *slot, l landing, gone departure, shown *rendering) bool {
+func (s *assignment) maySucceed(slot *slot, l outputField, gone departure, shown *rendering) bool {
 	var held record
 	if gone.record >= 0 {
 		held = s.held.records[gone.record]
@@ -67,7 +67,7 @@ func (s *settlement) maySucceed(slot *slot, l landing, gone departure, shown *re
 	switch {
 	case gone.unindexed() == l.unindexed():
 		// Entries of one field come and go, and another name is another owner.
-		return (!gone.earlier || held.Sort != slot.sort || held.Request == requestFound) && !differ(gone.Owner, l.Owner)
+		return (!gone.earlier || held.Type != slot.sort || held.Request == requestFound) && !differ(gone.Owner, l.Owner)
 	case s.survey.lands(gone.Destination):
 		return false
 	case !gone.earlier:
@@ -91,7 +91,7 @@ func servesVolume(shown *rendering, d Destination) bool {
 }
 
 // departures leaves out a password whose field the user now fills, and one that shows elsewhere.
-func (s *settlement) departures(shown *rendering) []departure {
+func (s *assignment) departures(shown *rendering) []departure {
 	var departures []departure
 	for i, r := range s.held.records {
 		places := slices.DeleteFunc(r.passwordPlaces(), func(p place) bool { return p.Former })
@@ -121,7 +121,7 @@ func (s *settlement) departures(shown *rendering) []departure {
 }
 
 // unrecordedDepartures finds what looks like a password among the keys that go, where the table need not know of it.
-func (s *settlement) unrecordedDepartures(shown *rendering) []departure {
+func (s *assignment) unrecordedDepartures(shown *rendering) []departure {
 	if s.standing.manifest == nil || !s.hasGenerators && s.held.IsZero() || !s.foreign && len(s.final.reads) == 0 {
 		return nil
 	}

@@ -21,14 +21,14 @@ type survey struct {
 	// units lists the values to hold, in the order in which they are first drawn.
 	units  []*unit
 	unitOf map[string]member
-	groups map[group][]*landing
+	groups map[group][]*outputField
 }
 
 // unit is one value to hold. It is one call, or many when a chart draws a character at a time.
 type unit struct {
-	sort     Sort
+	sort     Type
 	calls    []*call
-	landings []landing
+	landings []outputField
 	// hidden says that the value may matter although it was not seen to land.
 	hidden bool
 	// repeated says that a checksum runs the call a second time.
@@ -41,8 +41,8 @@ type member struct {
 	piece int
 }
 
-// landing is a field that depends on a unit.
-type landing struct {
+// outputField is a field that depends on a unit.
+type outputField struct {
 	place
 	change
 	apiVersion string
@@ -51,7 +51,7 @@ type landing struct {
 	fixed string
 	// outer is the list item that the field is in, and inner the one within its text. alike lists the landings with the same anchor there.
 	outer, inner item
-	alike        []*landing
+	alike        []*outputField
 	// sighting is nil when the field is made from the value but does not show it.
 	sighting *sighting
 }
@@ -116,7 +116,7 @@ func (s *session) survey(chart Chart, first *Pass) (*survey, error) {
 }
 
 // steers reports whether a chart is likely to branch on the call's result.
-func (c *call) steers() bool { return c.request.sort() == SortTime || c.small() }
+func (c *call) steers() bool { return c.request.sort() == TypeTime || c.small() }
 
 // small reports whether two draws may well be equal, or come to the same after some arithmetic.
 func (c *call) small() bool {
@@ -155,14 +155,14 @@ func (u *unit) continues(head *call) bool {
 }
 
 // sightings finds the fields that show the call's value.
-func (sv *survey) sightings(c *call) []landing {
+func (sv *survey) sightings(c *call) []outputField {
 	var other value
 	if twin := sv.second.bySite[c.site()]; twin != nil {
 		other = twin.value
 	}
-	var landings []landing
+	var landings []outputField
 	for _, change := range sv.changes {
-		if l, ok := sight(change, needle(c.value.text), needle(other.text)); ok && c.request.sort() != SortTime {
+		if l, ok := sight(change, needle(c.value.text), needle(other.text)); ok && c.request.sort() != TypeTime {
 			landings = append(landings, l)
 		}
 		// A key that the chart supplied is not the certificate's to hold.
@@ -177,18 +177,18 @@ func (sv *survey) sightings(c *call) []landing {
 }
 
 // sight looks for ours in the field, at any level of base64 and in either case.
-func sight(c change, ours, theirs string) (landing, bool) {
+func sight(c change, ours, theirs string) (outputField, bool) {
 	if len(ours) < shortestSecret {
-		return landing{}, false
+		return outputField{}, false
 	}
 	for level := range levels {
 		for i, recase := range []func(string) string{strings.Clone, strings.ToLower, strings.ToUpper} {
 			if offset := offsetOf(c.before.view(level), c.after.view(level), recase(ours), recase(theirs)); offset >= 0 {
-				return landing{change: c, offset: offset, sighting: &sighting{text: recase(ours), level: level, recased: i > 0}}, true
+				return outputField{change: c, offset: offset, sighting: &sighting{text: recase(ours), level: level, recased: i > 0}}, true
 			}
 		}
 	}
-	return landing{}, false
+	return outputField{}, false
 }
 
 // offsetOf returns where ours is in before, or -1. A short value could be there by chance,
@@ -257,20 +257,20 @@ func (sv *survey) inheritLandings() {
 }
 
 // inherited returns the landing for a value from which this landing's value was made.
-func (l landing) inherited() landing {
+func (l outputField) inherited() outputField {
 	l.Indirect, l.sighting, l.offset = true, nil, l.textOffset()
 	return l
 }
 
 // textOffset is the offset in the field's plain text, or its start for a value inside base64.
-func (l landing) textOffset() int {
+func (l outputField) textOffset() int {
 	if l.level() != levelText {
 		return 0
 	}
 	return l.offset
 }
 
-func (l landing) level() int {
+func (l outputField) level() int {
 	if l.sighting == nil {
 		return levelText
 	}
@@ -281,7 +281,7 @@ func (l landing) level() int {
 func (sv *survey) markHidden() {
 	steered := slices.ContainsFunc(sv.first.calls, (*call).steers)
 	for _, u := range sv.units {
-		if len(u.landings) > 0 || u.sort == SortTime {
+		if len(u.landings) > 0 || u.sort == TypeTime {
 			continue
 		}
 		c := u.calls[0]
@@ -311,14 +311,14 @@ func (u *unit) volatile() bool {
 		switch {
 		case runsOnce && l.Key == ".metadata.name":
 			names = true
-		case isPodMetadata(l.Key) && u.sort == SortRandom && !l.Indirect:
+		case isPodMetadata(l.Key) && u.sort == TypeRandom && !l.Indirect:
 		case runsOnce:
 			others = true
 		default:
 			return false
 		}
 	}
-	return len(u.landings) > 0 && (names || !others) && (u.sort == SortRandom || u.sort == SortTime)
+	return len(u.landings) > 0 && (names || !others) && (u.sort == TypeRandom || u.sort == TypeTime)
 }
 
 func (u *unit) matters() bool { return len(u.landings) > 0 || u.hidden }
@@ -330,6 +330,6 @@ func (sv *survey) moves(d Destination, field *leaf) bool {
 	}
 	d.Key = field.key
 	return slices.ContainsFunc(sv.units, func(u *unit) bool {
-		return (u.sort == SortTime || u.volatile()) && slices.ContainsFunc(u.landings, func(l landing) bool { return l.Destination == d })
+		return (u.sort == TypeTime || u.volatile()) && slices.ContainsFunc(u.landings, func(l outputField) bool { return l.Destination == d })
 	})
 }

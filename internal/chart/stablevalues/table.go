@@ -35,7 +35,7 @@ type storedTable struct {
 
 // record is one held value.
 type record struct {
-	Sort Sort `json:"sort"`
+	Type Type `json:"sort"`
 	// Request describes what the chart asked for, and is never secret.
 	Request string `json:"request"`
 	// Site names the call. It is used only where no destination shows.
@@ -171,7 +171,7 @@ func (t Table) Secrets() []string {
 }
 
 func (r record) secrets() []string {
-	if r.Sort == SortTime {
+	if r.Type == TypeTime {
 		return r.Derived
 	}
 	return append([]string{r.Value, r.Key}, r.Derived...)
@@ -203,7 +203,7 @@ func (r record) renewAt() time.Time {
 }
 
 func (r record) life() (lifetime, bool) {
-	if r.Sort != SortCA && r.Sort != SortCertificate {
+	if r.Type != TypeCA && r.Type != TypeCertificate {
 		return lifetime{}, false
 	}
 	cert, err := parseCertificate(r.Value)

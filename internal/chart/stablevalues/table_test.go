@@ -43,7 +43,7 @@ func TestEntriesTellNoContent(t *testing.T) {
 	created := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 	assert.Contains(t, table.Entries(), stablevalues.Entry{
-		Sort: stablevalues.SortCA, State: stablevalues.StateInUse,
+		Type: stablevalues.TypeCA, State: stablevalues.StateInUse,
 		Destinations: []stablevalues.Destination{{Kind: "Secret", Namespace: "apps", Name: "s", Key: "ca.crt"}},
 		Created:      created, Expires: created.AddDate(0, 0, 90), RenewAt: created.AddDate(0, 0, 60),
 	})

@@ -16,7 +16,7 @@ func (s *session) traceUnseen(sv *survey, unexplained []change) {
 	for _, batch := range traceBatches(s.traceMany(sv, unseen, func(change) bool { return true })) {
 		changes, traced := s.trace(sv, batch)
 		for _, u := range batch {
-			u.hidden, sv.incomplete = !traced, sv.incomplete || !traced && u.sort != SortTime
+			u.hidden, sv.incomplete = !traced, sv.incomplete || !traced && u.sort != TypeTime
 			for _, c := range changes {
 				if len(batch) == 1 || c.file == u.calls[0].file {
 					sv.addTraced(u, c)
@@ -66,7 +66,7 @@ func (sv *survey) addTraced(u *unit, c change) {
 }
 
 func (u *unit) landsIn(field *leaf) bool {
-	return slices.ContainsFunc(u.landings, func(l landing) bool { return l.before == field })
+	return slices.ContainsFunc(u.landings, func(l outputField) bool { return l.before == field })
 }
 
 // traceBatches lists the units to vary together. Only times share a pass, one from each file,
@@ -75,7 +75,7 @@ func traceBatches(units []*unit) [][]*unit {
 	var values, times [][]*unit
 	timesInFile := map[string]int{}
 	for _, u := range units {
-		if u.sort != SortTime {
+		if u.sort != TypeTime {
 			values = append(values, []*unit{u})
 			continue
 		}
@@ -90,7 +90,7 @@ func traceBatches(units []*unit) [][]*unit {
 }
 
 // tracedLanding starts at the first token that the trial changed.
-func (sv *survey) tracedLanding(c change) landing {
+func (sv *survey) tracedLanding(c change) outputField {
 	offset := 0
 	for offset < min(len(c.before.text), len(c.after.text)) && c.before.text[offset] == c.after.text[offset] {
 		offset++
@@ -98,7 +98,7 @@ func (sv *survey) tracedLanding(c change) landing {
 	return sv.landingAt(c, offset)
 }
 
-func (sv *survey) landingAt(c change, offset int) landing {
+func (sv *survey) landingAt(c change, offset int) outputField {
 	if made, ok := sv.madeValueAt(c.before, offset); ok {
 		return made.inherited()
 	}
@@ -106,17 +106,17 @@ func (sv *survey) landingAt(c change, offset int) landing {
 	// The second pass differs in every value, so it tells better what is fixed.
 	for _, known := range sv.changes {
 		if known.before == c.before {
-			return landing{change: known, offset: offset}
+			return outputField{change: known, offset: offset}
 		}
 		if known.object == c.object {
 			c.other = known.other
 		}
 	}
-	return landing{change: c, offset: offset}
+	return outputField{change: c, offset: offset}
 }
 
 // madeValueAt returns the landing of a value that covers offset and is itself made from generated ones.
-func (sv *survey) madeValueAt(field *leaf, offset int) (landing, bool) {
+func (sv *survey) madeValueAt(field *leaf, offset int) (outputField, bool) {
 	for _, u := range sv.units {
 		c, twin := u.calls[0], sv.second.bySite[u.calls[0].site()]
 		if twin == nil || slices.Equal(c.request.inputs(), twin.request.inputs()) {
@@ -128,5 +128,5 @@ func (sv *survey) madeValueAt(field *leaf, offset int) (landing, bool) {
 			}
 		}
 	}
-	return landing{}, false
+	return outputField{}, false
 }

@@ -47,7 +47,7 @@ type key struct {
 
 type controller struct {
 	options Options
-	host    *operator.Host
+	host    *operator.Manager
 	client  dynamic.Interface
 	events  events.EventRecorder
 	tiller  *tiller.Client
@@ -73,8 +73,8 @@ type controller struct {
 }
 
 // Guest returns the controller in the form that the operator takes.
-func Guest(options Options) func(context.Context, *operator.Host) error {
-	return func(_ context.Context, host *operator.Host) error {
+func Guest(options Options) func(context.Context, *operator.Manager) error {
+	return func(_ context.Context, host *operator.Manager) error {
 		config := rest.CopyConfig(host.Options.Config)
 		config.QPS, config.Timeout = -1, 0
 		config.Wrap(cluster.Fenced)

@@ -113,7 +113,7 @@ func (p *pass) settle(ctx context.Context, planned *engine.Plan, in *engine.Inpu
 	last, _ := planned.Stored.Last()
 	p.markObjects(ctx, string(last.UID), planned.Objects)
 	fresh := p.underWay() != "" || p.old.Status.Condition(fluxv1.ConditionTested).Status == unknown
-	if made := planned.Stored.MadeOf(last); made != nil && fresh && p.old.Spec.Test.Enable {
+	if made := planned.Stored.InputsOf(last); made != nil && fresh && p.old.Spec.Test.Enable {
 		if at := slices.IndexFunc(made.Warnings, func(found plan.Finding) bool { return found.Code == finding.TestFailed }); at >= 0 {
 			p.fail(fluxv1.TestFailed, made.Warnings[at].Message)
 		} else {

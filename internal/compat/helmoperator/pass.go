@@ -80,7 +80,7 @@ type pass struct {
 	next time.Duration
 }
 
-// newPass returns nil if there is nothing to look at.
+// newReconciliation returns nil if there is nothing to look at.
 func (c *controller) newPass(k key) *pass {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -275,7 +275,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 }
 
 func (p *pass) announce(kind, reason, message string) {
-	operator.Announce(p.log, p.events, p.object, kind, reason, message)
+	operator.RecordEvent(p.log, p.events, p.object, kind, reason, message)
 }
 
 // announceOnce is for what every sync of one generation would say again.

@@ -19,7 +19,9 @@ import (
 // argoRetries is how often Argo CD tries an automated sync again by default.
 const argoRetries = 5
 
-func argoApplication() schema.GroupKind { return ownership.Mark{Group: ownership.ArgoGroup}.Kind() }
+func argoApplication() schema.GroupKind {
+	return ownership.ForeignOwner{Group: ownership.ArgoGroup}.Kind()
+}
 
 // argoSources returns an Application's sources. The list, if there is one, wins over the single field.
 func argoSources(spec node) []node {

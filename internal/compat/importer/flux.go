@@ -14,7 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/ownership"
 )
 
-func fluxRelease() schema.GroupKind { return ownership.Mark{Group: ownership.FluxGroup}.Kind() }
+func fluxRelease() schema.GroupKind { return ownership.ForeignOwner{Group: ownership.FluxGroup}.Kind() }
 
 var substitution = regexp.MustCompile(`\$\{[A-Za-z_]`)
 

@@ -106,7 +106,7 @@ func notHelms(record object, contents *manifest.Contents) string {
 		return "skeg has deployed it, and the import could replace its HelmRelease; name the release to import it all the same"
 	}
 	for _, stored := range contents.Objects {
-		for _, mark := range ownership.Marks(stored.Unstructured) {
+		for _, mark := range ownership.ForeignOwners(stored.Unstructured) {
 			if mark.Group == ownership.FluxGroup {
 				return fmt.Sprintf("%s made it; use `skeg import flux`, or name the release", mark)
 			}

@@ -39,9 +39,9 @@ type ApplyOptions struct {
 
 // Run is one attempt to apply a rollout.
 type Run struct {
-	rollout *Rollout
+	rollout *Batch
 	// courses has one for each release.
-	courses []course
+	courses []releaseResult
 
 	mu sync.Mutex
 	// ended lists the releases in the order in which their plans ended.
@@ -51,8 +51,8 @@ type Run struct {
 	culprit string
 }
 
-// course is what a run has done to one release.
-type course struct {
+// releaseResult is what a run has done to one release.
+type releaseResult struct {
 	// applied lists its plan, and then the rollbacks that followed.
 	applied []*engine.Plan
 	outcome plan.Outcome
@@ -61,11 +61,11 @@ type course struct {
 }
 
 // Apply carries the plans out along the graph. The run is nil if the rollout was refused before any write.
-func (r *Rollout) Apply(ctx context.Context, options ApplyOptions) (*Run, error) {
+func (r *Batch) Apply(ctx context.Context, options ApplyOptions) (*Run, error) {
 	if err := errors.Join(r.Refusals()...); err != nil {
 		return nil, err
 	}
-	run := &Run{rollout: r, courses: make([]course, len(r.Plans))}
+	run := &Run{rollout: r, courses: make([]releaseResult, len(r.Plans))}
 	if r.IsBundle() {
 		if err := run.prepareBundle(ctx, options.Observer); err != nil {
 			return nil, err

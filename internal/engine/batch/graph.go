@@ -95,7 +95,7 @@ func (g graph) walk(ctx context.Context, releases []input.Release, do func(i int
 }
 
 // CheckOutsiders makes sure that the dependencies which were not selected are there already.
-func (r *Rollout) CheckOutsiders(ctx context.Context) error {
+func (r *Batch) CheckOutsiders(ctx context.Context) error {
 	releases, plans := r.releases, r.Plans
 	for i, declared := range releases {
 		for _, name := range engine.Dependencies(declared.Object) {

@@ -38,8 +38,8 @@ type Options struct {
 	Placeholders bool
 }
 
-// Rollout is the plans of some releases, and the order in which to apply them.
-type Rollout struct {
+// Batch is the plans of some releases, and the order in which to apply them.
+type Batch struct {
 	// Plans has one for each release. It is nil for a release that could not be planned.
 	Plans []*engine.Plan
 
@@ -56,7 +56,7 @@ type planFunc func(context.Context, input.Release, engine.Provided) (*engine.Pla
 
 // Declared plans the way to each release's declared state.
 // Beside an error it may return the plans that could be made, to be shown but not applied.
-func (p Planner) Declared(ctx context.Context, releases []input.Release, options Options) (*Rollout, error) {
+func (p Planner) Declared(ctx context.Context, releases []input.Release, options Options) (*Batch, error) {
 	if err := requireSecrets(releases); err != nil && !options.Placeholders {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (p Planner) Declared(ctx context.Context, releases []input.Release, options
 }
 
 // Delete plans the uninstall of each release, dependents first.
-func (p Planner) Delete(ctx context.Context, releases []input.Release) (*Rollout, error) {
+func (p Planner) Delete(ctx context.Context, releases []input.Release) (*Batch, error) {
 	// A cycle must not prevent a deletion. Its members go in any order.
 	order, _ := graphOf(releases)
 	return p.each(ctx, releases, order.reversed(), func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
@@ -85,14 +85,14 @@ func (p Planner) Delete(ctx context.Context, releases []input.Release) (*Rollout
 }
 
 // Rollback plans the way back to a revision, or with 0 to the latest that succeeded before the present one.
-func (p Planner) Rollback(ctx context.Context, declared input.Release, revision int) (*Rollout, error) {
+func (p Planner) Rollback(ctx context.Context, declared input.Release, revision int) (*Batch, error) {
 	return p.each(ctx, []input.Release{declared}, graph{nil}, func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
 		return p.Engine.PlanRollback(ctx, declared.Object, revision)
 	})
 }
 
 // IsBundle reports whether the releases are a bundle's.
-func (r *Rollout) IsBundle() bool { return len(r.releases) > 0 && r.releases[0].Bundled != nil }
+func (r *Batch) IsBundle() bool { return len(r.releases) > 0 && r.releases[0].Bundled != nil }
 
 func requireSecrets(releases []input.Release) error {
 	var missing []string
@@ -148,11 +148,11 @@ func abandonable(planOne planFunc) planFunc {
 }
 
 // each plans every release, and reports the errors of all of them together.
-func (p Planner) each(ctx context.Context, releases []input.Release, order graph, planOne planFunc) (*Rollout, error) {
+func (p Planner) each(ctx context.Context, releases []input.Release, order graph, planOne planFunc) (*Batch, error) {
 	if err := checkDistinct(releases); err != nil {
 		return nil, err
 	}
-	r := &Rollout{Plans: make([]*engine.Plan, len(releases)), planner: p, releases: releases, order: order}
+	r := &Batch{Plans: make([]*engine.Plan, len(releases)), planner: p, releases: releases, order: order}
 	planOne = p.whenFree(planOne)
 	errs := order.walk(ctx, releases, func(i int) (err error) {
 		var provided engine.Provided
@@ -209,7 +209,7 @@ func (p Planner) whenFree(planOne planFunc) planFunc {
 }
 
 // planBackups covers the releases that stay as they are too, since another's controller may write their objects.
-func (r *Rollout) planBackups(ctx context.Context) error {
+func (r *Batch) planBackups(ctx context.Context) error {
 	if !slices.ContainsFunc(r.Plans, func(planned *engine.Plan) bool { return planned.Action == plan.ActionUpgrade }) {
 		return nil
 	}
@@ -224,7 +224,7 @@ func (r *Rollout) planBackups(ctx context.Context) error {
 }
 
 // Refusals says why plans cannot be applied. If one cannot, none is.
-func (r *Rollout) Refusals() []error {
+func (r *Batch) Refusals() []error {
 	var errs []error
 	for i, planned := range r.Plans {
 		if err := refusal(planned); err != nil {
@@ -234,7 +234,7 @@ func (r *Rollout) Refusals() []error {
 	return errs
 }
 
-func (r *Rollout) unwritten(i int, err error) error {
+func (r *Batch) unwritten(i int, err error) error {
 	return &Error{Release: r.releases[i], Plan: r.Plans[i], Err: fmt.Errorf("%w; nothing was written", err)}
 }
 

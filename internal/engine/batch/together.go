@@ -67,7 +67,7 @@ func (r *Run) undoOne(ctx context.Context, i int, observer Observer) error {
 	return r.carryOut(ctx, i, planned, observer)
 }
 
-func (c *course) upgraded() bool {
+func (c *releaseResult) upgraded() bool {
 	return len(c.applied) > 0 && c.applied[0].Action == plan.ActionUpgrade
 }
 

@@ -59,7 +59,7 @@ func (r *Run) write(ctx context.Context, object manifest.Object, write storage.W
 // writeUnchanged saves the read before a plain write, by making the write depend on the object being as the plan saw it.
 // If that does not succeed, for whatever reason, the long way finds out why.
 func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, object manifest.Object, write storage.Write) bool {
-	live, known := cluster.MemoOf(ctx).LastSeen(resource, write.ID)
+	live, known := cluster.ReadCacheOf(ctx).LastSeen(resource, write.ID)
 	if !known || write.IfMissing || write.Restore || len(write.Drop) > 0 || write.Op == plan.OpRecreate || r.checkOwner(write, live) != nil {
 		return false
 	}
@@ -71,7 +71,7 @@ func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, obj
 		if patch, err := r.takeOver(live); patch != nil || err != nil {
 			return false
 		}
-		desired, _ = diff.Yield(object.Unstructured, live, write.Yield)
+		desired, _ = diff.IgnoreFields(object.Unstructured, live, write.IgnoredFields)
 		desired.SetUID(live.GetUID())
 		desired.SetResourceVersion(live.GetResourceVersion())
 		if r.saveSecret(ctx, live, desired) != nil {
@@ -145,7 +145,7 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 		_, err := r.client.Apply(ctx, resource, object.Unstructured, cluster.ForReal)
 		return err
 	}
-	if err := r.saveSecret(ctx, live, diff.Keeping(object.Unstructured, live, write.Yield)); err != nil {
+	if err := r.saveSecret(ctx, live, diff.Keeping(object.Unstructured, live, write.IgnoredFields)); err != nil {
 		return err
 	}
 	live, err := r.undoEdit(ctx, resource, object, live, write)
@@ -155,7 +155,7 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 	if err != nil {
 		return err
 	}
-	desired, pinned := diff.Yield(object.Unstructured, live, write.Yield)
+	desired, pinned := diff.IgnoreFields(object.Unstructured, live, write.IgnoredFields)
 	desired.SetUID(live.GetUID())
 	// A Secret that has changed since it was read has data that was not saved.
 	if pinned || write.IsCore("Secret") {
@@ -172,7 +172,7 @@ func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object ma
 	if !write.Restore {
 		return live, nil
 	}
-	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.Yield), live)
+	restored := diff.Restore(diff.Keeping(object.Unstructured, live, write.IgnoredFields), live)
 	if restored == nil {
 		return live, nil
 	}

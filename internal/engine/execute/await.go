@@ -21,11 +21,11 @@ func (r *Run) await(ctx context.Context) error {
 	}
 	// Looking at what is not ready yet is enough until that is all ready. Then everything is looked at once more.
 	r.awaitNoticed(ctx)
-	all, ctx, began := r.work.Contents.Objects, r.recalling(ctx), time.Now()
+	all, ctx, began := r.work.Contents.Objects, r.allowCached(ctx), time.Now()
 	defer func() { r.effort = time.Since(began) }()
 	var open, rest []manifest.Object
 	for _, object := range all {
-		if id := object.ID(); r.ready[id] || health.Inert(id) || id.IsCRD() || (r.work.Doubtful != nil && !r.work.Doubtful(id)) {
+		if id := object.ID(); r.ready[id] || health.Inert(id) || id.IsCRD() || (r.work.RecheckFirst != nil && !r.work.RecheckFirst(id)) {
 			rest = append(rest, object)
 		} else {
 			open = append(open, object)
@@ -39,10 +39,10 @@ func (r *Run) await(ctx context.Context) error {
 
 // awaitNoticed gives the controllers of the workloads a moment to see what was just written. Until then there is nothing to judge.
 func (r *Run) awaitNoticed(ctx context.Context) {
-	if r.work.Linger == nil || r.lock == nil {
+	if r.work.WaitForWatchEvent == nil || r.lock == nil {
 		return
 	}
-	ctx = cluster.Recalling(ctx)
+	ctx = cluster.AllowCached(ctx)
 	for _, write := range r.operation.Writes {
 		for write.Group == "apps" && write.Kind != "ControllerRevision" {
 			live, _, _ := r.client.Find(ctx, write.ID, "")
@@ -52,7 +52,7 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 			if health.Observed(live) {
 				break
 			}
-			if !r.work.Linger(ctx) {
+			if !r.work.WaitForWatchEvent(ctx) {
 				return
 			}
 		}
@@ -60,10 +60,10 @@ func (r *Run) awaitNoticed(ctx context.Context) {
 }
 
 func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
-	verdicts, err := cluster.Each(ctx, objects, func(object manifest.Object) (health.Verdict, error) {
+	verdicts, err := cluster.Each(ctx, objects, func(object manifest.Object) (health.Result, error) {
 		live, _, err := r.client.Find(ctx, object.ID(), object.GroupVersionKind().Version)
 		if err != nil {
-			return health.Verdict{}, fmt.Errorf("read %s: %w", object.ID(), err)
+			return health.Result{}, fmt.Errorf("read %s: %w", object.ID(), err)
 		}
 		return r.examiner().Examine(ctx, object, live), nil
 	})
@@ -81,15 +81,15 @@ func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
 }
 
 // outstanding returns nil when all verdicts are Ready, a failure when one cannot become so, and otherwise a wait.
-func outstanding(verdicts []health.Verdict) error {
-	open := slices.DeleteFunc(verdicts, func(verdict health.Verdict) bool { return verdict.State == health.Ready })
+func outstanding(verdicts []health.Result) error {
+	open := slices.DeleteFunc(verdicts, func(verdict health.Result) bool { return verdict.State == health.Ready })
 	// Known faults say more than objects that are merely slow.
 	order := []health.State{health.Failed, health.Missing, health.Broken, health.Progressing}
-	slices.SortStableFunc(open, func(a, b health.Verdict) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
+	slices.SortStableFunc(open, func(a, b health.Result) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
 	switch {
 	case len(open) == 0:
 		return nil
-	case health.Hopeless(open):
+	case health.IsTerminal(open):
 		return &Failure{Message: health.Summary(open), Culprits: open}
 	}
 	return &pending{message: health.Summary(open), culprits: open}
@@ -101,11 +101,11 @@ func (r *Run) awaitEstablished(ctx context.Context, names []string) error {
 		return nil
 	}
 	r.client.Discovery.Invalidate()
-	verdicts, err := cluster.Each(ctx, names, func(name string) (health.Verdict, error) {
+	verdicts, err := cluster.Each(ctx, names, func(name string) (health.Result, error) {
 		id := manifest.CRDID(name)
 		live, _, err := r.client.Find(ctx, id, "v1")
 		if err != nil || live == nil {
-			return health.Verdict{Object: id, State: health.Missing, Message: "missing"}, err
+			return health.Result{Object: id, State: health.Missing, Message: "missing"}, err
 		}
 		verdict := health.Judge(manifest.Object{Unstructured: live}, live)
 		definition := manifest.DefinitionOf(live)

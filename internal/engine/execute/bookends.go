@@ -60,7 +60,7 @@ func (r *Run) begin(ctx context.Context) error {
 	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, lagging, func() (err error) {
 		ctx, done := r.unhurried(ctx)
 		defer done()
-		if r.record, err = r.store.Create(ctx, &release, r.operation.Made.Stamp); err == nil {
+		if r.record, err = r.store.Create(ctx, &release, r.operation.Inputs.AttemptID); err == nil {
 			r.guard.expect(r.record.Header)
 			// The operation has taken it over or drains it. A later one with this revision's inputs must not take it for its own.
 			r.state.Overdue = nil
@@ -175,7 +175,7 @@ func (r *Run) finish(ctx context.Context) error {
 	}
 	ctx, done := r.unhurried(ctx)
 	defer done()
-	if r.operation.Made != nil {
+	if r.operation.Inputs != nil {
 		description := title(r.operation.Action) + " complete"
 		if r.operation.Action == plan.ActionRollback {
 			description = fmt.Sprintf("Rollback to %d", r.operation.RollbackTo)
@@ -187,7 +187,7 @@ func (r *Run) finish(ctx context.Context) error {
 		if err := r.guard.list(ctx); err != nil {
 			return err
 		}
-		r.state.Strays, r.state.Borrowed, r.state.Overdue = nil, nil, nil
+		r.state.PruneCandidates, r.state.PendingAdoptions, r.state.Overdue = nil, nil, nil
 		if r.operation.Action != plan.ActionRollback {
 			r.state.Failures = nil
 		}
@@ -224,7 +224,7 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 	description := fmt.Sprintf("%s %q failed: %s", title(r.operation.Action), r.work.Release.Name, message)
 	description = strings.ToValidUTF8(description[:min(len(description), descriptionLimit)], "")
 	switch {
-	case r.operation.Made != nil:
+	case r.operation.Inputs != nil:
 		// The count is stored first, so that no crash leaves a failed revision that the failure policy does not know.
 		if err := r.countFailure(ctx, description); err != nil {
 			return err
@@ -291,7 +291,7 @@ func (r *Run) conclude(ctx context.Context, status common.Status, description st
 }
 
 func (r *Run) supersede(ctx context.Context, header storage.Header) error {
-	record, err := r.store.Get(cluster.Recalling(ctx), header.Revision)
+	record, err := r.store.Get(cluster.AllowCached(ctx), header.Revision)
 	if err != nil {
 		return unlessMoved(err)
 	}
@@ -328,7 +328,7 @@ func (r *Run) recordHookRuns() {
 }
 
 func (r *Run) end(ctx context.Context) error {
-	if made := r.operation.Made; made != nil {
+	if made := r.operation.Inputs; made != nil {
 		r.state.Last, r.state.Held = made, r.operation.Held
 	}
 	r.state.Operation = nil

@@ -32,7 +32,7 @@ func (r *Run) deleteObjects(ctx context.Context) error {
 		}
 		if _, err := cluster.Each(ctx, batch, func(target storage.Target) (struct{}, error) {
 			return struct{}{}, r.deleteOwned(ctx, target)
-		}); cluster.IsPassing(err) {
+		}); cluster.IsTransient(err) {
 			return r.awaitWrites(ctx, []error{err})
 		} else if err != nil {
 			return err
@@ -112,13 +112,13 @@ func (r *Run) find(ctx context.Context, target storage.Target) (*unstructured.Un
 
 // awaitGone waits for those of the targets that are being deleted.
 func (r *Run) awaitGone(ctx context.Context, targets []storage.Target) error {
-	verdicts, err := cluster.Each(ctx, targets, func(target storage.Target) (health.Verdict, error) {
+	verdicts, err := cluster.Each(ctx, targets, func(target storage.Target) (health.Result, error) {
 		live, resource, err := r.find(ctx, target)
 		if live == nil || live.GetDeletionTimestamp() == nil {
-			return health.Verdict{State: health.Ready}, err
+			return health.Result{State: health.Ready}, err
 		}
 		r.finishDeletion(ctx, resource, live)
-		return health.Verdict{Object: target.ID, State: health.Progressing, Message: health.Terminating(live)}, nil
+		return health.Result{Object: target.ID, State: health.Progressing, Message: health.Terminating(live)}, nil
 	})
 	if err != nil {
 		return err

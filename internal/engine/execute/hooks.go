@@ -164,7 +164,7 @@ func (r *Run) createHook(ctx context.Context, resource cluster.Resource, hook ma
 		return r.client.Create(ctx, resource, object, cluster.ForReal)
 	}
 	if live != nil {
-		object, _ = diff.Yield(object, live, diff.FilledKeys(object, live))
+		object, _ = diff.IgnoreFields(object, live, diff.FilledKeys(object, live))
 		if err := r.saveSecret(ctx, live, object); err != nil {
 			return nil, err
 		}
@@ -190,7 +190,7 @@ func (r *Run) awaitHook(ctx context.Context, run *storage.HookRun) error {
 	if live == nil {
 		return &Failure{Message: run.String() + " was deleted before its outcome was seen"}
 	}
-	return outstanding([]health.Verdict{r.examiner().Explain(ctx, health.Outcome(live), live)})
+	return outstanding([]health.Result{r.examiner().Explain(ctx, health.Outcome(live), live)})
 }
 
 // tidyHook deletes a hook that has ended if its policy says so, and otherwise gives a Job its time to live.

@@ -24,8 +24,8 @@ const orderPatience = 2 * time.Second
 // and does not hold up the later ones, which may be its cure: a new image for the webhook that is down, say.
 func (r *Run) applyObjects(ctx context.Context) error {
 	operation := r.operation
-	if operation.Made != nil {
-		operation.Made.Applied = true
+	if operation.Inputs != nil {
+		operation.Inputs.Applied = true
 	}
 	waits, crds, err := r.retryPostponed(ctx)
 	if err != nil {
@@ -89,7 +89,7 @@ func (r *Run) writeBatch(ctx context.Context, batch []int, behind bool) ([]error
 // such as its namespace, account or role.
 func mayPassLater(err error, behind bool) bool {
 	_, isPending := errors.AsType[*pending](err)
-	return isPending || cluster.IsPassing(err) || cluster.IsNotServed(err) || (behind && cluster.IsAnswer(err) && !apierrors.IsUnauthorized(err))
+	return isPending || cluster.IsTransient(err) || cluster.IsNotServed(err) || (behind && cluster.IsAPIError(err) && !apierrors.IsUnauthorized(err))
 }
 
 // keepsOrderAfter reports whether the writes after an index still stand back. A repair stores no progress to count the time by.

@@ -166,11 +166,11 @@ func (r *Run) standDownIfOvertaken(ctx context.Context, err error) error {
 
 // closeOvertaken leaves the run's revision neither pending nor deployed beneath a newer one.
 func (r *Run) closeOvertaken(ctx context.Context, overtaken *overtakenError) error {
-	if r.operation.Made == nil || overtaken.found.Revision <= r.operation.Revision {
+	if r.operation.Inputs == nil || overtaken.found.Revision <= r.operation.Revision {
 		return nil
 	}
 	record, err := r.store.Get(ctx, r.operation.Revision)
-	if err != nil || record.Header.Stamp != r.operation.Made.Stamp {
+	if err != nil || record.Header.AttemptID != r.operation.Inputs.AttemptID {
 		return unlessMoved(err)
 	}
 	switch status := record.Header.Status; {

@@ -21,7 +21,7 @@ import (
 // pending is returned by a phase that cannot go on yet.
 type pending struct {
 	message  string
-	culprits []health.Verdict
+	culprits []health.Result
 }
 
 func (p *pending) Error() string { return p.message }
@@ -67,8 +67,8 @@ func New(client *cluster.Client, work Work, holder string, progress func(Event))
 		if !work.Resume {
 			operation.Started = time.Now()
 		}
-		if planned.Made != nil {
-			operation.Made = new(*planned.Made)
+		if planned.Inputs != nil {
+			operation.Inputs = new(*planned.Inputs)
 		}
 		run.operation, run.state.Operation = &operation, &operation
 	}
@@ -174,9 +174,9 @@ func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrOvertaken):
 		return nil, err
-	case isPending || cluster.IsPassing(err) || cluster.IsNotServed(err):
+	case isPending || cluster.IsTransient(err) || cluster.IsNotServed(err):
 		return r.wait(ctx, outcome)
-	case isFailure || (cluster.IsAnswer(err) && !apierrors.IsUnauthorized(err)):
+	case isFailure || (cluster.IsAPIError(err) && !apierrors.IsUnauthorized(err)):
 		return nil, r.fail(ctx, outcome)
 	}
 	return nil, err
@@ -224,7 +224,7 @@ func (r *Run) Finish(ctx context.Context, waiting func(Waiting)) error {
 		}
 		if r.unsaved {
 			// What is waited for may be a webhook on Secrets. The next look tries again.
-			if err := r.save(ctx); err != nil && !cluster.IsPassing(err) {
+			if err := r.save(ctx); err != nil && !cluster.IsTransient(err) {
 				return r.explain(ctx, err)
 			}
 		}
@@ -319,10 +319,10 @@ func (r *Run) examiner() health.Examiner {
 	}
 }
 
-// recalling lets what this pass has seen stand in for reads. Not so around hooks, whose purpose may be to change objects.
-func (r *Run) recalling(ctx context.Context) context.Context {
+// allowCached lets what this pass has seen stand in for reads. Not so around hooks, whose purpose may be to change objects.
+func (r *Run) allowCached(ctx context.Context) context.Context {
 	if len(r.operation.Hooks) > 0 {
 		return ctx
 	}
-	return cluster.Recalling(ctx)
+	return cluster.AllowCached(ctx)
 }

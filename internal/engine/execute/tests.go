@@ -26,7 +26,7 @@ func (r *Run) runTests(ctx context.Context) error {
 		return err
 	}
 	r.failRunningHook(false)
-	made := r.operation.Made
+	made := r.operation.Inputs
 	made.Warnings = append(slices.Clip(made.Warnings), finding.Warning(finding.TestFailed, "", err.Error(), "spec.test.ignoreFailures let the revision through."))
 	r.moved()
 	if err := r.save(ctx); err != nil {

@@ -45,10 +45,10 @@ type Work struct {
 	Wait         bool
 	HealthChecks []v1.HealthCheck
 	Rules        health.Rules
-	// Linger, if set, waits a moment for word that an object has changed, and reports whether any came.
-	Linger func(context.Context) bool
-	// Doubtful, if set, picks the objects that an earlier run did not find ready.
-	Doubtful func(manifest.ID) bool
+	// WaitForWatchEvent, if set, waits a moment for word that an object has changed, and reports whether any came.
+	WaitForWatchEvent func(context.Context) bool
+	// RecheckFirst, if set, picks the objects that an earlier run did not find ready.
+	RecheckFirst func(manifest.ID) bool
 	// Logs asks for the last log lines of a failed container, before a hook's delete policy removes them.
 	Logs       bool
 	MaxHistory int
@@ -82,7 +82,7 @@ type Waiting struct {
 	Since    time.Time
 	Deadline time.Time
 	// Unready lists the objects that are waited for, and Effort is how long it took to look at them.
-	Unready []health.Verdict
+	Unready []health.Result
 	Effort  time.Duration
 	// ForReadiness says that those are the revision's own objects, all written, and not hooks or deletions.
 	ForReadiness bool
@@ -92,7 +92,7 @@ type Waiting struct {
 type Failure struct {
 	Message string
 	// Culprits are the objects that failed or never became ready.
-	Culprits []health.Verdict
+	Culprits []health.Result
 	// unfinished says that nothing failed: the operation was given up while it waited.
 	unfinished bool
 }

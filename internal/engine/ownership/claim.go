@@ -26,7 +26,7 @@ type Claim struct {
 }
 
 // Claims reads the resources that a mark may mean, in one request.
-func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resource, mark Mark, scope Scope) ([]Claim, error) {
+func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resource, mark ForeignOwner, scope Scope) ([]Claim, error) {
 	if mark.Group == ArgoGroup {
 		list, err := client.In(resource, mark.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", mark.Name).String()})
 		if err != nil {
@@ -61,7 +61,7 @@ func FluxReleaseName(name, releaseName, targetNamespace string) string {
 	return fmt.Sprintf("%s-%x", name[:kept], sum[:hashBytes])
 }
 
-func fluxClaims(mark Mark, release *unstructured.Unstructured) []Claim {
+func fluxClaims(mark ForeignOwner, release *unstructured.Unstructured) []Claim {
 	spec, _ := release.Object["spec"].(map[string]any)
 	releaseName, _ := spec["releaseName"].(string)
 	target, _ := spec["targetNamespace"].(string)
@@ -77,7 +77,7 @@ func fluxClaims(mark Mark, release *unstructured.Unstructured) []Claim {
 	}}
 }
 
-func legacyClaims(mark Mark, release *unstructured.Unstructured) []Claim {
+func legacyClaims(mark ForeignOwner, release *unstructured.Unstructured) []Claim {
 	if release.GetAnnotations()[fluxv1.HandOverAnnotation] == "true" {
 		return nil
 	}
@@ -92,7 +92,7 @@ func legacyClaims(mark Mark, release *unstructured.Unstructured) []Claim {
 	}}
 }
 
-func argoClaims(mark Mark, application *unstructured.Unstructured) []Claim {
+func argoClaims(mark ForeignOwner, application *unstructured.Unstructured) []Claim {
 	if skipped, _ := strconv.ParseBool(application.GetAnnotations()["argocd.argoproj.io/skip-reconcile"]); skipped {
 		return nil
 	}

@@ -26,8 +26,8 @@ const (
 	FluxNamespaceLabel = FluxGroup + "/namespace"
 )
 
-// Mark names the resource through which another controller has made an object.
-type Mark struct {
+// ForeignOwner names the resource through which another controller has made an object.
+type ForeignOwner struct {
 	Group string
 	// Namespace is empty for an Application in Argo CD's own namespace, which its marks leave out.
 	Namespace, Name string
@@ -36,14 +36,14 @@ type Mark struct {
 }
 
 // Kind returns the kind of the resource.
-func (m Mark) Kind() schema.GroupKind {
+func (m ForeignOwner) Kind() schema.GroupKind {
 	if m.Group == ArgoGroup {
 		return schema.GroupKind{Group: m.Group, Kind: "Application"}
 	}
 	return schema.GroupKind{Group: m.Group, Kind: "HelmRelease"}
 }
 
-func (m Mark) String() string {
+func (m ForeignOwner) String() string {
 	name := strings.TrimPrefix(m.Namespace+"/"+m.Name, "/")
 	switch m.Group {
 	case FluxGroup:
@@ -55,33 +55,33 @@ func (m Mark) String() string {
 }
 
 // IsLegacy reports whether the mark is the Flux Helm Operator's.
-func (m Mark) IsLegacy() bool { return m.Group != FluxGroup && m.Group != ArgoGroup }
+func (m ForeignOwner) IsLegacy() bool { return m.Group != FluxGroup && m.Group != ArgoGroup }
 
-// Marks returns the marks on an object, live or from a stored manifest.
-func Marks(object *unstructured.Unstructured) []Mark {
-	var marks []Mark
+// ForeignOwners returns the marks on an object, live or from a stored manifest.
+func ForeignOwners(object *unstructured.Unstructured) []ForeignOwner {
+	var marks []ForeignOwner
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	release := strings.TrimPrefix(annotations["meta.helm.sh/release-namespace"]+"/"+annotations["meta.helm.sh/release-name"], "/")
 	if name, namespace := labels[FluxNameLabel], labels[FluxNamespaceLabel]; name != "" && namespace != "" {
-		marks = append(marks, Mark{Group: FluxGroup, Namespace: namespace, Name: name, Release: release})
+		marks = append(marks, ForeignOwner{Group: FluxGroup, Namespace: namespace, Name: name, Release: release})
 	}
 	for _, api := range fluxv1.APIs() {
 		if namespace, name, ok := strings.Cut(annotations[api.AntecedentKey()], ":helmrelease/"); ok {
-			marks = append(marks, Mark{Group: api.Kind().Group, Namespace: namespace, Name: name, Release: release})
+			marks = append(marks, ForeignOwner{Group: api.Kind().Group, Namespace: namespace, Name: name, Release: release})
 		}
 	}
 	if instance := argoInstance(object, labels, annotations); instance != "" {
-		mark := Mark{Group: ArgoGroup, Name: instance}
+		mark := ForeignOwner{Group: ArgoGroup, Name: instance}
 		if namespace, name, qualified := strings.Cut(instance, "_"); qualified {
 			mark.Namespace, mark.Name = namespace, name
 		}
 		marks = append(marks, mark)
 	}
 	// Anyone who may edit the object may write anything there.
-	return slices.DeleteFunc(marks, func(mark Mark) bool { return !mark.isValid() })
+	return slices.DeleteFunc(marks, func(mark ForeignOwner) bool { return !mark.isValid() })
 }
 
-func (m Mark) isValid() bool {
+func (m ForeignOwner) isValid() bool {
 	anywhere := m.Group == ArgoGroup && m.Namespace == ""
 	return len(validation.IsDNS1123Subdomain(m.Name)) == 0 && (anywhere || len(validation.IsDNS1123Label(m.Namespace)) == 0)
 }

@@ -84,7 +84,7 @@ func (c *Checker) mayReveal(ctx context.Context, namespace string) (bool, error)
 
 // unlessAnswer drops a refusal, after which a check cannot tell, and keeps an error that should end the plan.
 func unlessAnswer(err error) error {
-	if cluster.IsAnswer(err) {
+	if cluster.IsAPIError(err) {
 		return nil
 	}
 	return err

@@ -66,7 +66,7 @@ func (r *ownerReader) listOwned(ctx context.Context, kind schema.GroupKind, name
 	}
 	return readAs(r.readers, func(client *cluster.Client) (heads []*unstructured.Unstructured, err error) {
 		scope := cluster.Scope{Client: client.Metadata, Resource: resource.GroupVersionResource, Namespace: namespace}
-		err = cluster.Census(ctx, scope, func(object *metav1.PartialObjectMetadata) {
+		err = cluster.Relist(ctx, scope, func(object *metav1.PartialObjectMetadata) {
 			if len(object.OwnerReferences) > 0 && object.DeletionTimestamp == nil && !isEphemeral(resource.Kind, object) {
 				heads = append(heads, headOf(resource, object))
 			}

@@ -82,7 +82,7 @@ func (s Step) needs() []Need {
 
 func (c *Checker) checkPermissions(ctx context.Context, findings []plan.Finding) ([]plan.Finding, error) {
 	missing, doubts, err := c.missingPermissions(ctx, findings)
-	if cluster.IsAnswer(err) {
+	if cluster.IsAPIError(err) {
 		return append(findings, finding.Unchecked(finding.PolicyUnknown, "",
 			"permissions were checked only by dry runs, because the server answers no access review: "+err.Error())), nil
 	}

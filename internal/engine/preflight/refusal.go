@@ -17,8 +17,8 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// Outlook is what the plan will change before an object is written, which a dry run cannot know.
-type Outlook struct {
+// PlannedChanges is what the plan will change before an object is written, which a dry run cannot know.
+type PlannedChanges struct {
 	// Declared lists every object of the revision, hooks and crds/ included.
 	Declared []manifest.ID
 	// Redefined lists the kinds whose CRD the plan creates or changes.
@@ -30,12 +30,12 @@ type Outlook struct {
 
 // Refusal explains the server's answer to a read or dry run of an object.
 // It returns false for an error that is no answer, such as a lost connection.
-func (o *Outlook) Refusal(object manifest.Object, err error) (plan.Finding, bool) {
+func (o *PlannedChanges) Refusal(object manifest.Object, err error) (plan.Finding, bool) {
 	id := object.ID()
 	if notServed, ok := errors.AsType[*cluster.NotServedError](err); ok {
 		return NotServed(object, notServed), true
 	}
-	if apierrors.IsUnauthorized(err) || (!cluster.IsAnswer(err) && !errors.Is(err, cluster.ErrAPIUnavailable)) {
+	if apierrors.IsUnauthorized(err) || (!cluster.IsAPIError(err) && !errors.Is(err, cluster.ErrAPIUnavailable)) {
 		return plan.Finding{}, false
 	}
 	raw, message := err.Error(), o.Secrets.Text(object.Scrub(err).Error())
@@ -51,7 +51,7 @@ func (o *Outlook) Refusal(object manifest.Object, err error) (plan.Finding, bool
 		return NamespaceMissing(namespace), true
 	case o.awaitsDeclared(id, err):
 		return unchecked("it needs an object that this plan creates first")
-	case cluster.IsPassing(err):
+	case cluster.IsTransient(err):
 		return unchecked("the server could not check it now")
 	case strings.Contains(raw, "denied request") || strings.Contains(raw, "denied the request"):
 		return blocking(finding.AdmissionDenied, "Change the values so that the object meets the policy, or ask for an exception.")
@@ -85,7 +85,7 @@ func missingNamespace(err error) string {
 }
 
 // awaitsDeclared recognises a refusal for want of an account, role or class that the revision itself brings.
-func (o *Outlook) awaitsDeclared(self manifest.ID, err error) bool {
+func (o *PlannedChanges) awaitsDeclared(self manifest.ID, err error) bool {
 	message := err.Error()
 	if !strings.Contains(message, "not found") && !strings.Contains(message, "was found") {
 		return false

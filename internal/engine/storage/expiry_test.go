@@ -51,13 +51,13 @@ func TestRenewalLandsInTimeAtAnyLatency(t *testing.T) {
 func TestOnlyAnInterruptedFailureStaysOpen(t *testing.T) {
 	for label, open := range map[string]bool{"2": true, "1": false, "": false} {
 		header := headerOf(metav1.ObjectMeta{Labels: map[string]string{
-			"version": "2", "status": "failed", stampLabel: "2-ATTEMPT", interruptedLabel: label,
+			"version": "2", "status": "failed", attemptLabel: "2-ATTEMPT", interruptedLabel: label,
 		}})
 		snapshot := Snapshot{
 			Headers: append(headers(common.StatusDeployed), header),
-			State:   State{Operation: &Operation{Action: plan.ActionUpgrade, Revision: 2, Made: &Made{Stamp: "2-ATTEMPT"}}},
+			State:   State{Operation: &Operation{Action: plan.ActionUpgrade, Revision: 2, Inputs: &RevisionInputs{AttemptID: "2-ATTEMPT"}}},
 		}
-		snapshot.settle()
+		snapshot.recoverOperation()
 		assert.Equal(t, open, snapshot.State.Operation != nil, "label %q", label)
 	}
 }

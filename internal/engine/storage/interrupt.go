@@ -40,4 +40,4 @@ func (s Store) InterruptIdle(ctx context.Context, holder string) error {
 	return errors.Join(s.Interrupt(WithFence(ctx, lock.Hold)), lock.Unlock(ctx, stored.State))
 }
 
-func (h Header) leftPending() bool { return h.Stamp != "" && h.Status.IsPending() }
+func (h Header) leftPending() bool { return h.AttemptID != "" && h.Status.IsPending() }

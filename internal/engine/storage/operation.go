@@ -23,10 +23,10 @@ type Operation struct {
 	Revision int `json:"revision"`
 	// RollbackTo is the revision that a rollback copies.
 	RollbackTo int `json:"rollbackTo,omitempty"`
-	// Made and Held replace the state's once the revision's record exists.
-	Made  *Made              `json:"made,omitempty"`
-	Held  stablevalues.Table `json:"held,omitzero"`
-	Adopt v1.AdoptPolicy     `json:"adopt,omitempty"`
+	// Inputs and Held replace the state's once the revision's record exists.
+	Inputs *RevisionInputs    `json:"made,omitempty"`
+	Held   stablevalues.Table `json:"held,omitzero"`
+	Adopt  v1.AdoptPolicy     `json:"adopt,omitempty"`
 
 	// Attempt identifies the declaration that an install or upgrade tries.
 	Attempt            string `json:"attempt,omitempty"`
@@ -155,8 +155,8 @@ type Write struct {
 	Op plan.Op `json:"op,omitempty"`
 	// Owner is who managed the object when the plan was made, if not the release.
 	Owner string `json:"owner,omitempty"`
-	// Yield lists the fields that keep their live value.
-	Yield []diff.Path `json:"yield,omitempty"`
+	// IgnoredFields lists the fields that keep their live value.
+	IgnoredFields []diff.Path `json:"yield,omitempty"`
 	// Drop lists fields that the chart dropped but that have no owner, so that apply would leave them.
 	Drop []diff.Path `json:"drop,omitempty"`
 	// Restore says that a person's edit stands in the way of the apply, and is undone first.

@@ -30,9 +30,9 @@ const (
 	// NameLabel holds the name of a record's release.
 	NameLabel = "name"
 
-	recordType = "helm.sh/release.v1"
-	recordKey  = "release"
-	stampLabel = "skeg.dev/revision"
+	recordType   = "helm.sh/release.v1"
+	recordKey    = "release"
+	attemptLabel = "skeg.dev/revision"
 	// neverDeployedLabel holds the record's number, since later revisions inherit labels.
 	neverDeployedLabel = "skeg.dev/never-deployed"
 	// interruptedLabel does so too.
@@ -50,8 +50,8 @@ type Store struct {
 type Header struct {
 	Revision int
 	Status   common.Status
-	// Stamp tells the revisions that skeg made from others. helm copies it to the next revision, so it includes the number.
-	Stamp string
+	// AttemptID tells the revisions that skeg made from others. helm copies it to the next revision, so it includes the number.
+	AttemptID string
 	// NeverDeployed says that the revision had not succeeded when an uninstall replaced its status.
 	NeverDeployed bool
 	// Interrupted says that the revision is failed only so that helm may go on. Its operation can still be finished.
@@ -78,7 +78,7 @@ func (s Store) recordName(revision int) string {
 
 // Headers lists the revisions, oldest first.
 func (s Store) Headers(ctx context.Context) ([]Header, error) {
-	if headers, known := s.recallHeaders(ctx); known {
+	if headers, known := s.cachedHeaders(ctx); known {
 		return headers, nil
 	}
 	return s.List(ctx)
@@ -86,7 +86,7 @@ func (s Store) Headers(ctx context.Context) ([]Header, error) {
 
 // Watched returns the revisions as the pass knows them, if no watch has reported a change since.
 func (s Store) Watched(ctx context.Context) (headers []Header, known bool) {
-	return s.recallHeaders(cluster.Recalling(ctx))
+	return s.cachedHeaders(cluster.AllowCached(ctx))
 }
 
 // List is like Headers, but always asks the server.
@@ -116,8 +116,8 @@ func headerOf(meta metav1.ObjectMeta) Header {
 		Modified: meta.CreationTimestamp.Time, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
 		NeverDeployed: meta.Labels[neverDeployedLabel] == strconv.Itoa(revision),
 	}
-	if stamp := meta.Labels[stampLabel]; stampRevision(stamp) == revision {
-		header.Stamp = stamp
+	if stamp := meta.Labels[attemptLabel]; attemptRevision(stamp) == revision {
+		header.AttemptID = stamp
 	}
 	header.Interrupted = header.Status == common.StatusFailed && meta.Labels[interruptedLabel] == strconv.Itoa(revision)
 	// helm copies both time labels from the revision before, so only a later one says anything. One in the future is a wrong clock's.
@@ -150,7 +150,7 @@ func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) 
 	}
 	delete(release.Labels, "modifiedAt")
 	delete(release.Labels, interruptedLabel)
-	release.Labels[stampLabel] = stamp
+	release.Labels[attemptLabel] = stamp
 	secret, err := s.encode(ctx, release, "createdAt")
 	if err == nil {
 		began := time.Now()

@@ -52,7 +52,7 @@ func (s Store) Load(ctx context.Context) (Snapshot, error) {
 	if snapshot.Headers, err = s.Headers(ctx); err != nil {
 		return Snapshot{}, err
 	}
-	snapshot.settle()
+	snapshot.recoverOperation()
 	return snapshot, nil
 }
 
@@ -71,8 +71,8 @@ func Known(ctx context.Context, client *cluster.Client, namespace string) ([]typ
 	return names, nil
 }
 
-// settle reconciles the stored operation with the records, since a process can die between writing the two.
-func (s *Snapshot) settle() {
+// recoverOperation reconciles the stored operation with the records, since a process can die between writing the two.
+func (s *Snapshot) recoverOperation() {
 	operation := s.State.Operation
 	if operation == nil {
 		return
@@ -80,9 +80,9 @@ func (s *Snapshot) settle() {
 	last, _ := s.Last()
 	var open bool
 	switch {
-	case operation.Made != nil && s.has(operation.Made.Stamp):
-		s.State.Last, s.State.Held = operation.Made, operation.Held
-		open = last.Stamp == operation.Made.Stamp && (last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
+	case operation.Inputs != nil && s.has(operation.Inputs.AttemptID):
+		s.State.Last, s.State.Held = operation.Inputs, operation.Held
+		open = last.AttemptID == operation.Inputs.AttemptID && (last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
 		if last.Status == common.StatusDeployed {
 			operation.Phase = PhaseFinish
 		}
@@ -96,7 +96,7 @@ func (s *Snapshot) settle() {
 }
 
 func (s Snapshot) has(stamp string) bool {
-	return slices.ContainsFunc(s.Headers, func(header Header) bool { return header.Stamp == stamp })
+	return slices.ContainsFunc(s.Headers, func(header Header) bool { return header.AttemptID == stamp })
 }
 
 // RunningHook returns the Job or Pod that a new operation must let end first, if any.
@@ -144,9 +144,9 @@ func (s Snapshot) Deployed() (Header, bool) {
 	return Header{}, false
 }
 
-// MadeOf says what a revision was made from, or returns nil unless it is the latest that skeg made.
-func (s Snapshot) MadeOf(header Header) *Made {
-	if s.State.Last == nil || s.State.Last.Stamp != header.Stamp {
+// InputsOf says what a revision was made from, or returns nil unless it is the latest that skeg made.
+func (s Snapshot) InputsOf(header Header) *RevisionInputs {
+	if s.State.Last == nil || s.State.Last.AttemptID != header.AttemptID {
 		return nil
 	}
 	return s.State.Last

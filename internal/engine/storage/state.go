@@ -29,7 +29,7 @@ type State struct {
 	// Inherited is set once a revision that skeg did not make was found to be what a legacy resource declares.
 	Inherited *Inherited `json:"inherited,omitempty"`
 	// Last describes the latest revision that skeg made.
-	Last *Made              `json:"last,omitempty"`
+	Last *RevisionInputs    `json:"last,omitempty"`
 	Held stablevalues.Table `json:"held,omitzero"`
 	// SecretPaths lists every values path that has ever been secret, for revisions that Last does not describe.
 	SecretPaths []string `json:"secretPaths,omitempty"`
@@ -37,11 +37,11 @@ type State struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Traces say what secrets became in the stored revisions, for plans that make no render. Newest first.
 	Traces []Trace `json:"traces,omitempty"`
-	// Strays are objects that unfinished revisions may have left. The next one that finishes prunes them.
-	Strays []manifest.ID `json:"strays,omitempty"`
-	// Borrowed are objects that unfinished revisions adopted. Until one with them succeeds, they are not the release's to delete.
-	Borrowed []manifest.ID `json:"borrowed,omitempty"`
-	Contests []Contest     `json:"contests,omitempty"`
+	// PruneCandidates are objects that unfinished revisions may have left. The next one that finishes prunes them.
+	PruneCandidates []manifest.ID `json:"strays,omitempty"`
+	// PendingAdoptions are objects that unfinished revisions adopted. Until one with them succeeds, they are not the release's to delete.
+	PendingAdoptions []manifest.ID   `json:"borrowed,omitempty"`
+	FieldConflicts   []FieldConflict `json:"contests,omitempty"`
 	// Claims are those that the release uses, and then those that it used. Its passwords may open their data.
 	Claims []manifest.ClaimName `json:"claims,omitempty"`
 	// ReadBack are keys that someone changed in the cluster, and whose new value the chart took through lookup.
@@ -85,11 +85,11 @@ type Inherited struct {
 	Inputs string    `json:"inputs"`
 }
 
-// Made says what a revision was made from.
-type Made struct {
-	Stamp string `json:"stamp"`
-	// Own is a digest of the chart and of the release's own values and patches. It is empty for a rollback.
-	Own string `json:"own,omitempty"`
+// RevisionInputs says what a revision was made from.
+type RevisionInputs struct {
+	AttemptID string `json:"stamp"`
+	// InputsDigest is a digest of the chart and of the release's own values and patches. It is empty for a rollback.
+	InputsDigest string `json:"own,omitempty"`
 	// Global is a digest of the global values.
 	Global       string         `json:"global,omitempty"`
 	Chart        v1.ChartStatus `json:"chart"`
@@ -118,21 +118,21 @@ type Capabilities struct {
 // Render converts the capabilities.
 func (c Capabilities) Render() render.Capabilities { return render.Capabilities(c) }
 
-// Contest counts the repairs of one field against one other manager.
-type Contest struct {
+// FieldConflict counts the repairs of one field against one other manager.
+type FieldConflict struct {
 	Object  manifest.ID `json:"object"`
 	Path    diff.Path   `json:"path"`
 	Manager string      `json:"manager"`
 	// Wanted is a digest of the manifest's value. A new value starts a new contest.
-	Wanted   string      `json:"wanted"`
-	Repairs  []time.Time `json:"repairs,omitempty"`
-	Conceded bool        `json:"conceded,omitempty"`
+	Wanted  string      `json:"wanted"`
+	Repairs []time.Time `json:"repairs,omitempty"`
+	GaveUp  bool        `json:"conceded,omitempty"`
 }
 
-// NewStamp returns a label value that marks one attempt at a revision.
-func NewStamp(revision int) string { return strconv.Itoa(revision) + "-" + rand.Text()[:12] }
+// NewAttemptID returns a label value that marks one attempt at a revision.
+func NewAttemptID(revision int) string { return strconv.Itoa(revision) + "-" + rand.Text()[:12] }
 
-func stampRevision(stamp string) int {
+func attemptRevision(stamp string) int {
 	number, _, _ := strings.Cut(stamp, "-")
 	revision, _ := strconv.Atoi(number)
 	return revision

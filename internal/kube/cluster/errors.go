@@ -33,7 +33,7 @@ var ErrAPIUnavailable = errors.New("its API server does not answer")
 // IsSchemaError recognises server-side apply's refusal of an unknown or mistyped field,
 // which comes with status 500 and no reason.
 func IsSchemaError(err error) bool {
-	return IsAnswer(err) && strings.Contains(err.Error(), "failed to create typed patch object")
+	return IsAPIError(err) && strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
 // isTooLarge recognises an object that etcd, or the client of it, will not take. That too comes with status 500.
@@ -41,15 +41,15 @@ func isTooLarge(err error) bool {
 	return strings.Contains(err.Error(), "etcdserver: request is too large") || strings.Contains(err.Error(), "trying to send message larger than max")
 }
 
-// IsAnswer reports whether err came from the API server rather than from the way to it.
-func IsAnswer(err error) bool {
+// IsAPIError reports whether err came from the API server rather than from the way to it.
+func IsAPIError(err error) bool {
 	var status apierrors.APIStatus
 	return errors.As(err, &status)
 }
 
-// IsPassing reports whether the server may accept the same request a moment later:
+// IsTransient reports whether the server may accept the same request a moment later:
 // it is overloaded, a webhook is not up yet, or another write came between.
-func IsPassing(err error) bool {
+func IsTransient(err error) bool {
 	if errors.Is(err, ErrAPIUnavailable) {
 		return true
 	}

@@ -26,7 +26,7 @@ func (c *Client) In(resource Resource, namespace string) dynamic.ResourceInterfa
 
 // Get returns a live object, or nil when there is none.
 func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*unstructured.Unstructured, error) {
-	if live, known := MemoOf(ctx).LastSeen(resource, id); known && MayRecall(ctx, id) {
+	if live, known := ReadCacheOf(ctx).LastSeen(resource, id); known && MayUseCached(ctx, id) {
 		return live, nil
 	}
 	began := time.Now()
@@ -35,7 +35,7 @@ func (c *Client) Get(ctx context.Context, resource Resource, id manifest.ID) (*u
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	MemoOf(ctx).keep(resource, id, live, began)
+	ReadCacheOf(ctx).keep(resource, id, live, began)
 	return live, nil
 }
 
@@ -79,7 +79,7 @@ func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructu
 	result, err := c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{
 		DryRun: mode.option(), FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict,
 	})
-	MemoOf(ctx).wrote(resource, manifest.IDOf(object), result, began, mode)
+	ReadCacheOf(ctx).wrote(resource, manifest.IDOf(object), result, began, mode)
 	return result, err
 }
 
@@ -93,14 +93,14 @@ func (c *Client) TryAbsent(ctx context.Context, resource Resource, object *unstr
 		return nil
 	}
 	result.SetResourceVersion("")
-	MemoOf(ctx).keep(resource, manifest.IDOf(object), nil, began)
+	ReadCacheOf(ctx).keep(resource, manifest.IDOf(object), nil, began)
 	return result
 }
 
 // Create makes an object that must not exist yet. As Helm's, its fields would pass for Helm 3's, and go at the next apply.
 func (c *Client) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
 	if mode == ForReal {
-		MemoOf(ctx).drop(manifest.IDOf(object), "")
+		ReadCacheOf(ctx).drop(manifest.IDOf(object), "")
 	}
 	return c.In(resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{
 		DryRun: mode.option(), FieldManager: "skeg", FieldValidation: metav1.FieldValidationStrict,
@@ -111,7 +111,7 @@ func (c *Client) Create(ctx context.Context, resource Resource, object *unstruct
 func (c *Client) Patch(ctx context.Context, resource Resource, id manifest.ID, kind types.PatchType, patch []byte, mode Mode) (*unstructured.Unstructured, error) {
 	began := time.Now()
 	result, err := c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch, metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
-	MemoOf(ctx).wrote(resource, id, result, began, mode)
+	ReadCacheOf(ctx).wrote(resource, id, result, began, mode)
 	return result, err
 }
 
@@ -143,7 +143,7 @@ func (c *Client) DeleteAlone(ctx context.Context, resource Resource, live *unstr
 }
 
 func (c *Client) delete(ctx context.Context, resource Resource, live *unstructured.Unstructured, dependents metav1.DeletionPropagation) error {
-	MemoOf(ctx).drop(manifest.IDOf(live), "")
+	ReadCacheOf(ctx).drop(manifest.IDOf(live), "")
 	err := c.In(resource, live.GetNamespace()).Delete(ctx, live.GetName(), metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
 		PropagationPolicy: &dependents,

@@ -42,7 +42,7 @@ type answer struct {
 type shareKey struct{}
 
 // SharingPolicy returns a context whose questions about policy may be answered by those of other passes.
-// It needs a [Memo], and suits only what comes before the pass's first write.
+// It needs a [ReadCache], and suits only what comes before the pass's first write.
 func SharingPolicy(ctx context.Context) context.Context {
 	return context.WithValue(ctx, shareKey{}, true)
 }
@@ -52,7 +52,7 @@ func newSharing(next http.RoundTripper) http.RoundTripper {
 }
 
 func (s *sharing) RoundTrip(request *http.Request) (*http.Response, error) {
-	memo := MemoOf(request.Context())
+	memo := ReadCacheOf(request.Context())
 	if memo == nil || (request.Method != http.MethodGet && !isReview(request)) || !policyPath.MatchString(request.URL.Path) ||
 		request.Context().Value(shareKey{}) == nil {
 		return s.next.RoundTrip(request)

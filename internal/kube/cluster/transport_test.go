@@ -36,6 +36,6 @@ func TestTheReaderSendsNoWrite(t *testing.T) {
 	require.ErrorContains(t, err, "it would write")
 	require.ErrorContains(t, reader.Delete(ctx, resource, object), "it would write")
 	_, err = reader.Apply(ctx, resource, object, cluster.DryRun)
-	require.True(t, cluster.IsAnswer(err))
+	require.True(t, cluster.IsAPIError(err))
 	assert.Equal(t, []string{"PATCH All system:serviceaccount:apps:deployer"}, arrived)
 }

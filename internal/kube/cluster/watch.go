@@ -52,7 +52,7 @@ func Watch(ctx context.Context, scope Scope, observer Observer) {
 		if apierrors.IsForbidden(err) && !reported {
 			observer.Forbidden(err)
 		}
-		unreachable := err != nil && !IsAnswer(err) && ctx.Err() == nil
+		unreachable := err != nil && !IsAPIError(err) && ctx.Err() == nil
 		if unreachable && !lost && observer.Lost != nil {
 			observer.Lost()
 		}

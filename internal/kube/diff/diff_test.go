@@ -124,7 +124,7 @@ func TestYield(t *testing.T) {
 		{"one that is absent stays so", "/spec/added", `spec: {kept: 2, scaled: 1, items: [{name: a, v: "2"}]}`, false},
 		{"an index counts in the manifest", "/spec/items/0/v", `spec: {kept: 2, scaled: 1, added: x, items: [{name: a, v: "1"}]}`, true},
 	} {
-		result, pinned := diff.Yield(desired, current, []diff.Path{diff.OwnersOf(current).Locate(desired, row.pointer)})
+		result, pinned := diff.IgnoreFields(desired, current, []diff.Path{diff.OwnersOf(current).Locate(desired, row.pointer)})
 		assert.Equal(t, object(t, row.want), result, row.why)
 		assert.Equal(t, row.pinned, pinned, row.why)
 	}

@@ -116,14 +116,14 @@ func checkFor(checks []v1.HealthCheck, kind schema.GroupKind) int {
 }
 
 // check judges an object by the release's rule for its kind, if there is one.
-func (e Examiner) check(ctx context.Context, live *unstructured.Unstructured, now time.Time) (verdict Verdict, checked bool) {
+func (e Examiner) check(ctx context.Context, live *unstructured.Unstructured, now time.Time) (verdict Result, checked bool) {
 	if live == nil || live.GetDeletionTimestamp() != nil {
-		return Verdict{}, false
+		return Result{}, false
 	}
 	verdict.Object = manifest.IDOf(live)
 	at := checkFor(e.Checks, verdict.Object.GroupKind())
 	if at < 0 {
-		return Verdict{}, false
+		return Result{}, false
 	}
 	verdict.State, verdict.Message = e.applyCheck(ctx, at, live)
 	if verdict.State == Progressing && now.Sub(specWritten(live)) > e.Patience {

@@ -35,7 +35,7 @@ type Examiner struct {
 }
 
 // Examine judges one of a manifest's objects and finds the cause of its trouble. live is nil for a missing one.
-func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *unstructured.Unstructured) Verdict {
+func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *unstructured.Unstructured) Result {
 	verdict, checked := e.check(ctx, live, time.Now())
 	switch {
 	case !checked && e.awaitsItsController(live):
@@ -60,10 +60,10 @@ func (e Examiner) awaitsItsController(live *unstructured.Unstructured) bool {
 
 // Explain adds the cause to a verdict where the object, its pods or its claims show one, and hides secrets in it.
 // Diagnosis is a courtesy, so a read that fails only makes the message shorter.
-func (e Examiner) Explain(ctx context.Context, verdict Verdict, live *unstructured.Unstructured) Verdict {
+func (e Examiner) Explain(ctx context.Context, verdict Result, live *unstructured.Unstructured) Result {
 	switch {
 	case live == nil, live.GetDeletionTimestamp() != nil:
-	case verdict.State == Ready && e.Since.IsZero() && ReadyByDecree(live):
+	case verdict.State == Ready && e.Since.IsZero() && ReadyIgnoringPods(live):
 		return e.look(ctx, live).doubt(verdict)
 	case verdict.State == Ready:
 	case hasPods(live):
@@ -114,7 +114,7 @@ func graver(a, b cause) cause {
 	return a
 }
 
-func (v Verdict) with(found cause) Verdict {
+func (v Result) with(found cause) Result {
 	if found.text == "" {
 		return v
 	}

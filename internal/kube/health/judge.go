@@ -30,11 +30,11 @@ const (
 	Missing State = "Missing"
 )
 
-// Ill reports whether something is known to be wrong.
-func (s State) Ill() bool { return s == Broken || s == Failed || s == Missing }
+// Unhealthy reports whether something is known to be wrong.
+func (s State) Unhealthy() bool { return s == Broken || s == Failed || s == Missing }
 
-// Verdict is the health of one object.
-type Verdict struct {
+// Result is the health of one object.
+type Result struct {
 	Object manifest.ID
 	State  State
 	// Message goes into status and Events. It holds no log line and no secret, and changes only when its cause does.
@@ -48,17 +48,17 @@ type Verdict struct {
 	shownName string
 }
 
-func (v Verdict) String() string { return v.Label() + ": " + v.Message }
+func (v Result) String() string { return v.Label() + ": " + v.Message }
 
 // Label names the object for people.
-func (v Verdict) Label() string {
+func (v Result) Label() string {
 	id := v.Object
 	id.Name = cmp.Or(v.shownName, id.Name)
 	return id.String()
 }
 
 // HidingNames returns a verdict that prints nothing of what a secret put into the names of the object and its pods.
-func (v Verdict) HidingNames(secrets *redact.Redactor) Verdict {
+func (v Result) HidingNames(secrets *redact.Redactor) Result {
 	if shown := secrets.Name(v.Object.Name); shown != v.Object.Name {
 		v.shownName = shown
 	}
@@ -66,8 +66,8 @@ func (v Verdict) HidingNames(secrets *redact.Redactor) Verdict {
 	return v
 }
 
-// Hopeless reports whether waiting cannot make all of a release's objects Ready.
-func Hopeless(verdicts []Verdict) bool {
+// IsTerminal reports whether waiting cannot make all of a release's objects Ready.
+func IsTerminal(verdicts []Result) bool {
 	var looping, starting bool
 	for _, verdict := range verdicts {
 		switch {
@@ -84,7 +84,7 @@ func Hopeless(verdicts []Verdict) bool {
 }
 
 // Summary joins the first few verdicts into one line.
-func Summary(verdicts []Verdict) string {
+func Summary(verdicts []Result) string {
 	var parts []string
 	for _, verdict := range verdicts {
 		parts = append(parts, verdict.String())
@@ -93,9 +93,9 @@ func Summary(verdicts []Verdict) string {
 }
 
 // Judge gives the health of one of a manifest's objects from its live form alone, which is nil if there is none.
-func Judge(object manifest.Object, live *unstructured.Unstructured) Verdict {
+func Judge(object manifest.Object, live *unstructured.Unstructured) Result {
 	id := object.ID()
-	verdict := Verdict{Object: id, State: Ready}
+	verdict := Result{Object: id, State: Ready}
 	switch {
 	case live == nil && Ends(object):
 		verdict.Message = "gone, as a finished " + id.Kind + " may be"
@@ -152,8 +152,8 @@ func established(crd *unstructured.Unstructured) (State, string) {
 }
 
 // Outcome says how a Job or Pod ended: Ready, Failed, or Progressing while it has not.
-func Outcome(live *unstructured.Unstructured) Verdict {
-	verdict := Verdict{Object: manifest.IDOf(live), State: Progressing, Message: "not finished"}
+func Outcome(live *unstructured.Unstructured) Result {
+	verdict := Result{Object: manifest.IDOf(live), State: Progressing, Message: "not finished"}
 	phase, failed := text(live, "status", "phase"), Condition(live, "Failed")
 	switch {
 	case phase == "Succeeded", Condition(live, "Complete")["status"] == "True":

@@ -38,7 +38,7 @@ type Log struct {
 
 // AddLogs returns the verdicts with the last lines of the logs that they name, if Logs is set.
 // It takes two seconds at most. Call it once the verdicts are final, and before their pods are deleted.
-func (e Examiner) AddLogs(ctx context.Context, verdicts []Verdict) []Verdict {
+func (e Examiner) AddLogs(ctx context.Context, verdicts []Result) []Result {
 	if !e.Logs {
 		return verdicts
 	}

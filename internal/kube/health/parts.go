@@ -12,7 +12,7 @@ import (
 
 // Part is a pod or claim that an object depends on.
 type Part struct {
-	Verdict
+	Result
 
 	Parts []Part
 }
@@ -28,7 +28,7 @@ func (e Examiner) Parts(ctx context.Context, live *unstructured.Unstructured) (p
 		if manifest.IDOf(live).IsCore("Pod") {
 			return s.claimParts(&pod)
 		}
-		parts = append(parts, Part{Verdict: s.podCause(&pod).on(manifest.ID{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}), Parts: s.claimParts(&pod)})
+		parts = append(parts, Part{Result: s.podCause(&pod).on(manifest.ID{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}), Parts: s.claimParts(&pod)})
 	}
 	return parts
 }
@@ -36,12 +36,12 @@ func (e Examiner) Parts(ctx context.Context, live *unstructured.Unstructured) (p
 func (s *scene) claimParts(pod *corev1.Pod) (parts []Part) {
 	for _, name := range claimsOf(pod) {
 		if of, known := s.claims[name]; known {
-			parts = append(parts, Part{Verdict: s.claimCause(of).on(claimID(pod, name))})
+			parts = append(parts, Part{Result: s.claimCause(of).on(claimID(pod, name))})
 		}
 	}
 	return parts
 }
 
-func (c cause) on(id manifest.ID) Verdict {
-	return Verdict{Object: id, State: c.state, Message: c.text}
+func (c cause) on(id manifest.ID) Result {
+	return Result{Object: id, State: c.state, Message: c.text}
 }

@@ -51,7 +51,7 @@ func (s *scene) podCause(pod *corev1.Pod) cause {
 		found = cause{state: Progressing, text: "is not ready", log: runningLog(pod)}
 	}
 	// The init containers of a Job may take as long as its others.
-	patient := ReadyByDecree(s.live) || runsToEnd(pod) && found.log.Container != ""
+	patient := ReadyIgnoringPods(s.live) || runsToEnd(pod) && found.log.Container != ""
 	if found.state == Progressing && !patient && s.overdue(unreadySince(pod)) {
 		found.state, found.text = Broken, found.text+" (for over "+s.deadline().String()+")"
 	}
@@ -64,7 +64,7 @@ func runsToEnd(pod *corev1.Pod) bool {
 
 // wasReady tells a pod that has stopped working from one that is still starting.
 func (s *scene) wasReady(pod *corev1.Pod) bool {
-	if !s.isCurrent(pod) && !ReadyByDecree(s.live) {
+	if !s.isCurrent(pod) && !ReadyIgnoringPods(s.live) {
 		// It is about to be replaced.
 		return false
 	}
@@ -156,7 +156,7 @@ func (s *scene) pendingCause(pod *corev1.Pod) cause {
 			volumes = graver(volumes, s.claimCause(of).after("needs claim "+name+", which is"))
 		}
 	}
-	if volumes.state.Ill() {
+	if volumes.state.Unhealthy() {
 		return cause{state: Broken, text: volumes.text}
 	}
 	if volumes.state == Progressing {

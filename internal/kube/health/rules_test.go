@@ -244,10 +244,10 @@ func TestWhichPodsBelongToADeployment(t *testing.T) {
 }
 
 func TestHopeless(t *testing.T) {
-	looping := Verdict{State: Failed, crashLoop: true}
-	assert.False(t, Hopeless([]Verdict{{State: Broken}, {State: Progressing}}))
-	assert.True(t, Hopeless([]Verdict{{State: Progressing}, {State: Missing}}))
-	assert.True(t, Hopeless([]Verdict{{State: Progressing}, {State: Failed}}))
-	assert.True(t, Hopeless([]Verdict{looping, {State: Ready}}))
-	assert.False(t, Hopeless([]Verdict{looping, {State: Progressing}}), "what it needs may be starting")
+	looping := Result{State: Failed, crashLoop: true}
+	assert.False(t, IsTerminal([]Result{{State: Broken}, {State: Progressing}}))
+	assert.True(t, IsTerminal([]Result{{State: Progressing}, {State: Missing}}))
+	assert.True(t, IsTerminal([]Result{{State: Progressing}, {State: Failed}}))
+	assert.True(t, IsTerminal([]Result{looping, {State: Ready}}))
+	assert.False(t, IsTerminal([]Result{looping, {State: Progressing}}), "what it needs may be starting")
 }

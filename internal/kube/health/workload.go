@@ -24,23 +24,23 @@ func hasPods(live *unstructured.Unstructured) bool {
 	return id.Runs() || id.Group == "apps" && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"}, id.Kind)
 }
 
-// ReadyByDecree reports whether a workload counts as ready, as it does for helm, though some of its pods are not.
-func ReadyByDecree(live *unstructured.Unstructured) bool {
+// ReadyIgnoringPods reports whether a workload counts as ready, as it does for helm, though some of its pods are not.
+func ReadyIgnoringPods(live *unstructured.Unstructured) bool {
 	exempt := isApps(live, "StatefulSet") && updatesOnDelete(live) || isApps(live, "Deployment") && flag(live, "spec", "paused")
 	return exempt && number(live, "status", "readyReplicas") < number(live, "spec", "replicas")
 }
 
 // doubt overturns a verdict of Ready for a plain fault. Being slow is none: such pods may wait for a person.
-func (s *scene) doubt(verdict Verdict) Verdict {
+func (s *scene) doubt(verdict Result) Result {
 	found := s.cause()
-	if found.state.Ill() {
+	if found.state.Unhealthy() {
 		verdict.State, verdict.Message, verdict.Log = Broken, found.text, found.log
 	}
 	return verdict
 }
 
 // explain adds the gravest cause to the verdict on a workload or pod.
-func (s *scene) explain(verdict Verdict) Verdict {
+func (s *scene) explain(verdict Result) Result {
 	if at := timeOf(Condition(s.live, "Progressing"), "lastUpdateTime"); verdict.State == Failed && !at.IsZero() && !s.isNew(at) {
 		// The deadline had passed before the operation began.
 		verdict.State = Broken

@@ -197,7 +197,7 @@ func metadataOnly(object manifest.Object) *unstructured.Unstructured {
 }
 
 // isUnfit reports a refusal that may be due to the object's content. Admission refuses with any code.
-func isUnfit(err error) bool { return cluster.IsAnswer(err) && !cluster.IsPassing(err) }
+func isUnfit(err error) bool { return cluster.IsAPIError(err) && !cluster.IsTransient(err) }
 
 func refused(id manifest.ID, err error) (verdict, error) {
 	if !isUnfit(err) {

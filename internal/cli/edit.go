@@ -16,8 +16,8 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/report"
 )
 
-// steer changes each selected HelmRelease in the cluster, once all are known to exist and a person has agreed.
-func (a *app) steer(command *cobra.Command, verb string, each func(context.Context, *engine.Engine, *v1.HelmRelease) error) {
+// editReleases changes each selected HelmRelease in the cluster, once all are known to exist and a person has agreed.
+func (a *app) editReleases(command *cobra.Command, verb string, each func(context.Context, *engine.Engine, *v1.HelmRelease) error) {
 	var selected selection
 	a.bindSelection(command, &selected)
 	bindAllNamespaces(command, &selected)
@@ -60,7 +60,7 @@ func (a *app) suspendCommand(suspend bool) *cobra.Command {
 	if suspend {
 		command, verb, done = &cobra.Command{Use: "suspend [NAME...]", Short: "Make the operator leave releases alone", Example: "  skeg suspend web -n apps"}, "Suspend", "suspended"
 	}
-	a.steer(command, verb, func(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease) error {
+	a.editReleases(command, verb, func(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease) error {
 		err := releases.Suspend(ctx, resource.Namespace, resource.Name, suspend)
 		if err == nil {
 			a.terminal.print(nameOf(resource) + ": " + done + "\n")
@@ -81,7 +81,7 @@ It exits with 1 if the release is then not Ready, or its source could not be ref
 	}
 	force := bindForce(command)
 	timeout := command.Flags().Duration("timeout", 5*time.Minute, "How long to wait for the outcome; 0 does not wait")
-	a.steer(command, "Sync", func(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease) error {
+	a.editReleases(command, "Sync", func(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease) error {
 		if resource.Spec.Suspend {
 			return fmt.Errorf("%s is suspended; run `skeg resume` first", nameOf(resource))
 		}

@@ -16,16 +16,16 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// AllRecords stands for a release's list of records among the sightings of a [cluster.Memo].
+// AllRecords stands for a release's list of records among the sightings of a [cluster.ReadCache].
 func AllRecords() manifest.ID { return manifest.ID{} }
 
 // RecordID stands for one record there.
 func RecordID(secret string) manifest.ID { return manifest.ID{Name: secret} }
 
-// recollection is what one pass has read and written of one release's Secrets. It answers only where
-// [cluster.MayRecall] allows. Taking the lock still lists the records, unless there were none,
+// recordCache is what one pass has read and written of one release's Secrets. It answers only where
+// [cluster.MayUseCached] allows. Taking the lock still lists the records, unless there were none,
 // and a recalled record is rewritten only under the lock.
-type recollection struct {
+type recordCache struct {
 	mu sync.Mutex
 	// It holds one release at a time, since a pass may look in two storage namespaces.
 	namespace, release string
@@ -41,17 +41,17 @@ type decoded struct {
 	release helm.Release
 }
 
-type recollectionKey struct{}
+type recordCacheKey struct{}
 
-// WithMemo is [cluster.WithMemo] that also covers the records and the state.
-func WithMemo(ctx context.Context, memo *cluster.Memo) context.Context {
-	return context.WithValue(cluster.WithMemo(ctx, memo), recollectionKey{}, &recollection{})
+// WithReadCache is [cluster.WithReadCache] that also covers the records and the state.
+func WithReadCache(ctx context.Context, memo *cluster.ReadCache) context.Context {
+	return context.WithValue(cluster.WithReadCache(ctx, memo), recordCacheKey{}, &recordCache{})
 }
 
-// remember calls use with the context's recollection, if it has one.
-func (s Store) remember(ctx context.Context, use func(*recollection)) {
-	r, _ := ctx.Value(recollectionKey{}).(*recollection)
-	if r == nil || cluster.MemoOf(ctx) == nil {
+// updateCache calls use with the context's recollection, if it has one.
+func (s Store) updateCache(ctx context.Context, use func(*recordCache)) {
+	r, _ := ctx.Value(recordCacheKey{}).(*recordCache)
+	if r == nil || cluster.ReadCacheOf(ctx) == nil {
 		return
 	}
 	r.mu.Lock()
@@ -64,18 +64,18 @@ func (s Store) remember(ctx context.Context, use func(*recollection)) {
 
 // noteList leaves out a list that could have been recalled: whoever asks so only reports, and a change that it saw must still cause a pass.
 func (s Store) noteList(ctx context.Context, headers []Header, began time.Time) {
-	if cluster.IsRecalling(ctx) {
+	if cluster.IsCachedAllowed(ctx) {
 		return
 	}
-	s.remember(ctx, func(r *recollection) {
+	s.updateCache(ctx, func(r *recordCache) {
 		r.headers, r.listed = slices.Clone(headers), true
-		cluster.MemoOf(ctx).Saw(AllRecords(), cluster.Sighting{At: began})
+		cluster.ReadCacheOf(ctx).Observe(AllRecords(), cluster.ObservedVersion{At: began})
 		for _, header := range headers {
 			name := s.recordName(header.Revision)
 			if known := r.secrets[name]; known != nil && known.ResourceVersion != header.ResourceVersion {
 				delete(r.secrets, name)
 			}
-			cluster.MemoOf(ctx).Saw(RecordID(name), cluster.Sighting{Version: header.ResourceVersion, At: began})
+			cluster.ReadCacheOf(ctx).Observe(RecordID(name), cluster.ObservedVersion{Version: header.ResourceVersion, At: began})
 		}
 	})
 }
@@ -85,7 +85,7 @@ func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, 
 	if err != nil {
 		secret = nil
 	}
-	s.remember(ctx, func(r *recollection) {
+	s.updateCache(ctx, func(r *recordCache) {
 		if r.secrets[name] = sharingData(secret); name == s.stateName() {
 			return
 		}
@@ -96,21 +96,21 @@ func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, 
 		header := headerOf(secret.ObjectMeta)
 		r.headers = append(slices.DeleteFunc(r.headers, func(old Header) bool { return old.Revision == header.Revision }), header)
 		slices.SortFunc(r.headers, byRevision)
-		cluster.MemoOf(ctx).Saw(RecordID(name), cluster.Sighting{Version: secret.ResourceVersion, At: began})
+		cluster.ReadCacheOf(ctx).Observe(RecordID(name), cluster.ObservedVersion{Version: secret.ResourceVersion, At: began})
 	})
 }
 
-func (s Store) recallHeaders(ctx context.Context) (headers []Header, known bool) {
-	s.remember(ctx, func(r *recollection) {
-		headers, known = slices.Clone(r.headers), r.listed && cluster.MayRecall(ctx, AllRecords())
+func (s Store) cachedHeaders(ctx context.Context) (headers []Header, known bool) {
+	s.updateCache(ctx, func(r *recordCache) {
+		headers, known = slices.Clone(r.headers), r.listed && cluster.MayUseCached(ctx, AllRecords())
 	})
 	return headers, known
 }
 
 // read gets the state or a record.
 func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, err error) {
-	s.remember(ctx, func(r *recollection) {
-		if cluster.MayRecall(ctx, AllRecords()) {
+	s.updateCache(ctx, func(r *recordCache) {
+		if cluster.MayUseCached(ctx, AllRecords()) {
 			secret = r.secrets[name]
 		}
 	})
@@ -118,7 +118,7 @@ func (s Store) read(ctx context.Context, name string) (secret *corev1.Secret, er
 		return sharingData(secret), nil
 	}
 	if secret, err = s.secrets().Get(ctx, name, metav1.GetOptions{}); err == nil {
-		s.remember(ctx, func(r *recollection) { r.secrets[name] = sharingData(secret) })
+		s.updateCache(ctx, func(r *recordCache) { r.secrets[name] = sharingData(secret) })
 	}
 	return secret, err
 }
@@ -136,7 +136,7 @@ func (s Store) noteDecoded(ctx context.Context, data []byte, release *helm.Relea
 	const kept = 2
 	known := decoded{data, *release}
 	known.release.Info = new(*release.Info)
-	s.remember(ctx, func(r *recollection) {
+	s.updateCache(ctx, func(r *recordCache) {
 		r.decoded = append(slices.DeleteFunc(r.decoded, func(old decoded) bool { return old.release.Version == release.Version }), known)
 		r.decoded = slices.Delete(r.decoded, 0, max(0, len(r.decoded)-kept))
 	})
@@ -145,7 +145,7 @@ func (s Store) noteDecoded(ctx context.Context, data []byte, release *helm.Relea
 // decode goes by the record's bytes, so what it recalls cannot be outdated.
 func (s Store) decode(ctx context.Context, secret *corev1.Secret) (release *helm.Release, err error) {
 	data := secret.Data[recordKey]
-	s.remember(ctx, func(r *recollection) {
+	s.updateCache(ctx, func(r *recordCache) {
 		if at := slices.IndexFunc(r.decoded, func(known decoded) bool { return bytes.Equal(known.data, data) }); at >= 0 {
 			release = new(r.decoded[at].release)
 		}

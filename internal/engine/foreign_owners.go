@@ -17,22 +17,22 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// sightings collects other controllers' marks from the objects that a plan reads anyway.
-type sightings struct {
+// foreignOwners collects other controllers' marks from the objects that a plan reads anyway.
+type foreignOwners struct {
 	mu    sync.Mutex
 	marks []sighting
 }
 
 type sighting struct {
-	ownership.Mark
+	ownership.ForeignOwner
 
 	// within is set for a tenant, who can write any mark and must learn nothing of other namespaces by it.
 	// Only a resource that deploys to this namespace then counts.
 	within string
 }
 
-// sight notes the marks on a live object, which may be nil. It may be called concurrently.
-func (p *planner) sight(live *unstructured.Unstructured) {
+// recordOwners notes the marks on a live object, which may be nil. It may be called concurrently.
+func (p *planner) recordOwners(live *unstructured.Unstructured) {
 	if live != nil {
 		p.noteMarks(live, cmp.Or(live.GetNamespace(), p.release.Namespace))
 	}
@@ -42,8 +42,8 @@ func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
 	if !p.engine.isConfined(p.release) {
 		within = ""
 	}
-	seen := &p.result.rivals
-	for _, mark := range ownership.Marks(object) {
+	seen := &p.result.foreignOwners
+	for _, mark := range ownership.ForeignOwners(object) {
 		// A resource of the old APIs judges those marks by their own rule.
 		if mark.IsLegacy() && fluxv1.Is(p.release.APIVersion) {
 			continue
@@ -56,16 +56,16 @@ func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
 	}
 }
 
-// checkRivals blocks the plan while another controller manages the release. Without marks it sends no request.
+// checkForeignOwners blocks the plan while another controller manages the release. Without marks it sends no request.
 // It comes last, so that a blocked plan still shows what a hand-over would change.
-func (p *planner) checkRivals(ctx context.Context) error {
+func (p *planner) checkForeignOwners(ctx context.Context) error {
 	if p.last != nil {
 		for _, object := range p.last.contents.Objects {
 			// A record can name any namespace.
 			p.noteMarks(object.Unstructured, p.release.Namespace)
 		}
 	}
-	marks := p.result.rivals.marks
+	marks := p.result.foreignOwners.marks
 	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
 	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == ownership.ArgoGroup }) {
 		p.checkArgoAnnotations()
@@ -94,7 +94,7 @@ func (p *planner) checkArgoAnnotations() {
 
 // checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
 func (p *planner) checkRival(ctx context.Context, seen sighting) error {
-	mark, scope := seen.Mark, ownership.Scope{Namespace: seen.within}
+	mark, scope := seen.ForeignOwner, ownership.Scope{Namespace: seen.within}
 	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)
 	if err == nil && p.release.Spec.KubeConfig != nil {
 		var servedAtHome bool
@@ -113,9 +113,9 @@ func (p *planner) checkRival(ctx context.Context, seen sighting) error {
 }
 
 // isTakingOver says whether mere doubt counts. Marks outlast a hand-over, so it does only until skeg has made a revision.
-func (p *planner) isTakingOver() bool { return p.made() == nil }
+func (p *planner) isTakingOver() bool { return p.lastInputs() == nil }
 
-func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark ownership.Mark, scope ownership.Scope) (served bool, err error) {
+func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark ownership.ForeignOwner, scope ownership.Scope) (served bool, err error) {
 	apis, err := client.Discovery.APIs(ctx)
 	if err != nil {
 		return false, err

@@ -17,7 +17,7 @@ func parse(t *testing.T, text string) *unstructured.Unstructured {
 }
 
 func TestMarks(t *testing.T) {
-	for metadata, want := range map[string][]Mark{
+	for metadata, want := range map[string][]ForeignOwner{
 		"labels: {app.kubernetes.io/instance: web}":                                                            nil,
 		"labels: {app.kubernetes.io/instance: web}, managedFields: [{manager: argocd-application-controller}]": {{Group: ArgoGroup, Name: "web"}},
 		"annotations: {argocd.argoproj.io/tracking-id: 'team_web:apps/Deployment:ns/a'}":                       {{Group: ArgoGroup, Namespace: "team", Name: "web"}},
@@ -25,7 +25,7 @@ func TestMarks(t *testing.T) {
 		"annotations: {flux.weave.works/antecedent: 'ns:helmrelease/web'}":                                     {{Group: "flux.weave.works", Namespace: "ns", Name: "web"}},
 		"annotations: {helm.fluxcd.io/antecedent: 'ns:helmrelease/../secrets'}":                                nil,
 	} {
-		assert.ElementsMatch(t, want, Marks(parse(t, "{kind: Deployment, metadata: {name: a, "+metadata+"}}")), metadata)
+		assert.ElementsMatch(t, want, ForeignOwners(parse(t, "{kind: Deployment, metadata: {name: a, "+metadata+"}}")), metadata)
 	}
 }
 
@@ -56,7 +56,7 @@ func TestWhenAnApplicationIsActive(t *testing.T) {
 		"{metadata: {annotations: {argocd.argoproj.io/skip-reconcile: 'true'}}, spec: {syncPolicy: {automated: {}}}}":            false,
 		"metadata: {deletionTimestamp: '2020-01-01T00:00:00Z', finalizers: [resources-finalizer.argocd.argoproj.io/background]}": true,
 	} {
-		claims := argoClaims(Mark{Group: ArgoGroup, Name: "web"}, parse(t, text))
+		claims := argoClaims(ForeignOwner{Group: ArgoGroup, Name: "web"}, parse(t, text))
 		assert.Equal(t, want, len(claims) == 1 && claims[0].Active, text)
 	}
 }
@@ -68,7 +68,7 @@ func TestAnOldResourceClaimsOnlyTheReleaseThatItMeans(t *testing.T) {
 		"meta.helm.sh/release-namespace: ns, meta.helm.sh/release-name: first":  0,
 		"": 1,
 	} {
-		marks := Marks(parse(t, "metadata: {annotations: {helm.fluxcd.io/antecedent: 'ns:helmrelease/web', "+owner+"}}"))
+		marks := ForeignOwners(parse(t, "metadata: {annotations: {helm.fluxcd.io/antecedent: 'ns:helmrelease/web', "+owner+"}}"))
 		require.Len(t, marks, 1)
 		assert.Len(t, legacyClaims(marks[0], old), want, owner)
 	}

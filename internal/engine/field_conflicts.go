@@ -14,8 +14,8 @@ import (
 
 // A field that another manager changes back this often within the window is left to it.
 const (
-	contestRounds = 3
-	contestWindow = 5 * time.Minute
+	maxConflictRepairs = 3
+	conflictWindow     = 5 * time.Minute
 )
 
 func wanted(object manifest.Object, path diff.Path) string {
@@ -23,46 +23,46 @@ func wanted(object manifest.Object, path diff.Path) string {
 	return digestOf(value)[:16]
 }
 
-// conceded returns the contests over an object that skeg has given up, and whose winner still has the field.
-func (p *planner) conceded(object manifest.Object, owners diff.Owners) []storage.Contest {
-	var lost []storage.Contest
-	for _, contest := range p.stored.State.Contests {
-		if contest.Conceded && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) && owners.Other(contest.Path) == contest.Manager {
+// givenUpConflicts returns the contests over an object that skeg has given up, and whose winner still has the field.
+func (p *planner) givenUpConflicts(object manifest.Object, owners diff.Owners) []storage.FieldConflict {
+	var lost []storage.FieldConflict
+	for _, contest := range p.stored.State.FieldConflicts {
+		if contest.GaveUp && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) && owners.Other(contest.Path) == contest.Manager {
 			lost = append(lost, contest)
 		}
 	}
 	return lost
 }
 
-// contest counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
-func (p *planner) contest(object manifest.Object, path diff.Path, manager string) storage.Contest {
-	contest := storage.Contest{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
+// countConflict counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
+func (p *planner) countConflict(object manifest.Object, path diff.Path, manager string) storage.FieldConflict {
+	contest := storage.FieldConflict{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
 	if manager == "" || diff.ByHand(manager) {
 		return contest
 	}
 	now := time.Now()
-	old := func(repair time.Time) bool { return now.Sub(repair) > contestWindow }
-	var others []storage.Contest
-	for _, known := range p.state.Contests {
+	old := func(repair time.Time) bool { return now.Sub(repair) > conflictWindow }
+	var others []storage.FieldConflict
+	for _, known := range p.state.FieldConflicts {
 		known.Repairs = slices.DeleteFunc(slices.Clone(known.Repairs), old)
 		_, declared := p.last.contents.Find(known.Object)
 		switch same := known.Object == contest.Object && known.Path.String() == path.String() && known.Manager == manager; {
 		case same && known.Wanted == contest.Wanted:
 			contest.Repairs = known.Repairs
-		case !same && declared && (known.Conceded || len(known.Repairs) > 0):
+		case !same && declared && (known.GaveUp || len(known.Repairs) > 0):
 			others = append(others, known)
 		}
 	}
-	if contest.Conceded = len(contest.Repairs) >= contestRounds; contest.Conceded {
+	if contest.GaveUp = len(contest.Repairs) >= maxConflictRepairs; contest.GaveUp {
 		contest.Repairs = nil
 	} else {
 		contest.Repairs = append(contest.Repairs, now)
 	}
-	p.state.Contests, p.stateChanged = append(others, contest), true
+	p.state.FieldConflicts, p.stateChanged = append(others, contest), true
 	return contest
 }
 
-func contested(contest storage.Contest) plan.Finding {
+func conflictFinding(contest storage.FieldConflict) plan.Finding {
 	return finding.Warning(finding.FieldContested, contest.Object.String(),
 		fmt.Sprintf("%s keeps changing %s back, so skeg has stopped repairing it", contest.Manager, contest.Path),
 		"Make the two agree, or list the field in spec.drift.ignore.")

@@ -11,10 +11,10 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// news is what watches have reported about a release since its last pass began.
-type news struct {
+// pendingEvents is what watches have reported about a release since its last pass began.
+type pendingEvents struct {
 	// changed has objects, and records under the names that package storage gives them.
-	changed map[manifest.ID]report
+	changed map[manifest.ID]watchEvent
 	// attention lists the objects that the next survey includes, without causing one.
 	attention sets.Set[manifest.ID]
 	// retry says that something happened which may have removed the cause of a failure.
@@ -22,24 +22,24 @@ type news struct {
 	firstEdit, lastEdit time.Time
 }
 
-// report is the latest word of one object.
-type report struct {
-	cluster.Sighting
+// watchEvent is the latest word of one object.
+type watchEvent struct {
+	cluster.ObservedVersion
 	priority int
 }
 
-type sightings = map[manifest.ID]cluster.Sighting
+type observedVersions = map[manifest.ID]cluster.ObservedVersion
 
 func isRecord(id manifest.ID) bool { return id.Kind == "" }
 
 // knownTo reports whether a pass has seen what a watch says, mostly because it is the echo of its own write.
-func (r report) knownTo(seen sightings, id manifest.ID) bool {
-	return seen[id].Covers(r.Sighting) || (isRecord(id) && seen[storage.AllRecords()].At.After(r.At))
+func (r watchEvent) knownTo(seen observedVersions, id manifest.ID) bool {
+	return seen[id].Covers(r.ObservedVersion) || (isRecord(id) && seen[storage.AllRecords()].At.After(r.At))
 }
 
-func (n *news) add(id manifest.ID, r report) {
+func (n *pendingEvents) add(id manifest.ID, r watchEvent) {
 	if n.changed == nil {
-		n.changed = map[manifest.ID]report{}
+		n.changed = map[manifest.ID]watchEvent{}
 	}
 	if earlier, reported := n.changed[id]; reported {
 		r.priority = max(r.priority, earlier.priority)
@@ -47,11 +47,11 @@ func (n *news) add(id manifest.ID, r report) {
 	n.changed[id] = r
 }
 
-func (n *news) dropKnown(seen sightings) {
-	maps.DeleteFunc(n.changed, func(id manifest.ID, r report) bool { return r.knownTo(seen, id) })
+func (n *pendingEvents) dropKnown(seen observedVersions) {
+	maps.DeleteFunc(n.changed, func(id manifest.ID, r watchEvent) bool { return r.knownTo(seen, id) })
 }
 
-func (n *news) recordsChanged() bool {
+func (n *pendingEvents) recordsChanged() bool {
 	for id := range n.changed {
 		if isRecord(id) {
 			return true
@@ -60,7 +60,7 @@ func (n *news) recordsChanged() bool {
 	return false
 }
 
-func (n *news) concerns(id manifest.ID) bool {
+func (n *pendingEvents) concerns(id manifest.ID) bool {
 	_, changed := n.changed[id]
 	return changed || n.attention.Has(id)
 }

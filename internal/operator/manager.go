@@ -30,8 +30,8 @@ import (
 // Discovery shows a new CRD a moment after its watch does.
 const discoveryLag = time.Second
 
-// Host is what the controllers of one process share.
-type Host struct {
+// Manager is what the controllers of one process share.
+type Manager struct {
 	Options Options
 	// Manager runs in every replica, so that a standby's cache is warm. Its client honours the fence of Shards.Hold.
 	Manager manager.Manager
@@ -65,16 +65,16 @@ const (
 )
 
 // OnWake registers a function, which must not block for long. Only a guest's set-up may call it.
-func (h *Host) OnWake(wake func(Wake)) { h.wakers = append(h.wakers, wake) }
+func (h *Manager) OnWake(wake func(Wake)) { h.wakers = append(h.wakers, wake) }
 
-func (h *Host) wake(why Wake) {
+func (h *Manager) wake(why Wake) {
 	for _, wake := range h.wakers {
 		wake(why)
 	}
 }
 
-func newHost(options Options) (h *Host, err error) {
-	h = &Host{Options: options, Shards: shard.Alone(), Metrics: ctrlmetrics.Registry}
+func newManager(options Options) (h *Manager, err error) {
+	h = &Manager{Options: options, Shards: shard.Alone(), Metrics: ctrlmetrics.Registry}
 	if h.Engine, err = engine.New(options.Config, options.EngineOptions()); err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func newHost(options Options) (h *Host, err error) {
 }
 
 // elect joins the election once this replica could start work at once.
-func (h *Host) elect(ctx context.Context) {
+func (h *Manager) elect(ctx context.Context) {
 	for h.starting.Load() && ctx.Err() == nil {
 		cluster.Sleep(ctx, 20*time.Millisecond)
 	}
@@ -118,7 +118,7 @@ func (h *Host) elect(ctx context.Context) {
 }
 
 // unready says why this replica could not work now, or returns nil. A standby is ready.
-func (h *Host) unready(ctx context.Context) error {
+func (h *Manager) unready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 	defer cancel()
 	if h.starting.Load() || !h.Manager.GetCache().WaitForCacheSync(ctx) {
@@ -132,7 +132,7 @@ func (h *Host) unready(ctx context.Context) error {
 
 // followAPIs keeps the shared discovery cache true, and wakes all releases when the cluster's APIs change.
 // An operator that may not watch them asks at short intervals instead.
-func (h *Host) followAPIs(ctx context.Context) {
+func (h *Manager) followAPIs(ctx context.Context) {
 	const pollEvery = 10 * time.Second
 	discovery := h.Engine.Reader().Discovery
 	changes := make(chan struct{}, 1)
@@ -160,7 +160,7 @@ func (h *Host) followAPIs(ctx context.Context) {
 	if apis, err := discovery.APIs(ctx); err == nil {
 		known = apis.Versions
 	}
-	folded(ctx, changes, discoveryLag, func() {
+	debounce(ctx, changes, discoveryLag, func() {
 		discovery.Invalidate()
 		apis, err := discovery.APIs(ctx)
 		switch {

@@ -16,21 +16,21 @@ import (
 
 const (
 	// A controller takes milliseconds to notice a write, unless it is busy. The lock is first renewed after three seconds.
-	lingerTime = 2500 * time.Millisecond
+	maxWatchEventWait = 2500 * time.Millisecond
 	// It writes its status a few times in a row.
-	lingerPause = 40 * time.Millisecond
-	// lingeringObjects bounds the memory of the passes that linger.
-	lingeringObjects = 256
+	watchEventDebounce = 40 * time.Millisecond
+	// maxWaitingObjects bounds the memory of the passes that linger.
+	maxWaitingObjects = 256
 )
 
-// turn is a pass's hold on a worker.
-type turn struct {
-	// leave lets the worker go on to the next release. It may be called often.
-	leave func()
+// workerSlot is a pass's hold on a worker.
+type workerSlot struct {
+	// release lets the worker go on to the next release. It may be called often.
+	release func()
 }
 
 // slowRenders returns a context under which a runaway render leaves its worker, and is cancelled by the next edit.
-func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t turn) (_ context.Context, done func()) {
+func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t workerSlot) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	declared := func() string {
 		var release v1.HelmRelease
@@ -40,7 +40,7 @@ func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t t
 	began := declared()
 	slow := sync.OnceFunc(func() {
 		r.slow.Store(key, cancel)
-		t.leave()
+		t.release()
 		if declared() != began {
 			cancel()
 		}
@@ -58,28 +58,28 @@ func (r *reconciler) cancelSlowRender(key reconcile.Request) {
 	}
 }
 
-// lingerer returns how an operation waits a moment, without its worker, for word of its objects. That is much cheaper
+// watchEventWaiter returns how an operation waits a moment, without its worker, for word of its objects. That is much cheaper
 // than storing its progress and planning again. done must be called when the step has ended.
-func (p *pass) lingerer(objects int) (linger func(context.Context) bool, done func()) {
+func (p *reconciliation) watchEventWaiter(objects int) (linger func(context.Context) bool, done func()) {
 	var deadline time.Time
-	weight := int64(min(max(objects, 4), lingeringObjects))
+	weight := int64(min(max(objects, 4), maxWaitingObjects))
 	linger = func(ctx context.Context) bool {
 		if deadline.IsZero() {
-			if !p.lingering.TryAcquire(weight) {
+			if !p.waitingObjects.TryAcquire(weight) {
 				return false
 			}
-			deadline = time.Now().Add(lingerTime)
-			p.turn.leave()
+			deadline = time.Now().Add(maxWatchEventWait)
+			p.slot.release()
 		}
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		heard := p.tracker.awaitReport(ctx, keyOf(p.release))
-		cluster.Sleep(ctx, lingerPause)
+		heard := p.tracker.awaitEvent(ctx, keyOf(p.release))
+		cluster.Sleep(ctx, watchEventDebounce)
 		return heard
 	}
 	return linger, func() {
 		if !deadline.IsZero() {
-			p.lingering.Release(weight)
+			p.waitingObjects.Release(weight)
 		}
 	}
 }

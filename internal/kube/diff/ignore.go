@@ -6,10 +6,10 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// Yield returns a copy of desired whose apply leaves the given fields as they are in live.
+// IgnoreFields returns a copy of desired whose apply leaves the given fields as they are in live.
 // A field that another manager owns is left out. One that only Helm owns would vanish that way, so it gets
 // the live value; pinned then says that the result holds only while live has not changed.
-func Yield(desired, live *unstructured.Unstructured, paths []Path) (result *unstructured.Unstructured, pinned bool) {
+func IgnoreFields(desired, live *unstructured.Unstructured, paths []Path) (result *unstructured.Unstructured, pinned bool) {
 	result = desired.DeepCopy()
 	if len(paths) == 0 {
 		return result, false

@@ -33,8 +33,8 @@ func (a *app) printPlan(combined plan.Plan, output *format[plan.Plan]) error {
 	return nil
 }
 
-// carrying is how a command that writes treats its plans.
-type carrying struct {
+// applyOptions is how a command that writes treats its plans.
+type applyOptions struct {
 	output      *format[plan.Plan]
 	yes, dryRun bool
 	expect      string
@@ -43,7 +43,7 @@ type carrying struct {
 }
 
 // carryOut shows the plans, asks, and applies them. If one of them cannot be applied, none is.
-func (a *app) carryOut(ctx context.Context, planned *batch.Rollout, c carrying) error {
+func (a *app) carryOut(ctx context.Context, planned *batch.Batch, c applyOptions) error {
 	combined := engine.Combine(planned.Plans)
 	if err := a.printPlan(combined, c.output); err != nil {
 		return err

@@ -25,7 +25,7 @@ func TestStateOfFormat1Opens(t *testing.T) {
 	again, err := json.Marshal(state)
 	require.NoError(t, err)
 	assert.JSONEq(t, string(text), string(again))
-	assert.Equal(t, ".spec.containers[name=web].image", state.Contests[0].Path.String())
+	assert.Equal(t, ".spec.containers[name=web].image", state.FieldConflicts[0].Path.String())
 	assert.Equal(t, "Job/apps/migrate", state.Operation.RunningHook().String())
 
 	_, err = decodeState(bytes.Replace(text, []byte(`"version": 1`), []byte(`"version": 2`), 1))
@@ -72,16 +72,16 @@ func TestSettle(t *testing.T) {
 		open, recorded bool
 	}{
 		{why: "before the record, nothing has happened"},
-		{"with a pending record it goes on", Header{Revision: 2, Stamp: stamp, Status: common.StatusPendingUpgrade}, true, true},
-		{"with a deployed one the old revision is still to be superseded", Header{Revision: 2, Stamp: stamp, Status: common.StatusDeployed}, true, true},
-		{"with a failed one it is over", Header{Revision: 2, Stamp: stamp, Status: common.StatusFailed}, false, true},
+		{"with a pending record it goes on", Header{Revision: 2, AttemptID: stamp, Status: common.StatusPendingUpgrade}, true, true},
+		{"with a deployed one the old revision is still to be superseded", Header{Revision: 2, AttemptID: stamp, Status: common.StatusDeployed}, true, true},
+		{"with a failed one it is over", Header{Revision: 2, AttemptID: stamp, Status: common.StatusFailed}, false, true},
 		{"helm's revision of that number is not ours", Header{Revision: 2, Status: common.StatusPendingUpgrade}, false, false},
 	} {
-		snapshot := Snapshot{Headers: headers(common.StatusDeployed), State: State{Operation: &Operation{Action: plan.ActionUpgrade, Revision: 2, Made: &Made{Stamp: stamp}}}}
+		snapshot := Snapshot{Headers: headers(common.StatusDeployed), State: State{Operation: &Operation{Action: plan.ActionUpgrade, Revision: 2, Inputs: &RevisionInputs{AttemptID: stamp}}}}
 		if row.second.Revision != 0 {
 			snapshot.Headers = append(snapshot.Headers, row.second)
 		}
-		snapshot.settle()
+		snapshot.recoverOperation()
 		assert.Equal(t, []bool{row.open, row.recorded}, []bool{snapshot.State.Operation != nil, snapshot.State.Last != nil}, row.why)
 	}
 }

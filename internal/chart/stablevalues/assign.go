@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// settlement decides the value of every unit of a survey, and renders with those values.
-type settlement struct {
+// assignment decides the value of every unit of a survey, and renders with those values.
+type assignment struct {
 	*session
 	terms
 	survey *survey
@@ -71,7 +71,7 @@ func (s *slot) adopt(r record) {
 	if s.earlier == nil {
 		s.earlier = r.Places
 	}
-	r.Sort, r.Site = s.sort, s.calls[0].site()
+	r.Type, r.Site = s.sort, s.calls[0].site()
 	if len(s.landings) > 0 {
 		r.Places, r.State, r.Replaced = s.places(), "", false
 	}
@@ -86,9 +86,9 @@ func (u *unit) places() []place {
 	return places
 }
 
-func (s *session) settle(sv *survey, t terms) (*settlement, error) {
+func (s *session) settle(sv *survey, t terms) (*assignment, error) {
 	t.held = s.followRenames(sv, t.held)
-	st := &settlement{
+	st := &assignment{
 		session: s, terms: t, survey: sv, replaced: map[int]bool{},
 		heldAt: indexPlaces(t.held.records), claimed: map[int]bool{}, slotOf: map[*unit]*slot{}, issuers: map[string]*slot{},
 	}
@@ -115,13 +115,13 @@ func (s *session) settle(sv *survey, t terms) (*settlement, error) {
 	return st, nil
 }
 
-func (s *settlement) addSlot(u *unit) *slot {
+func (s *assignment) addSlot(u *unit) *slot {
 	added := &slot{unit: u}
 	s.slots, s.slotOf[u] = append(s.slots, added), added
 	return added
 }
 
-func (s *settlement) render() error {
+func (s *assignment) render() error {
 	// A replaced CA takes one more pass for each level under it, and a refreshed time takes one.
 	const mostPasses = 8
 	for range mostPasses {
@@ -139,7 +139,7 @@ func (s *settlement) render() error {
 	return errors.New("hold generated values: they do not settle; set generatedValues to Regenerate and report this chart")
 }
 
-func (s *settlement) pass() (err error) {
+func (s *assignment) pass() (err error) {
 	first := s.survey.first
 	if s.final != nil || slices.ContainsFunc(s.slots, (*slot).differsFromProbe) {
 		s.final, err = s.run(s.survey.chart, first.orders, s.supply)
@@ -160,10 +160,10 @@ func (s *slot) differsFromProbe() bool {
 }
 
 // supply answers a call of the final pass.
-func (s *settlement) supply(c *call) (value, error) {
+func (s *assignment) supply(c *call) (value, error) {
 	m, planned := s.survey.unitOf[c.site()]
 	if !planned {
-		m = member{unit: &unit{sort: c.request.sort(), calls: []*call{c}, hidden: c.request.sort() != SortTime}}
+		m = member{unit: &unit{sort: c.request.sort(), calls: []*call{c}, hidden: c.request.sort() != TypeTime}}
 		s.survey.unitOf[c.site()] = m
 	}
 	slot := s.slotOf[m.unit]
@@ -185,7 +185,7 @@ func (s *settlement) supply(c *call) (value, error) {
 }
 
 // unusedValue answers a call whose result goes nowhere, without the cost of a real key or hash.
-func (s *settlement) unusedValue(c *call) (value, error) {
+func (s *assignment) unusedValue(c *call) (value, error) {
 	req := c.request
 	if cert, ok := req.(certRequest); ok {
 		cert.issuer = nil // Its key may be a filler.
@@ -200,12 +200,12 @@ func (s *settlement) unusedValue(c *call) (value, error) {
 	return req.standIn(s.source, value{})
 }
 
-func (s *settlement) settleValue(slot *slot, req request) (value, error) {
+func (s *assignment) settleValue(slot *slot, req request) (value, error) {
 	if _, shuffles := req.(shuffleRequest); shuffles && slot.recovered && s.survey.generatedInput(slot.calls[0], 0) {
 		// What was shuffled is lost, but nothing else depends on it.
 		slot.record.Input = inputDigest(req, slot.record.Value)
 	}
-	if slot.recovered && slot.sort == SortHash {
+	if slot.recovered && slot.sort == TypeHash {
 		// The hash is all that is left of its password. It stays, unless the notes would then name a false one.
 		if from := s.madeFromUnknown(req); from != nil && !s.inNotes(from) {
 			slot.record.Input = inputDigest(req, slot.record.Value)
@@ -224,13 +224,13 @@ func (s *settlement) settleValue(slot *slot, req request) (value, error) {
 		s.replace(slot, req, drawn, reason)
 	}
 	slot.record.Request = req.String()
-	if slot.sort != SortTime {
+	if slot.sort != TypeTime {
 		slot.record.Input = inputDigest(req, slot.record.Value)
 	}
 	return value{text: slot.record.Value}, nil
 }
 
-func (s *settlement) settlePieces(slot *slot, req request, piece int) value {
+func (s *assignment) settlePieces(slot *slot, req request, piece int) value {
 	reason := ""
 	if held := slot.record; held != nil && (len(held.Pieces) != len(slot.calls) || held.Request != req.String()) {
 		reason = "the chart now draws it in another way"
@@ -249,7 +249,7 @@ func (s *settlement) settlePieces(slot *slot, req request, piece int) value {
 }
 
 // draw gives the slot its first value: the probe's, where that was a real one.
-func (s *settlement) draw(slot *slot, req request) (err error) {
+func (s *assignment) draw(slot *slot, req request) (err error) {
 	probe := slot.calls[0]
 	drawn := probe.value
 	if slot.unplanned || !probesWithRealValue(req) || !reflect.DeepEqual(probe.request, req) {
@@ -260,7 +260,7 @@ func (s *settlement) draw(slot *slot, req request) (err error) {
 }
 
 // replace gives the slot a new value. The reason is empty unless the chart's request rules out the old one.
-func (s *settlement) replace(slot *slot, req request, drawn value, reason string) {
+func (s *assignment) replace(slot *slot, req request, drawn value, reason string) {
 	if slot.record != nil && reason == "" {
 		reason = slot.record.progress.changed
 	}
@@ -275,7 +275,7 @@ func (s *settlement) replace(slot *slot, req request, drawn value, reason string
 	s.drawn = append(s.drawn, slot.record.secrets()...)
 }
 
-func (s *settlement) madeFromRotated(req request) bool {
+func (s *assignment) madeFromRotated(req request) bool {
 	inputs := strings.Join(req.inputs(), "\n")
 	return slices.ContainsFunc(s.slots, func(other *slot) bool {
 		return other.rotated && other.record != nil && other.record.Value != "" && strings.Contains(inputs, needle(other.record.Value))
@@ -283,12 +283,12 @@ func (s *settlement) madeFromRotated(req request) bool {
 }
 
 // derivedText lists what the output shows of a value in another form than the value itself.
-func (s *settlement) derivedText(slot *slot) []string {
+func (s *assignment) derivedText(slot *slot) []string {
 	var derived []string
 	for _, l := range slot.landings {
 		field := s.output.leaf(l.Destination)
 		switch {
-		case field == nil || l.Indirect || slot.sort == SortTime && !slot.isPassword():
+		case field == nil || l.Indirect || slot.sort == TypeTime && !slot.isPassword():
 		case l.sighting == nil:
 			derived = append(derived, l.generatedTokens(field.text)...)
 		case l.sighting.recased:
@@ -306,7 +306,7 @@ func (c change) generatedTokens(text string) []string {
 }
 
 // alternate renders with every drawn value different. It returns nil when none was drawn.
-func (s *settlement) alternate() (*rendering, error) {
+func (s *assignment) alternate() (*rendering, error) {
 	drawn := func(slot *slot) bool { return slot.matters() && slot.record != nil && slot.record.progress.drawn }
 	if !slices.ContainsFunc(s.slots, drawn) {
 		return nil, nil //nolint:nilnil // No alternate is a regular outcome.
@@ -326,7 +326,7 @@ func (s *settlement) alternate() (*rendering, error) {
 }
 
 // vary replays the final pass with stand-ins for some slots. A certificate that was only signed again keeps its key.
-func (s *settlement) vary(varies func(*slot) bool) func(*call) (value, error) {
+func (s *assignment) vary(varies func(*slot) bool) func(*call) (value, error) {
 	return func(c *call) (value, error) {
 		earlier, slot := s.final.bySite[c.site()], s.slotOf[s.survey.unitOf[c.site()].unit]
 		if earlier == nil || slot == nil {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/events"
 )
 
-// Announce tells a release's story, in the log and as an Event.
-func Announce(log *slog.Logger, recorder events.EventRecorder, resource runtime.Object, kind, reason, message string) {
+// RecordEvent tells a release's story, in the log and as an Event.
+func RecordEvent(log *slog.Logger, recorder events.EventRecorder, resource runtime.Object, kind, reason, message string) {
 	level := slog.LevelInfo
 	if kind == corev1.EventTypeWarning {
 		level = slog.LevelWarn

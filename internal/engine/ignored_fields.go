@@ -18,8 +18,8 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// yields lists the fields of an object that keep their live value, in repairs and in upgrades alike.
-func (o *objectPlanner) yields(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) ([]diff.Path, error) {
+// ignoredFields lists the fields of an object that keep their live value, in repairs and in upgrades alike.
+func (o *objectPlanner) ignoredFields(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) ([]diff.Path, error) {
 	paths := append(injectedBundles(object, owners), o.liveKeys(object, live, owners)...)
 	if id := object.ID(); id.Group == "rbac.authorization.k8s.io" && id.Kind == "ClusterRole" && object.Object["aggregationRule"] != nil {
 		paths = append(paths, diff.Fields("rules"))
@@ -42,7 +42,7 @@ func (o *objectPlanner) yields(ctx context.Context, object manifest.Object, live
 			}
 		}
 	}
-	for _, contest := range o.conceded(object, owners) {
+	for _, contest := range o.givenUpConflicts(object, owners) {
 		paths = append(paths, contest.Path)
 	}
 	return paths, nil
@@ -84,7 +84,7 @@ func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, 
 	}
 	// An autoscaler rests at zero, so a change of the chart's own count to or from zero is meant to take effect.
 	// A revision that failed may not have written its count, so the last that succeeded is asked too.
-	for _, stored := range []*revision{o.standing(), o.deployed} {
+	for _, stored := range []*revision{o.liveRevision(), o.deployed} {
 		previous, known := stored.objects().Find(object.ID())
 		if !known {
 			continue
