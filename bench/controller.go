@@ -83,7 +83,8 @@ func (st *stage) offerChartToFlux(ctx context.Context) error {
 		return err
 	}
 	// The repository serves an archive byte for byte, under its own name.
-	file, now := filepath.Base(st.archive), time.Now().UTC().Format(time.RFC3339)
+	file := filepath.Base(st.archive)
+	now := time.Now().UTC().Format(time.RFC3339)
 	if err := applyYAML(ctx, st.admin, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: chart, namespace: default},
 spec: {chart: chart, interval: 1h, sourceRef: {kind: HelmRepository, name: repository}}}`); err != nil {
 		return err
@@ -107,7 +108,8 @@ func (c *controller) start(ctx context.Context) error {
 	}
 	defer log.Close()
 	command := c.command(ctx, c.arguments[0], c.arguments[1:]...)
-	command.Stdout, command.Stderr = log, log
+	command.Stdout = log
+	command.Stderr = log
 	if c.child, err = sandbox.StartChild(command); err != nil {
 		return err
 	}

@@ -128,7 +128,9 @@ func (st *stage) awaitCalm(ctx context.Context, pids []int) error {
 
 // measurePhase stops the clock when all is ready, but also counts the requests and CPU that come after.
 func (st *stage) measurePhase(ctx context.Context, work func() error) (phase, error) {
-	cpu, clusterCPU, began := st.toolCPU(), cpuOf(st.controlPlane), time.Now()
+	cpu := st.toolCPU()
+	clusterCPU := cpuOf(st.controlPlane)
+	began := time.Now()
 	if err := work(); err != nil {
 		return phase{}, err
 	}
@@ -154,7 +156,8 @@ func (st *stage) verify(ctx context.Context, s sample, revision int) error {
 		text, _ := json.Marshal(object)
 		return strings.Contains(string(text), marker(revision))
 	}
-	listed, live := map[manifest.ID]bool{}, map[manifest.ID]bool{}
+	listed := map[manifest.ID]bool{}
+	live := map[manifest.ID]bool{}
 	for release := range st.scenario.releases {
 		objects, err := s.objectsOf(release)
 		if err != nil {

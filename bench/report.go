@@ -45,7 +45,8 @@ func row(tool string, results []result) string {
 	own := both("%.0f, %.0f ms", func(p phase) float64 { return p.cpu.Seconds() * 1000 })
 	peak := fmt.Sprintf("%d MiB", median(results, func(r result) int64 { return r.peakBytes })>>20)
 	if tool == "floor" {
-		own, peak = "", ""
+		own = ""
+		peak = ""
 	}
 	return "| " + strings.Join([]string{
 		tool, both("%.1f s | %.1f s", func(p phase) float64 { return p.took.Seconds() }), both("%.1f, %.1f", func(p phase) float64 { return p.requests }),

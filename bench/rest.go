@@ -23,7 +23,8 @@ type restResult struct {
 }
 
 func (c *controller) measureRest(ctx context.Context) (*restResult, error) {
-	cpu, began := c.toolCPU(), time.Now()
+	cpu := c.toolCPU()
+	began := time.Now()
 	pause(ctx, restWindow)
 	r := &restResult{core: (c.toolCPU() - cpu).Seconds() / time.Since(began).Seconds()}
 	writes, err := c.box.Audit(sandbox.Query{User: toolUser, Since: began, Writes: true})
@@ -64,7 +65,8 @@ func (c *controller) measureRest(ctx context.Context) (*restResult, error) {
 	err = c.awaitRequests(ctx, sandbox.Query{Since: began, Writes: true}, func(found []sandbox.Request) bool {
 		at := slices.IndexFunc(found, concernsChange)
 		if at >= 0 {
-			r.changeBegan, r.restartWrites = found[at].Time.Sub(changed), len(slices.DeleteFunc(found, concernsChange))
+			r.changeBegan = found[at].Time.Sub(changed)
+			r.restartWrites = len(slices.DeleteFunc(found, concernsChange))
 		}
 		return at >= 0
 	})

@@ -57,7 +57,8 @@ func newStage(ctx context.Context, o options, s scenario) (st *stage, err error)
 	if st.box, err = sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr}); err != nil {
 		return st, err
 	}
-	st.controlPlane, st.kubeconfig = children(os.Getpid()), st.path("tool-kubeconfig")
+	st.kubeconfig = st.path("tool-kubeconfig")
+	st.controlPlane = children(os.Getpid())
 	if err := st.box.WriteKubeconfig(st.kubeconfig, sandbox.User{Name: toolUser, Groups: []string{sandbox.AdminGroup}}); err != nil {
 		return st, err
 	}

@@ -85,7 +85,8 @@ func (d Definition) clone() (Definition, error) {
 			if err != nil {
 				return Definition{}, fmt.Errorf("profile %s: the values of %s: %w", name, release, err)
 			}
-			override.Values, override.Tags = values, maps.Clone(override.Tags)
+			override.Values = values
+			override.Tags = maps.Clone(override.Tags)
 			if override.Omit != nil {
 				override.Omit = new(*override.Omit)
 			}

@@ -70,7 +70,8 @@ func (b Bundle) MarshalJSON() ([]byte, error) {
 	d := b.definition
 	stored := content{Name: d.Name, Profiles: d.Profiles, SecretInputs: d.SecretInputs}
 	for _, release := range d.Releases {
-		declared, chart := release.HelmRelease, release.Chart
+		declared := release.HelmRelease
+		chart := release.Chart
 		stored.Releases = append(stored.Releases, storedRelease{
 			Name: declared.Name, Namespace: declared.Namespace, Chart: chart.digest, Spec: declared.Spec, Files: release.Files,
 		})

@@ -106,7 +106,8 @@ func (f *folder) load(options input.Options) (_ *Bundle, err error) {
 	var definition Definition
 	var place func(yamltext.Path) string
 	if document := f.set.BundleDocument; document != nil {
-		definition.Name, place = document.Name, document.Place
+		definition.Name = document.Name
+		place = document.Place
 		if err := json.Unmarshal(document.Spec, &definition); err != nil {
 			return nil, fmt.Errorf("%s: %w", place(nil), err)
 		}
@@ -132,7 +133,8 @@ func (f *folder) load(options input.Options) (_ *Bundle, err error) {
 
 // valuesFiles gathers the values that lie in the folder. An entry for one of its ConfigMaps becomes one for a file.
 func (f *folder) valuesFiles(declared input.Release) (map[string][]byte, error) {
-	files, release := map[string][]byte{}, declared.Object
+	files := map[string][]byte{}
+	release := declared.Object
 	var errs []error
 	for i := range release.Spec.ValuesFrom {
 		var err error
@@ -160,12 +162,14 @@ func (f *folder) valuesFiles(declared input.Release) (map[string][]byte, error) 
 }
 
 func (f *folder) takeConfigMap(namespace string, from *v1.ValuesReference, files map[string][]byte) error {
-	name, key := from.ConfigMapKeyRef.Name, cmp.Or(from.ConfigMapKeyRef.Key, defaultValuesKey)
+	name := from.ConfigMapKeyRef.Name
+	key := cmp.Or(from.ConfigMapKeyRef.Key, defaultValuesKey)
 	i := slices.IndexFunc(f.set.ConfigMaps, func(one corev1.ConfigMap) bool { return one.Namespace == namespace && one.Name == name })
 	if i < 0 {
 		return nil
 	}
-	from.ConfigMapKeyRef, from.FileRef = nil, &v1.FileReference{Path: "configmap/" + name + ":" + key}
+	from.ConfigMapKeyRef = nil
+	from.FileRef = &v1.FileReference{Path: "configmap/" + name + ":" + key}
 	if text, ok := f.set.ConfigMaps[i].Data[key]; ok {
 		files[from.FileRef.Path] = []byte(text)
 	} else if data, ok := f.set.ConfigMaps[i].BinaryData[key]; ok {

@@ -206,7 +206,8 @@ func noteMissing(declared *input.Release, name string) {
 
 // bridge replaces each dependency that was left out by that release's own, so that the rest keep their order.
 func (s *selector) bridge(release *v1.HelmRelease) {
-	pending, seen := engine.Dependencies(release), map[types.NamespacedName]bool{}
+	pending := engine.Dependencies(release)
+	seen := map[types.NamespacedName]bool{}
 	release.Spec.DependsOn = nil
 	for len(pending) > 0 {
 		name := pending[0]

@@ -43,7 +43,8 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if config == nil {
 		return nil, errors.New("there is no rest.Config")
 	}
-	options.BaseDir, options.Logger = cmp.Or(options.BaseDir, "."), cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.BaseDir = cmp.Or(options.BaseDir, ".")
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	charts, err := source.New(source.Options{CacheDir: options.CacheDir, Logger: options.Logger})
 	if err != nil {
 		return nil, err

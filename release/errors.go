@@ -80,7 +80,8 @@ func (e *Error) Is(target error) bool { return e.kind != nil && target == e.kind
 func invalid(release *v1.HelmRelease, err error) error {
 	public := &Error{Err: err, kind: ErrInvalid}
 	if release != nil {
-		public.Namespace, public.Name = release.Namespace, release.Name
+		public.Namespace = release.Namespace
+		public.Name = release.Name
 	}
 	return public
 }
@@ -123,7 +124,8 @@ func aboutRelease(internal *batch.Error) *Error {
 		public.Findings = slices.DeleteFunc(slices.Clone(internal.Plan.Findings), func(found plan.Finding) bool { return found.Severity != plan.SeverityError })
 	}
 	if failure, failed := errors.AsType[*execute.Failure](internal.Err); failed {
-		public.kind, public.Objects = ErrFailed, healthOf(failure.Culprits)
+		public.kind = ErrFailed
+		public.Objects = healthOf(failure.Culprits)
 	} else if early, failed := errors.AsType[*engine.StageError](internal.Err); failed {
 		public.kind = map[engine.Stage]error{
 			engine.StageSpec: ErrInvalid, engine.StageSource: ErrChart, engine.StageValues: ErrValues, engine.StageRender: ErrRender,

@@ -18,7 +18,10 @@ After Ctrl-C or a crash, the same command finishes what was begun.`,
   skeg apply -f releases/ --expect sha256:4f1c...
   skeg apply -f platform.json --profile aws --secret-input master-key=@master.key`,
 	}
-	flags, output, yes, force := a.bindDeclared(command), bindFormat[plan.Plan](command), bindYes(command), bindForce(command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[plan.Plan](command)
+	yes := bindYes(command)
+	force := bindForce(command)
 	bindAllNamespaces(command, &flags.selection)
 	a.bindBackupDir(command)
 	downgrade := bindAllowDowngrade(command)

@@ -98,7 +98,8 @@ func (a *app) listBackups(ctx context.Context, crds []string) ([]backup.Info, er
 	if err == nil {
 		crdBackups, listErr := secrets.List(ctx)
 		saved, savedErr := backup.SavedSecrets(secrets).List(ctx)
-		infos, err = slices.Concat(infos, crdBackups, saved), cmp.Or(listErr, savedErr)
+		infos = slices.Concat(infos, crdBackups, saved)
+		err = cmp.Or(listErr, savedErr)
 	}
 	infos = slices.DeleteFunc(infos, func(info backup.Info) bool { return len(crds) > 0 && !slices.Contains(crds, info.CRD) })
 	slices.SortStableFunc(infos, func(a, b backup.Info) int { return a.Created.Compare(b.Created) })
@@ -117,7 +118,9 @@ func (a *app) printBackups(infos []backup.Info, output *format[backupList]) erro
 	for _, info := range infos {
 		row := []string{info.Name, info.Created.Format(time.RFC3339), strconv.Itoa(info.Objects), info.Release, info.Location}
 		if info.Problem != "" {
-			row[1], row[2], row[4] = "", "", info.Location+" ("+info.Problem+")"
+			row[1] = ""
+			row[2] = ""
+			row[4] = info.Location + " (" + info.Problem + ")"
 		}
 		rows = append(rows, row)
 	}

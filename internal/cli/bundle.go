@@ -54,7 +54,8 @@ It reads no cluster. Without --out it only lists what a folder or a bundle file 
   skeg bundle -f platform.json --profile aws -o json`,
 		Args: cobra.NoArgs,
 	}
-	flags, output := command.Flags(), bindFormat[bundleSummary](command)
+	flags := command.Flags()
+	output := bindFormat[bundleSummary](command)
 	from := flags.StringArrayP("filename", "f", nil, "Folder or file with HelmReleases, or a bundle file")
 	out := flags.String("out", "", "File to write the bundle to")
 	profiles := flags.StringSlice("profile", nil, "List only the images of these profiles, stacked; the file always has all profiles")

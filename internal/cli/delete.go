@@ -25,7 +25,8 @@ A release that an operator manages is uninstalled by deleting its resource: kube
 	a.bindBackupDir(command)
 	var tenancy settingsFlags
 	tenancy.bindTenancy(command.Flags(), engine.DefaultOperatorNamespace)
-	output, yes := bindFormat[plan.Plan](command), bindYes(command)
+	output := bindFormat[plan.Plan](command)
+	yes := bindYes(command)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		ctx := command.Context()
 		releases, chosen, err := a.chooseStored(ctx, &selected, names)

@@ -56,9 +56,13 @@ func (a *app) editReleases(command *cobra.Command, verb string, each func(contex
 }
 
 func (a *app) suspendCommand(suspend bool) *cobra.Command {
-	command, verb, done := &cobra.Command{Use: "resume [NAME...]", Short: "Hand releases back to the operator", Example: "  skeg resume web -n apps"}, "Resume", "resumed"
+	command := &cobra.Command{Use: "resume [NAME...]", Short: "Hand releases back to the operator", Example: "  skeg resume web -n apps"}
+	verb := "Resume"
+	done := "resumed"
 	if suspend {
-		command, verb, done = &cobra.Command{Use: "suspend [NAME...]", Short: "Make the operator leave releases alone", Example: "  skeg suspend web -n apps"}, "Suspend", "suspended"
+		command = &cobra.Command{Use: "suspend [NAME...]", Short: "Make the operator leave releases alone", Example: "  skeg suspend web -n apps"}
+		verb = "Suspend"
+		done = "suspended"
 	}
 	a.editReleases(command, verb, func(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease) error {
 		err := releases.Suspend(ctx, resource.Namespace, resource.Name, suspend)
@@ -103,7 +107,8 @@ It exits with 1 if the release is then not Ready, or its source could not be ref
 }
 
 func (a *app) awaitSync(ctx context.Context, releases *engine.Engine, resource *v1.HelmRelease, timeout time.Duration) error {
-	name, state := nameOf(resource), "waiting for the operator"
+	name := nameOf(resource)
+	state := "waiting for the operator"
 	a.terminal.status(name + ": " + state)
 	var ready, fetched *metav1.Condition
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {

@@ -59,7 +59,8 @@ Without --create-secrets the cluster is only read.`,
 	flags.StringArrayVar(&i.repositories, "repository", nil, "helm: [CHART=]URL, where the charts came from; repeatable (default: look in helm's repositories)")
 	flags.BoolVar(&i.options.InlineValues, "inline-values", false, "helm: print the stored values that do not look secret, instead of putting all in a Secret")
 	flags.StringVar(&i.options.GitRef, "git-default-ref", "", "legacy: the old operator's flag of that name (default: master)")
-	i.yes, i.output = bindYes(command), bindFormat[releaseList[importer.Result]](command)
+	i.yes = bindYes(command)
+	i.output = bindFormat[releaseList[importer.Result]](command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if err := errors.Join(i.readArguments(command, args), i.readPairs()); err != nil {
 			return err
@@ -72,7 +73,8 @@ Without --create-secrets the cluster is only read.`,
 func (i *importing) readArguments(command *cobra.Command, args []string) error {
 	switch {
 	case len(args) > 0 && slices.Contains(importer.Tools(), importer.Tool(args[0])):
-		i.options.Tools, i.options.Names = []importer.Tool{importer.Tool(args[0])}, args[1:]
+		i.options.Tools = []importer.Tool{importer.Tool(args[0])}
+		i.options.Names = args[1:]
 	case len(args) == 0 && i.fromFiles():
 		i.options.Tools = importer.Tools()
 	default:
@@ -102,7 +104,8 @@ func (i *importing) readArguments(command *cobra.Command, args []string) error {
 
 // readPairs quotes no URL, since one may hold a login.
 func (i *importing) readPairs() error {
-	i.options.Checkouts, i.options.Repositories = map[string]string{}, map[string]string{}
+	i.options.Checkouts = map[string]string{}
+	i.options.Repositories = map[string]string{}
 	for _, pair := range i.checkouts {
 		at := strings.LastIndex(pair, "=")
 		if info, err := os.Stat(pair[at+1:]); at <= 0 || err != nil || !info.IsDir() {
@@ -113,7 +116,8 @@ func (i *importing) readPairs() error {
 	for _, pair := range i.repositories {
 		chart, address, named := strings.Cut(pair, "=")
 		if !named || strings.Contains(chart, "/") {
-			chart, address = "", pair
+			chart = ""
+			address = pair
 		}
 		if scheme, _, _ := strings.Cut(address, "://"); !slices.Contains([]string{"https", "http", "oci"}, scheme) {
 			return errors.New("--repository takes an https, http or oci URL, or CHART=URL")
@@ -140,7 +144,8 @@ func (a *app) importSource(i *importing) (source importer.Source, where string, 
 		return nil, "", err
 	}
 	if where = "the cluster"; !i.allNamespaces {
-		i.options.Namespace, where = namespace, "namespace "+namespace+"; give -n or -A"
+		i.options.Namespace = namespace
+		where = "namespace " + namespace + "; give -n or -A"
 	}
 	return importer.Cluster(releases.Reader()), where, nil
 }

@@ -24,7 +24,8 @@ func (a *app) deliverSecrets(ctx context.Context, i *importing, results []import
 	var names []string
 	for _, result := range results {
 		for _, secret := range result.Secrets {
-			secrets, names = append(secrets, secret), append(names, secret.Namespace+"/"+secret.Name)
+			secrets = append(secrets, secret)
+			names = append(names, secret.Namespace+"/"+secret.Name)
 		}
 	}
 	listed := strings.Join(names, ", ")
@@ -79,7 +80,8 @@ func (a *app) createSecrets(ctx context.Context, secrets []corev1.Secret) error 
 	}
 	var errs []error
 	for _, secret := range secrets {
-		api, name := clients.Writer.Core.Secrets(secret.Namespace), secret.Namespace+"/"+secret.Name
+		api := clients.Writer.Core.Secrets(secret.Namespace)
+		name := secret.Namespace + "/" + secret.Name
 		_, err := api.Create(ctx, &secret, metav1.CreateOptions{FieldManager: "skeg"})
 		outcome := "created"
 		if apierrors.IsAlreadyExists(err) {

@@ -49,7 +49,9 @@ Remove it with: skeg delete skeg -n ` + engine.DefaultOperatorNamespace,
 		Args: cobra.NoArgs,
 	}
 	var f installFlags
-	flags, output, yes := command.Flags(), bindFormat[plan.Plan](command), bindYes(command)
+	flags := command.Flags()
+	output := bindFormat[plan.Plan](command)
+	yes := bindYes(command)
 	a.bindBackupDir(command)
 	flags.StringVar(&f.image, "image", "", "The operator's image, as pushed by 'make image'; required at first")
 	flags.StringArrayVarP(&f.files, "values", "f", nil, "File with values for the chart; repeatable, later wins")

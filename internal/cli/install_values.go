@@ -56,7 +56,8 @@ func (a *app) addInstallValues(ctx context.Context, release *v1.HelmRelease, f i
 }
 
 func (f installFlags) inlineValues() (map[string]any, error) {
-	values, sets := map[string]any{}, f.sets
+	values := map[string]any{}
+	sets := f.sets
 	if f.legacyAPIs != nil {
 		sets = append(sets, fmt.Sprint("flags.legacy-apis=", *f.legacyAPIs))
 	}

@@ -28,7 +28,8 @@ func (c *clusterFlags) bind(flags *pflag.FlagSet) {
 
 func (c *clusterFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = c.kubeconfig, nil
+	rules.ExplicitPath = c.kubeconfig
+	rules.MigrationRules = nil
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 }
 

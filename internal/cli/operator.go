@@ -71,7 +71,8 @@ func ownNamespace() string {
 
 func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err error) {
 	options = f.Options
-	options.Namespace, options.Version = cmp.Or(f.settings.operatorNamespace, ownNamespace()), buildVersion().Version
+	options.Namespace = cmp.Or(f.settings.operatorNamespace, ownNamespace())
+	options.Version = buildVersion().Version
 	switch _, namespaceGiven := a.cluster.namespace(); {
 	case namespaceGiven:
 		return options, errors.New("the operator takes no -n; use --allow-namespace or --operator-namespace")

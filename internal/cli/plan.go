@@ -34,7 +34,9 @@ Without a name or a file, it plans every HelmRelease in the namespace. It exits 
   skeg plan -k clusters/prod -o markdown
   skeg plan -A -f new-globals.yaml --detailed-exitcode`,
 	}
-	flags, output, force := a.bindDeclared(command), bindFormat[plan.Plan](command, formatMarkdown), bindForce(command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[plan.Plan](command, formatMarkdown)
+	force := bindForce(command)
 	bindAllNamespaces(command, &flags.selection)
 	flags.wholeNamespace = true
 	downgrade := bindAllowDowngrade(command)

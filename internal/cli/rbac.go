@@ -41,7 +41,8 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 		Example: `  skeg rbac -f web.yaml | kubectl apply -f -
   skeg rbac web -n apps --service-account deployer --required-only`,
 	}
-	flags, output := a.bindDeclared(command), bindFormat[objectList](command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[objectList](command)
 	bindAllNamespaces(command, &flags.selection)
 	account := command.Flags().String("service-account", "",
 		"ServiceAccount in the HelmRelease's namespace to bind (default: spec.serviceAccountName, else --default-service-account, else NAME-deployer)")
@@ -59,7 +60,8 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 		var errs []error
 		for _, declared := range chosen {
 			more, err := a.rbacOf(ctx, releases, declared, *account, *requiredOnly)
-			parts, errs = append(parts, more...), append(errs, batch.About(declared, err))
+			parts = append(parts, more...)
+			errs = append(errs, batch.About(declared, err))
 		}
 		if err := errors.Join(errs...); err != nil {
 			return err
@@ -70,7 +72,8 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 }
 
 func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared input.Release, account string, requiredOnly bool) ([]rbacPart, error) {
-	release, name := declared.Object, nameOf(declared.Object)
+	release := declared.Object
+	name := nameOf(declared.Object)
 	// The account may have no rights yet, so the caller reads the values.
 	caller, defaultAccount := releases.AsCaller(release)
 	acting := cmp.Or(release.Spec.ServiceAccountName, defaultAccount)
@@ -117,7 +120,9 @@ func (a *app) printRBAC(parts []rbacPart, output *format[objectList]) error {
 			// Releases may share a namespace or an account.
 			if !slices.Contains(printed, document) {
 				text.WriteString("---\n" + comment + document)
-				printed, items, comment = append(printed, document), append(items, object), ""
+				printed = append(printed, document)
+				items = append(items, object)
+				comment = ""
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func (a *app) renderCommand() *cobra.Command {
 With -f or -k it reads no cluster. Without, it takes the named HelmReleases and their values from the cluster.`,
 		Example: "  skeg render -f web.yaml --kube-version 1.34.0 --api-versions monitoring.coreos.com/v1",
 	}
-	flags, output := a.bindDeclared(command), bindFormat[releaseList[renderedRelease]](command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[releaseList[renderedRelease]](command)
 	assumed := bindAssumedCluster(command)
 	includeCRDs := command.Flags().Bool("include-crds", false, "Print the chart's crds/ folder too")
 	command.RunE = func(command *cobra.Command, names []string) error {
@@ -47,7 +48,8 @@ With -f or -k it reads no cluster. Without, it takes the named HelmReleases and 
 		if err != nil {
 			return err
 		}
-		all, errs := make([]renderedRelease, len(chosen)), make([]error, len(chosen))
+		all := make([]renderedRelease, len(chosen))
+		errs := make([]error, len(chosen))
 		for i, declared := range chosen {
 			all[i], err = renderOne(ctx, releases, declared, capabilities, *includeCRDs)
 			errs[i] = batch.About(declared, err)

@@ -42,7 +42,8 @@ then leave them, until the chart's value for them changes.`,
   skeg restore backups/*.jsonl.gz`,
 	}
 	a.bindBackupDir(command)
-	output, yes := bindFormat[restorePlan](command), bindYes(command)
+	output := bindFormat[restorePlan](command)
+	yes := bindYes(command)
 	overwrite := command.Flags().Bool("overwrite", false, "Replace objects that exist and differ from the saved ones")
 	var dryRun bool
 	bindDryRun(command, &dryRun)

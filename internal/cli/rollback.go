@@ -30,7 +30,8 @@ A release that an operator manages is suspended first, so that the operator does
 	a.bindBackupDir(command)
 	var tenancy settingsFlags
 	tenancy.bindTenancy(command.Flags(), engine.DefaultOperatorNamespace)
-	output, yes := bindFormat[plan.Plan](command), bindYes(command)
+	output := bindFormat[plan.Plan](command)
+	yes := bindYes(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
 		names, revision, err := splitRevision(args, selected.fromFiles())

@@ -23,7 +23,9 @@ The plan names the workloads that use what changes. ` + "`skeg status` lists wha
   skeg rotate web -n apps --object Secret/web --key password`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	flags, output, yes := a.bindDeclared(command), bindFormat[plan.Plan](command), bindYes(command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[plan.Plan](command)
+	yes := bindYes(command)
 	object := command.Flags().String("object", "", "Rotate only what lands in this object, as Kind/name or Kind/namespace/name")
 	key := command.Flags().String("key", "", "Rotate only what lands under this key")
 	command.RunE = func(command *cobra.Command, names []string) error {

@@ -128,7 +128,9 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 		switch {
 		case err != nil && q.listing:
 			status := statusOf(resource, &engine.Tree{Status: engine.Status{Identity: engine.Installed(resource)}})
-			status.Ready, status.Message, status.Error = false, "it cannot be read: "+err.Error(), err.Error()
+			status.Ready = false
+			status.Message = "it cannot be read: " + err.Error()
+			status.Error = err.Error()
 			return status, nil
 		case err != nil:
 			return releaseStatus{}, batch.About(declared, err)
@@ -164,7 +166,8 @@ func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 	status.Ready, status.Message = found.Readiness(resource)
 	// What an operator said before the suspension no longer holds.
 	if status.Suspended = resource.Spec.Suspend; status.Suspended && resource.Status.ObservedGeneration != resource.Generation {
-		status.Conditions, status.Findings = nil, nil
+		status.Conditions = nil
+		status.Findings = nil
 	}
 	for _, verdict := range found.Objects {
 		status.Objects = append(status.Objects, objectStatusOf(health.Part{Result: verdict, Parts: found.Parts[verdict.Object]}))

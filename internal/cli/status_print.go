@@ -61,9 +61,14 @@ func (a *app) printListing(statuses []releaseStatus) {
 	}
 	rows := [][]string{{"NAMESPACE", "NAME", "CHART", "VERSION", "REVISION", "READY", "STATUS"}}
 	for _, status := range statuses {
-		chart, version, revision, ready := "-", "-", "-", "False"
+		chart := "-"
+		version := "-"
+		revision := "-"
+		ready := "False"
 		if latest := status.Revision; latest != nil {
-			chart, version, revision = latest.Chart, latest.Version, strconv.Itoa(latest.Revision)
+			chart = latest.Chart
+			version = latest.Version
+			revision = strconv.Itoa(latest.Revision)
 		}
 		if status.Ready {
 			ready = "True"
@@ -158,9 +163,11 @@ func branches(indent string, parts []objectStatus) (rows [][]string) {
 		parts = append(parts[:shownParts], summary)
 	}
 	for i, part := range parts {
-		fork, stem := "├─ ", "│  "
+		fork := "├─ "
+		stem := "│  "
 		if i == len(parts)-1 {
-			fork, stem = "└─ ", "   "
+			fork = "└─ "
+			stem = "   "
 		}
 		rows = append(rows, []string{indent + fork + part.Object, string(part.Health), part.Message})
 		rows = append(rows, branches(indent+stem, part.Parts)...)

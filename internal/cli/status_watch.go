@@ -20,7 +20,9 @@ const (
 // watchStatuses shows each change to what is shown already, until it is interrupted. It outlasts errors.
 func (a *app) watchStatuses(ctx context.Context, query statusQuery, shown []releaseStatus, choose func() ([]input.Release, error)) error {
 	query.following = true
-	facts, pause, trouble := factsOf(shown, query), watchPause, ""
+	facts := factsOf(shown, query)
+	pause := watchPause
+	trouble := ""
 	for {
 		select {
 		case <-ctx.Done():
@@ -38,7 +40,8 @@ func (a *app) watchStatuses(ctx context.Context, query statusQuery, shown []rele
 		if err == nil {
 			now := factsOf(statuses, query)
 			err = a.showChanges(ctx, query, statuses, changesBetween(facts, now))
-			facts, trouble = now, ""
+			facts = now
+			trouble = ""
 		}
 		if err != nil && ctx.Err() == nil && err.Error() != trouble {
 			trouble = err.Error()

@@ -30,7 +30,8 @@ Without --explain, -o json prints the values themselves.`,
   skeg values -f web.yaml --path image.tag --explain`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	flags, output := a.bindDeclared(command), bindFormat[explainedValues](command)
+	flags := a.bindDeclared(command)
+	output := bindFormat[explainedValues](command)
 	explain := command.Flags().Bool("explain", false, "Show the layer and line that set each value, and what it overrode")
 	path := command.Flags().String("path", "", "Show only the values at or under this path, such as image.tag")
 	showSecrets := command.Flags().Bool("show-secrets", false, "Show values that came from a Secret or an encrypted file, or that look secret")

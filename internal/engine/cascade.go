@@ -24,7 +24,8 @@ func (o *objectPlanner) judgeDeletions(ctx context.Context, dropped, kept []*uns
 		return verdicts, err
 	}
 	for _, object := range replaced {
-		id, how := manifest.IDOf(object), "an immutable field changes, and it is not recreated because "
+		id := manifest.IDOf(object)
+		how := "an immutable field changes, and it is not recreated because "
 		if manifest.IsHook(object) {
 			how = "it is a hook whose delete policy deletes it, and "
 		}
@@ -66,7 +67,8 @@ func isEverDeleted(hook manifest.Hook) bool {
 func (o *objectPlanner) reportLoss(id manifest.ID, loss preflight.Loss) {
 	found := finding.Warning(finding.DataKept, id.String(), "it is kept, because "+loss.Reason, lossRemedy(id, loss))
 	if action := o.result.Action; !id.HoldsData() && (action == plan.ActionUpgrade || action == plan.ActionInstall) {
-		found.Severity, found.Message = plan.SeverityError, "the release no longer has it, and "+loss.Reason
+		found.Severity = plan.SeverityError
+		found.Message = "the release no longer has it, and " + loss.Reason
 	}
 	found.Message = o.secrets.Text(found.Message)
 	o.findings = append(o.findings, found)

@@ -36,7 +36,8 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 		checker.Actor = "the operator"
 	}
 	if account := o.engine.account(o.release); account != "" {
-		checker.Actor, checker.Discreet = "ServiceAccount "+o.release.Namespace+"/"+account, o.engine.options.Operator
+		checker.Actor = "ServiceAccount " + o.release.Namespace + "/" + account
+		checker.Discreet = o.engine.options.Operator
 	}
 	checker.Needs = append(checker.Needs, o.namespaceNeeds(ctx, names)...)
 	o.findings = append(o.findings, o.unservedBehindRefusals(ctx, checker.Steps)...)
@@ -106,7 +107,8 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	operation.Steps = append(operation.Steps, o.hookSteps(names, helm.HookTest, preflight.StageTests, left)...)
 
 	if decided.Action != plan.ActionUninstall {
-		operation.Declared, operation.NewRecords = o.target.contents.Objects, 1
+		operation.Declared = o.target.contents.Objects
+		operation.NewRecords = 1
 		operation.FreedRecords = len(storage.Surplus(o.stored.Headers, max(0, maxHistory(o.release.Spec)-1)))
 	}
 	if !o.stored.HasState() {
@@ -167,7 +169,8 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 
 func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, stage preflight.Stage, write storage.Write) preflight.Step {
 	step := names.step(object, stage)
-	step.Deletes, step.Trial = write.Op == plan.OpRecreate, o.plannedChanges.Trials.Of(write.ID)
+	step.Deletes = write.Op == plan.OpRecreate
+	step.Trial = o.plannedChanges.Trials.Of(write.ID)
 	step.Creates = write.Op == plan.OpCreate || step.Deletes
 	// Without the server's answer, the two manifests are what can be compared. A recreated StatefulSet keeps its pods, so it is compared too.
 	compared := !step.Creates || (step.Deletes && write.Kind == "StatefulSet")
@@ -188,11 +191,15 @@ func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, sta
 		hook := &o.target.contents.Hooks[run.Hook]
 		exists, ran := left[run.ID]
 		exists = run.Name != "" && (exists || (!ran && o.result.Hooks[i].Op != plan.OpCreate))
-		replaced, tidied := exists && hook.DeletedOn(helm.HookBeforeHookCreation), hook.DeletedOn(helm.HookSucceeded)
+		replaced := exists && hook.DeletedOn(helm.HookBeforeHookCreation)
+		tidied := hook.DeletedOn(helm.HookSucceeded)
 		step := names.hookStep(hook, stage)
-		step.Creates, step.Deletes, step.Trial = !exists || replaced, replaced || tidied, o.plannedChanges.Trials.Of(run.ID)
+		step.Creates = !exists || replaced
+		step.Deletes = replaced || tidied
+		step.Trial = o.plannedChanges.Trials.Of(run.ID)
 		step.MayFail = event == helm.HookTest && o.state.Operation.IgnoreTestFailures
-		steps, left[run.ID] = append(steps, step), !tidied
+		steps = append(steps, step)
+		left[run.ID] = !tidied
 	}
 	return steps
 }
@@ -270,6 +277,7 @@ func (n resourceNames) step(object manifest.Object, stage preflight.Stage) prefl
 
 func (n resourceNames) hookStep(hook *manifest.Hook, stage preflight.Stage) preflight.Step {
 	step := n.step(hook.Object, stage)
-	step.Hook, step.Posted = hook, hook.GetName() == ""
+	step.Hook = hook
+	step.Posted = hook.GetName() == ""
 	return step
 }

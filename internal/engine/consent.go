@@ -25,7 +25,8 @@ func (p *planner) weighLosses(ctx context.Context, losses []stablevalues.Loss) e
 		switch i := slices.Index(p.findings, loss.Finding); {
 		case i < 0:
 		case givenUp(p.release.Spec, loss) || loss.NeedsData && claim == "":
-			p.findings[i].Severity, p.findings[i].Remedy = plan.SeverityWarning, loss.ToKeep
+			p.findings[i].Severity = plan.SeverityWarning
+			p.findings[i].Remedy = loss.ToKeep
 		case loss.NeedsData:
 			p.findings[i].Message += "; the data in PersistentVolumeClaim " + claim + " may need the old one"
 		}

@@ -105,7 +105,8 @@ func objectOf(copied storage.Copy) map[string]any {
 	for key, value := range copied.Data {
 		data[key] = string(value)
 		if copied.IsCore("Secret") {
-			data[key], object["type"] = base64.StdEncoding.EncodeToString(value), copied.Type
+			data[key] = base64.StdEncoding.EncodeToString(value)
+			object["type"] = copied.Type
 		}
 	}
 	return object

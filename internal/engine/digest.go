@@ -35,7 +35,8 @@ func Combine(plans []*Plan) plan.Plan {
 	combined := plan.Plan{Releases: make([]plan.Release, len(plans))}
 	digests := make([]string, len(plans))
 	for i, p := range plans {
-		combined.Releases[i], digests[i] = p.Release, p.Digest
+		combined.Releases[i] = p.Release
+		digests[i] = p.Digest
 	}
 	combined.Digest = "sha256:" + digestOf(digests)
 	return combined

@@ -25,7 +25,8 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 	if err != nil {
 		return nil, nil, err
 	}
-	owners, read := diff.OwnersOf(live), live
+	owners := diff.OwnersOf(live)
+	read := live
 	desired, _ := diff.IgnoreFields(object.Unstructured, live, write.IgnoredFields)
 	ctx, warnings := cluster.CollectWarnings(ctx)
 	defer func() { o.warn(d, object, warnings) }()
@@ -37,7 +38,8 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		if current, err = o.client.Get(ctx, resource, write.ID); err != nil || current == nil {
 			break
 		}
-		live, owners = current, diff.OwnersOf(current)
+		live = current
+		owners = diff.OwnersOf(current)
 		if result.GetResourceVersion() != live.GetResourceVersion() {
 			result, err = o.client.Apply(ctx, resource, desired, cluster.DryRun)
 		}
@@ -47,7 +49,8 @@ func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifes
 		return nil, nil, err
 	}
 	if o.owner.Owns(object.Unstructured) {
-		live, result = diff.Inherit(live), diff.Inherit(result)
+		live = diff.Inherit(live)
+		result = diff.Inherit(result)
 		owners = diff.OwnersOf(live)
 	}
 	shape := slices.Concat(owners, diff.OwnersOf(result))

@@ -153,7 +153,8 @@ func (e *Engine) start(p *Plan, progress Progress) (*execute.Run, error) {
 		progress.Object = func(execute.Event) {}
 	}
 	work := *p.work
-	work.WaitForWatchEvent, work.RecheckFirst = progress.WaitForWatchEvent, progress.RecheckFirst
+	work.WaitForWatchEvent = progress.WaitForWatchEvent
+	work.RecheckFirst = progress.RecheckFirst
 	return execute.New(p.writer, work, newHolder(), progress.Object), nil
 }
 

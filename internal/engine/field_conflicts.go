@@ -58,7 +58,8 @@ func (p *planner) countConflict(object manifest.Object, path diff.Path, manager 
 	} else {
 		contest.Repairs = append(contest.Repairs, now)
 	}
-	p.state.FieldConflicts, p.stateChanged = append(others, contest), true
+	p.state.FieldConflicts = append(others, contest)
+	p.stateChanged = true
 	return contest
 }
 

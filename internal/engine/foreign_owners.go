@@ -94,7 +94,8 @@ func (p *planner) checkArgoAnnotations() {
 
 // checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
 func (p *planner) checkRival(ctx context.Context, seen sighting) error {
-	mark, scope := seen.ForeignOwner, ownership.Scope{Namespace: seen.within}
+	mark := seen.ForeignOwner
+	scope := ownership.Scope{Namespace: seen.within}
 	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)
 	if err == nil && p.release.Spec.KubeConfig != nil {
 		var servedAtHome bool

@@ -17,8 +17,10 @@ import (
 // renderJob adds what is known of the standing revision, from which generated values are held.
 func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 	job := newRenderJob(in, release)
-	job.Input.Held, job.Input.Release.TillerTime = p.stored.State.Held, p.tillerTime()
-	standing, made := p.liveRevision(), p.lastInputs()
+	job.Input.Held = p.stored.State.Held
+	job.Input.Release.TillerTime = p.tillerTime()
+	standing := p.liveRevision()
+	made := p.lastInputs()
 	if standing == nil {
 		return job
 	}
@@ -26,13 +28,15 @@ func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 		Manifest: standing.text.String(), Values: standing.values, Release: job.Input.Release,
 		Foreign: made == nil || made.InputsDigest == "" || made.Regenerated,
 	}
-	previous.Release.Revision, previous.Release.IsUpgrade = standing.Revision, standing.Revision > 1
+	previous.Release.Revision = standing.Revision
+	previous.Release.IsUpgrade = standing.Revision > 1
 	if made != nil && made.InputsDigest != "" && standing == p.last {
 		previous.Release.IsUpgrade = made.IsUpgrade
 		previous.Capabilities = new(p.capabilitiesOf(made))
 		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
 	}
-	job.Input.Previous, job.PreviousSecretPaths = previous, p.secretPaths(standing)
+	job.Input.Previous = previous
+	job.PreviousSecretPaths = p.secretPaths(standing)
 	return job
 }
 
@@ -68,9 +72,12 @@ func (p *planner) holdAgainstHelm(ctx context.Context, job *renderJob) error {
 	switch previous, made := job.Input.Previous, p.stored.State.Last; {
 	case previous == nil:
 	case own != nil:
-		previous.Manifest, previous.Foreign, previous.Overwritten = own.text.String(), made.InputsDigest == "" || made.Regenerated, true
+		previous.Manifest = own.text.String()
+		previous.Foreign = made.InputsDigest == "" || made.Regenerated
+		previous.Overwritten = true
 	case p.isStray(p.liveRevision()):
-		previous.Foreign, previous.Overwritten = false, true
+		previous.Foreign = false
+		previous.Overwritten = true
 	}
 	return err
 }

@@ -38,7 +38,8 @@ func hookOf(event helm.HookEvent, op plan.Op, hook manifest.Hook) plan.Hook {
 
 // planHooks lists the hooks that the operation runs, and checks each as far as that can be done beforehand.
 func (o *objectPlanner) planHooks(ctx context.Context) error {
-	operation, contents := o.state.Operation, o.target.contents
+	operation := o.state.Operation
+	contents := o.target.contents
 	pre, _ := storage.HookEvents(operation.Action)
 	operation.IgnoreTestFailures = o.runsTests(operation.Action) && o.release.Spec.Test.IgnoreFailures
 	for _, event := range o.hookEvents() {
@@ -57,7 +58,9 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	for i, run := range operation.Hooks {
 		if decisions[i].change.Op == plan.OpKeep {
 			if first := slices.IndexFunc(operation.Hooks, func(other storage.HookRun) bool { return other.ID == run.ID }); first == i && run.Event == o.stored.State.Overdue.Event {
-				operation.Hooks[i].UID, operation.Hooks[i].Phase, operation.Hooks[i].Started = decisions[i].write.UID, helm.HookPhaseRunning, o.stored.State.Overdue.Started
+				operation.Hooks[i].UID = decisions[i].write.UID
+				operation.Hooks[i].Phase = helm.HookPhaseRunning
+				operation.Hooks[i].Started = o.stored.State.Overdue.Started
 			} else {
 				decisions[i].change.Op = plan.OpRecreate
 			}
@@ -102,7 +105,8 @@ func (o *objectPlanner) skipsPreHooks() bool {
 }
 
 func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (decision, error) {
-	d, id := creation(hook.Object), hook.ID()
+	d := creation(hook.Object)
+	id := hook.ID()
 	if id.Name == "" {
 		err := o.tryCreate(ctx, &d, hook.Object)
 		return d, err
@@ -119,7 +123,8 @@ func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (dec
 		d.findings = append(d.findings, preflight.Conflict(live))
 		return d, nil
 	case o.isOverdue(live):
-		d.change.Op, d.write.UID = plan.OpKeep, live.GetUID()
+		d.change.Op = plan.OpKeep
+		d.write.UID = live.GetUID()
 		return d, nil
 	}
 	// A claim that was made as such a hook is meant to be scratch space. One that only now becomes one holds data.
@@ -147,7 +152,9 @@ func wasMadeAs(hook manifest.Hook, live *unstructured.Unstructured) bool {
 // isOverdue recognises a hook that outlasted the last attempt at the same inputs and has not failed since.
 // It may be a long migration, so the retry waits for it again instead of killing it.
 func (o *objectPlanner) isOverdue(live *unstructured.Unstructured) bool {
-	overdue, last, next := o.stored.State.Overdue, o.lastInputs(), o.state.Operation.Inputs
+	overdue := o.stored.State.Overdue
+	last := o.lastInputs()
+	next := o.state.Operation.Inputs
 	sameInputs := last != nil && next != nil && last.InputsDigest != "" && last.InputsDigest == next.InputsDigest && last.Global == next.Global
 	return sameInputs && overdue != nil && overdue.UID == live.GetUID() &&
 		live.GetDeletionTimestamp() == nil && health.Outcome(live).State != health.Failed

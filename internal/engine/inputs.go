@@ -153,9 +153,12 @@ func (e *Engine) fetch(ctx context.Context, reader sourceReader, declared input.
 	if declared.Chart != nil {
 		return source.FromFiles(declared.Chart)
 	}
-	namespace, chart := declared.Object.Namespace, declared.Object.Spec.Chart
+	namespace := declared.Object.Namespace
+	chart := declared.Object.Spec.Chart
 	request := e.sourceRequest(declared.Object)
-	request.BaseDir, request.MaxAge, request.Tenant = declared.Dir, maxAge, !e.lendsLogins(declared)
+	request.BaseDir = declared.Dir
+	request.MaxAge = maxAge
+	request.Tenant = !e.lendsLogins(declared)
 	var err error
 	if chart.SecretRef != nil {
 		if request.Credentials, err = reader.Secret(ctx, namespace, chart.SecretRef.Name); err != nil {

@@ -50,7 +50,8 @@ func (e *Engine) InstallCRDs(ctx context.Context, legacy []byte, approve func(pl
 }
 
 func (e *Engine) installObject(ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error) (plan.Op, error) {
-	id, op := definition.ID(), plan.OpCreate
+	id := definition.ID()
+	op := plan.OpCreate
 	resource, err := e.Reader().Discovery.Resource(ctx, definition.GroupVersionKind())
 	if cluster.IsNotServed(err) {
 		return "", fmt.Errorf("%w; skeg's operator needs Kubernetes 1.30 or later", err)

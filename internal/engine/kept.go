@@ -84,7 +84,8 @@ func opensData(entry stablevalues.Entry) bool {
 // valuesToKeep returns the generated values, and the deleted Secrets with data that someone else put there.
 func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept storage.Kept, filled []*unstructured.Unstructured, _ error) {
 	kept.Held = o.stored.State.Held
-	entries, saver := kept.Held.Entries(), o.secretSaver()
+	entries := kept.Held.Entries()
+	saver := o.secretSaver()
 	for _, deleted := range o.state.Operation.Deletes {
 		id := deleted.ID
 		// After helm, the table does not describe the Secrets.

@@ -36,7 +36,8 @@ func (p *planner) inherit(ctx context.Context, old *fluxv1.HelmRelease, in *Inpu
 	case same && p.last.Status == common.StatusDeployed:
 		_, secretPaths := in.Layers.Flat()
 		p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, secretPaths))))
-		p.state.Inherited, p.stateChanged = &inherited, true
+		p.state.Inherited = &inherited
+		p.stateChanged = true
 		return true, nil
 	case same && tried && p.last.Status == common.StatusFailed && p.deployed != nil:
 		p.block(finding.RetriesExhausted, fmt.Sprintf("this declaration failed as revision %d and is not tried again", p.last.Revision), remedy)

@@ -31,7 +31,9 @@ func NewLegacy(old *fluxv1.HelmRelease, gitRef string) (Legacy, error) {
 	if err != nil {
 		return Legacy{}, err
 	}
-	release.APIVersion, release.Spec.ValuesFrom, release.Spec.Chart.SecretRef = old.APIVersion, nil, nil
+	release.APIVersion = old.APIVersion
+	release.Spec.ValuesFrom = nil
+	release.Spec.Chart.SecretRef = nil
 	return Legacy{Old: old, Release: release}, nil
 }
 
@@ -65,7 +67,8 @@ func (e *Engine) ResolveLegacy(ctx context.Context, l Legacy, options LegacyOpti
 		return nil, err
 	}
 	r := legacyResolver{Legacy: l, engine: e, reader: reader, request: e.sourceRequest(l.Release)}
-	r.request.MaxAge, r.request.Repositories = options.MaxAge, options.Repositories
+	r.request.MaxAge = options.MaxAge
+	r.request.Repositories = options.Repositories
 	if err := r.fetch(ctx, options.Credentials); err != nil {
 		return nil, &ChartError{Err: err}
 	}
@@ -128,7 +131,8 @@ func (r *legacyResolver) resolveValues(ctx context.Context, onTiller bool) (*val
 			return nil, err
 		}
 		if reused != nil {
-			request.Globals, request.Documents = nil, append([]values.Document{{Source: "the deployed revision", Data: reused, Secret: true}}, documents...)
+			request.Globals = nil
+			request.Documents = append([]values.Document{{Source: "the deployed revision", Data: reused, Secret: true}}, documents...)
 			if layers, err = values.Resolve(ctx, request); err != nil {
 				return nil, err
 			}
@@ -185,9 +189,11 @@ func (a absent) Error() string      { return string(a) }
 func (absent) Is(target error) bool { return target == fs.ErrNotExist }
 
 func (r *legacyResolver) readKey(ctx context.Context, layer fluxv1.Layer) ([]byte, error) {
-	read, kind := r.reader.ConfigMap, "ConfigMap"
+	read := r.reader.ConfigMap
+	kind := "ConfigMap"
 	if layer.Origin == fluxv1.FromSecret {
-		read, kind = r.reader.Secret, "Secret"
+		read = r.reader.Secret
+		kind = "Secret"
 	}
 	object := fmt.Sprintf("%s %s/%s", kind, layer.Namespace, layer.Name)
 	entries, err := read(ctx, layer.Namespace, layer.Name)

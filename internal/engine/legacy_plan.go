@@ -24,7 +24,8 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 		foreign := p.last != nil && p.lastInputs() == nil
 		if foreign && in.Chart != nil {
 			// Someone has stepped in, so earlier failures no longer count.
-			p.stored.State.Failures, p.state.Failures = nil, nil
+			p.stored.State.Failures = nil
+			p.state.Failures = nil
 			if stands, err := p.inherit(ctx, l.Old, in); stands || err != nil {
 				return err
 			}
@@ -41,7 +42,8 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 }
 
 func (p *planner) legacyStage(in *Inputs) fluxv1.Stage {
-	failures, open := p.failures(in, PlanOptions{}), p.stored.State.Operation
+	failures := p.failures(in, PlanOptions{})
+	open := p.stored.State.Operation
 	switch {
 	case failures != nil && (p.isRollingBack() || p.rollbackDue(failures)):
 		return fluxv1.StageRollback

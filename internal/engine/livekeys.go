@@ -20,15 +20,20 @@ import (
 // liveKeys returns the keys of a Secret or ConfigMap whose right value is the live one, whatever the manifest says.
 // That may be the only copy of a credential.
 func (o *objectPlanner) liveKeys(object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) (paths []diff.Path) {
-	id, declared, data := object.ID(), manifest.Data(object.Unstructured), manifest.Data(live)
-	last, deployed := o.last.data(id), o.deployed.data(id)
+	id := object.ID()
+	declared := manifest.Data(object.Unstructured)
+	data := manifest.Data(live)
+	last := o.last.data(id)
+	deployed := o.deployed.data(id)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
-		path, value := diff.Fields("data", key), data[key]
+		path := diff.Fields("data", key)
+		value := data[key]
 		if manifest.IsBlank(value) || value == declared[key] {
 			continue
 		}
 		// A value that an earlier revision wrote is the chart's to empty or replace.
-		edited, writer := value != last[key] && value != deployed[key], owners.Other(path)
+		edited := value != last[key] && value != deployed[key]
+		writer := owners.Other(path)
 		filled := manifest.IsBlank(declared[key]) && edited && (id.IsCore("Secret") || (writer != "" && !diff.ByHand(writer)))
 		restored := writer == backup.RestoreManager && (declared[key] == last[key] || declared[key] == deployed[key])
 		// A rollback does not render, so the chart cannot read anything back.
@@ -63,7 +68,8 @@ func (p *planner) mayBeLookedUp(id manifest.ID) bool {
 
 // noteLookups stores which of its own Secrets and ConfigMaps a render asked for, and which changed keys it took from them.
 func (p *planner) noteLookups(contents *manifest.Contents) (lookedUp []manifest.ID) {
-	lookedUp, p.state.ReadBack = []manifest.ID{}, nil
+	lookedUp = []manifest.ID{}
+	p.state.ReadBack = nil
 	for _, object := range contents.All() {
 		id := object.ID()
 		at := slices.IndexFunc(p.lookups, func(lookup lookupRequest) bool { return id.HasData() && lookup.covers(id) })
@@ -71,7 +77,8 @@ func (p *planner) noteLookups(contents *manifest.Contents) (lookedUp []manifest.
 			continue
 		}
 		lookedUp = append(lookedUp, id)
-		rendered, before := manifest.Data(object.Unstructured), p.liveRevision().data(id)
+		rendered := manifest.Data(object.Unstructured)
+		before := p.liveRevision().data(id)
 		for _, key := range slices.Sorted(maps.Keys(rendered)) {
 			old, existed := before[key]
 			changed := (existed && old != rendered[key]) || slices.Contains(p.stored.State.ReadBack, manifest.DataKey{ID: id, Key: key})

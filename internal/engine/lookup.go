@@ -47,7 +47,8 @@ func (p *planner) lookup(planned []manifest.Definition) render.Lookup {
 		request := lookupRequest{kind: schema.FromAPIVersionAndKind(apiVersion, kind), namespace: namespace, name: name}
 		found, err := p.read(ctx, request.kind, namespace, name)
 		if copied := p.copyFor(request); copied != nil && apierrors.IsNotFound(err) {
-			found, err = copied, nil
+			found = copied
+			err = nil
 		}
 		request.data = dataIn(found)
 		p.lookups = append(p.lookups, request)
@@ -97,7 +98,8 @@ func (p *planner) readList(ctx context.Context, resource cluster.Resource, names
 				return nil, limit.Errorf("the list is too large or too deep for a render: the limit is half of --render-memory; look up one namespace or one name")
 			}
 		}
-		whole.Object, whole.Items = page.Object, append(whole.Items, page.Items...)
+		whole.Object = page.Object
+		whole.Items = append(whole.Items, page.Items...)
 	}
 	return whole.UnstructuredContent(), nil
 }

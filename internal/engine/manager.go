@@ -19,7 +19,8 @@ import (
 // for as long as it exists and still means that release.
 func (p *planner) checkManager(ctx context.Context) error {
 	self := p.self()
-	operator, recorded := p.engine.options.Operator, p.stored.State.Manager
+	operator := p.engine.options.Operator
+	recorded := p.stored.State.Manager
 	if operator && p.isManager() {
 		return nil
 	}
@@ -35,7 +36,8 @@ func (p *planner) checkManager(ctx context.Context) error {
 		}
 	}
 	if operator {
-		p.state.Manager, p.stateChanged = &self, p.last != nil
+		p.state.Manager = &self
+		p.stateChanged = p.last != nil
 	}
 	return nil
 }
@@ -95,7 +97,8 @@ func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, re
 }
 
 func (p *planner) isReleaseOf(manager *v1.HelmRelease) bool {
-	theirs, ours := Installed(manager), p.result.Identity
+	theirs := Installed(manager)
+	ours := p.result.Identity
 	return theirs.ReleaseName == ours.ReleaseName && theirs.StorageNamespace == ours.StorageNamespace
 }
 

@@ -42,7 +42,8 @@ type decision struct {
 
 func (p *planner) newObjectPlanner(t target) *objectPlanner {
 	o := &objectPlanner{planner: p, target: t, plannedChanges: preflight.PlannedChanges{Secrets: p.secrets}}
-	o.coming, o.newNamespaces = slices.Clone(p.result.provides.definitions), slices.Clone(p.result.provides.namespaces)
+	o.coming = slices.Clone(p.result.provides.definitions)
+	o.newNamespaces = slices.Clone(p.result.provides.namespaces)
 	for _, definition := range o.coming {
 		o.plannedChanges.Redefined = append(o.plannedChanges.Redefined, definition.Kind)
 	}
@@ -71,7 +72,8 @@ func (o *objectPlanner) expect(object manifest.Object, op plan.Op) {
 	switch id := object.ID(); {
 	case id.IsCRD():
 		definition := manifest.DefinitionOf(object.Unstructured)
-		o.coming, o.plannedChanges.Redefined = append(o.coming, definition), append(o.plannedChanges.Redefined, definition.Kind)
+		o.coming = append(o.coming, definition)
+		o.plannedChanges.Redefined = append(o.plannedChanges.Redefined, definition.Kind)
 	case id.IsCore("Namespace") && op == plan.OpCreate:
 		o.newNamespaces = append(o.newNamespaces, id.Name)
 	}
@@ -167,7 +169,8 @@ func creation(object manifest.Object) decision {
 }
 
 func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object, terminating *unstructured.Unstructured) (decision, error) {
-	d, id := creation(object), object.ID()
+	d := creation(object)
+	id := object.ID()
 	if _, was := o.deployed.objects().Find(id); was && holdsData(id) {
 		d.findings = append(d.findings, o.volumeMissing(id))
 	}
@@ -192,7 +195,8 @@ func holdsData(id manifest.ID) bool {
 }
 
 func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object manifest.Object, live, alternate *unstructured.Unstructured) (decision, error) {
-	id, owners := object.ID(), diff.OwnersOf(live)
+	id := object.ID()
+	owners := diff.OwnersOf(live)
 	previous, known := o.liveRevision().objects().Find(id)
 	redeclared := !known || !reflect.DeepEqual(previous.Object, object.Object)
 	// After a revision that did not finish, the object may have fields from any manifest since the last that did.
@@ -213,7 +217,8 @@ func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object man
 	needless := !redeclared && !owners.ClientSide() && (len(differences) == 0 || written && !slices.ContainsFunc(differences, isChange))
 	if err != nil {
 		kept := diff.Keeping(object.Unstructured, live, d.write.IgnoredFields)
-		differences, shape = estimateFrom(kept, live, owners, o.onceDeclared(id, owners)), owners
+		differences = estimateFrom(kept, live, owners, o.onceDeclared(id, owners))
+		shape = owners
 		needless = op == plan.OpUpdate && len(differences) == 0 && isInPlace(object, live, *d.write, owners, written)
 		if err := o.refused(&d, object, err); err != nil {
 			return d, err

@@ -16,7 +16,8 @@ import (
 
 // outdated says why the release needs a new revision, or returns "" when it needs none.
 func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions) (string, error) {
-	ours, open := p.stored.State.Last, p.stored.State.Operation
+	ours := p.stored.State.Last
+	open := p.stored.State.Operation
 	switch {
 	case in.Chart == nil:
 		return "", nil
@@ -76,7 +77,8 @@ func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.R
 	}
 	p.secrets.Add(in.Layers.Secrets...)
 	job := p.renderJob(in, render.Release{Revision: p.last.Revision, IsUpgrade: made.IsUpgrade})
-	job.Input.Capabilities, job.Baseline = after, &baseline{Values: p.last.values, Capabilities: before}
+	job.Input.Capabilities = after
+	job.Baseline = &baseline{Values: p.last.values, Capabilities: before}
 	lookup := p.lookup(nil)
 	result, err := in.run(ctx, job, func(ctx context.Context, question renderQuestion) (renderAnswer, error) {
 		return question.askOf(ctx, lookup)

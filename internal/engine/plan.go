@@ -189,7 +189,8 @@ func (p *planner) checkHelm() {
 	working := last.Status.IsPending() && last.AttemptID == ""
 	if p.engine.options.Operator && p.last != nil && last.Status == common.StatusUninstalling && p.last.info.Description == helmUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.
-		working, until = true, last.Modified.Add(helmPatience)
+		working = true
+		until = last.Modified.Add(helmPatience)
 	}
 	if working && time.Now().Before(until) {
 		p.result.Busy = BusyHelm

@@ -89,7 +89,9 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 		BaseRevision: last.Revision, Revision: last.Revision, Changes: []plan.Change{},
 	}}
 	if p.last != nil {
-		p.result.Chart, p.result.Version, p.result.Objects = p.last.chart, p.last.version, p.last.contents.Objects
+		p.result.Chart = p.last.chart
+		p.result.Version = p.last.version
+		p.result.Objects = p.last.contents.Objects
 	}
 	p.learnStoredSecrets()
 	return p, nil

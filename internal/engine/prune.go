@@ -87,7 +87,8 @@ func (o *objectPlanner) decideDeletes(ctx context.Context, lives []*unstructured
 		return err
 	}
 	for i, live := range lives {
-		id, change := manifest.IDOf(live), &changes[i]
+		id := manifest.IDOf(live)
+		change := &changes[i]
 		switch loss, lossy := verdicts.Losses[id]; {
 		case change.Reason != "":
 		case lossy:
@@ -119,7 +120,8 @@ func (p *planner) wentWithNamespace(ctx context.Context) bool {
 
 // reasonToKeep returns "" for an object that only its data can save. collateral says that nobody asked for this uninstall.
 func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral bool) string {
-	id, uninstall := manifest.IDOf(live), o.result.Action == plan.ActionUninstall
+	id := manifest.IDOf(live)
+	uninstall := o.result.Action == plan.ActionUninstall
 	declared, known := o.liveRevision().objects().Find(id)
 	if !known {
 		declared.Unstructured = live

@@ -44,7 +44,8 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 		notes = append(notes, finding.Unchecked(finding.PolicyUnknown, "",
 			"the release's records may not be read, so objects that only its earlier revisions have are not covered"))
 	}
-	p.unreadable, p.collectForbidden = nil, true
+	p.unreadable = nil
+	p.collectForbidden = true
 	p.secrets.Add(in.Layers.Secrets...)
 	if err := l.addDeclared(ctx, in); err != nil {
 		return nil, err
@@ -100,7 +101,8 @@ func (l *rightsCollector) upgradeRights(ctx context.Context, in *Inputs, job ren
 	for range revision - 1 {
 		job.Input.Now = job.Input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
 	}
-	job.Input.Release.Revision, job.Input.Release.IsUpgrade = revision, true
+	job.Input.Release.Revision = revision
+	job.Input.Release.IsUpgrade = true
 	later, _, err := l.renderTarget(ctx, in, job, l.lookupAfterInstall)
 	if err != nil && !ExceedsLimit(err) {
 		// Some charts refuse an upgrade unless they are given what the install generated.
@@ -144,7 +146,8 @@ func (l *rightsCollector) addStored(ctx context.Context) error {
 
 // rightsFor returns the rights for every operation on a revision, and for the lookups made so far.
 func (l *rightsCollector) rightsFor(t target, declared bool) preflight.Rights {
-	names, rights := newResourceNames(l.apis, t), preflight.Rights{}
+	names := newResourceNames(l.apis, t)
+	rights := preflight.Rights{}
 	rights.Add(l.lookupNeeds(names)...)
 	actions := []plan.Action{plan.ActionRollback, plan.ActionUninstall}
 	if declared {

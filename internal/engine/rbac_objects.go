@@ -35,7 +35,8 @@ type RBAC struct {
 func (l *rightsCollector) objects(ctx context.Context, account string, uses []preflight.SCCUse) (*RBAC, error) {
 	name := "skeg:" + l.release.Namespace + ":" + l.release.Name
 	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: l.release.Namespace, Name: account}
-	required, optional := l.required.Rules(), l.diagnosis.Without(l.required).Rules()
+	required := l.required.Rules()
+	optional := l.diagnosis.Without(l.required).Rules()
 	result := &RBAC{Required: grantAll(name, "required", subject, required), Optional: grantAll(name+":diagnosis", "optional", subject, optional)}
 	for _, use := range uses {
 		pods := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: use.Namespace, Name: use.Account}
@@ -51,9 +52,10 @@ func (l *rightsCollector) objects(ctx context.Context, account string, uses []pr
 	}
 	_, err := l.client.Core.ServiceAccounts(subject.Namespace).Get(ctx, account, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		result.Missing, err = append(result.Missing, &corev1.ServiceAccount{
+		result.Missing = append(result.Missing, &corev1.ServiceAccount{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: metav1.ObjectMeta{Namespace: subject.Namespace, Name: account},
-		}), nil
+		})
+		err = nil
 	}
 	return result, err
 }
@@ -75,12 +77,14 @@ func (l *rightsCollector) missingNamespace(ctx context.Context, name string) ([]
 	if created {
 		namespace.Labels = map[string]string{"name": name}
 		if metadata := l.release.Spec.NamespaceMetadata; metadata != nil {
-			namespace.Labels, namespace.Annotations = labels.Merge(namespace.Labels, metadata.Labels), metadata.Annotations
+			namespace.Labels = labels.Merge(namespace.Labels, metadata.Labels)
+			namespace.Annotations = metadata.Annotations
 		}
 	}
 	if inChart {
 		// With the release's marks on it, the install takes it for its own.
-		namespace.Labels, namespace.Annotations = labels.Merge(namespace.Labels, own.GetLabels()), labels.Merge(namespace.Annotations, own.GetAnnotations())
+		namespace.Labels = labels.Merge(namespace.Labels, own.GetLabels())
+		namespace.Annotations = labels.Merge(namespace.Annotations, own.GetAnnotations())
 	}
 	return []runtime.Object{namespace}, nil
 }
@@ -93,7 +97,8 @@ func grantAll(name, part string, subject rbacv1.Subject, rules map[string][]rbac
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
 		metadata := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{rbacLabel: part}}
-		subjects, role := []rbacv1.Subject{subject}, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
+		subjects := []rbacv1.Subject{subject}
+		role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
 		if namespace == "" {
 			role.Kind = "ClusterRole"
 			objects = append(objects,

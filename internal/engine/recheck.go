@@ -84,7 +84,8 @@ func (o *objectPlanner) recheck(ctx context.Context, in *Inputs, objects []manif
 			if seen.live != nil {
 				change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
 			}
-			o.result.Changes, o.digestInputs = append(o.result.Changes, change), append(o.digestInputs, seen.object.ID())
+			o.result.Changes = append(o.result.Changes, change)
+			o.digestInputs = append(o.digestInputs, seen.object.ID())
 			writes = append(writes, *seen.write)
 		case len(seen.drift) > 0 && (seen.live == nil || len(seen.differences) > 0 || !o.isOurs(seen.live)):
 			cause := seen.drift[len(seen.drift)-1]

@@ -29,7 +29,8 @@ func (o *objectPlanner) considerRecreate(ctx context.Context, d *decision, objec
 			d.findings[at] = finding.Error(finding.DataKept, id.String(), "an immutable field changes, and it is not recreated because "+loss, consentRemedy(id))
 			return nil
 		}
-		d.findings, d.write.Op = slices.Delete(d.findings, at, at+1), plan.OpRecreate
+		d.findings = slices.Delete(d.findings, at, at+1)
+		d.write.Op = plan.OpRecreate
 		resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
 		if err != nil {
 			return err

@@ -24,7 +24,8 @@ func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared, data := p.liveRevision().data(manifest.IDOf(live)), manifest.Data(live)
+	declared := p.liveRevision().data(manifest.IDOf(live))
+	data := manifest.Data(live)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		if manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) {
 			keys = append(keys, key)
@@ -47,7 +48,8 @@ func (o *objectPlanner) planRefill(context.Context) error {
 		if at < 0 || len(keys) == 0 {
 			continue
 		}
-		write, filled := &o.state.Operation.Writes[at], manifest.Object{Unstructured: object.DeepCopy()}
+		write := &o.state.Operation.Writes[at]
+		filled := manifest.Object{Unstructured: object.DeepCopy()}
 		for _, key := range keys {
 			path := diff.Fields("data", key)
 			path.Set(filled.Object, base64.StdEncoding.EncodeToString(copied.Data[key]))
@@ -66,7 +68,8 @@ func (o *objectPlanner) planRefill(context.Context) error {
 }
 
 func (p *planner) createAhead(secret manifest.Object) Backup {
-	client, secrets := p.result.writer, p.secrets
+	client := p.result.writer
+	secrets := p.secrets
 	secret.SetResourceVersion(cluster.NoVersion)
 	return func(ctx context.Context, _ func(execute.Event)) error {
 		resource, err := client.Discovery.Resource(ctx, secret.GroupVersionKind())

@@ -37,7 +37,8 @@ func Render(ctx context.Context, in *Inputs, capabilities render.Capabilities) (
 
 func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabilities, secrets *redact.Redactor) (*Rendered, error) {
 	job := newRenderJob(in, render.Release{Revision: 1})
-	job.Input.Capabilities, job.Offline = capabilities, true
+	job.Input.Capabilities = capabilities
+	job.Offline = true
 	rendered := &Rendered{}
 	result, err := in.run(ctx, job, func(_ context.Context, question renderQuestion) (renderAnswer, error) {
 		if in.Release.Spec.CRDs != v1.CRDsSkip {
@@ -53,7 +54,9 @@ func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabili
 	if _, err := parser.Contents(Declared(in.Release).release(), result.Text); err != nil {
 		return nil, err
 	}
-	rendered.Manifest, rendered.UsedLookup, rendered.MadeUpValues = result.Text.String(), result.Output.UsedLookup, result.Output.MadeUpValues
+	rendered.Manifest = result.Text.String()
+	rendered.UsedLookup = result.Output.UsedLookup
+	rendered.MadeUpValues = result.Output.MadeUpValues
 	rendered.Findings = slices.Concat(in.findings, result.ValueFindings, result.Output.Findings, parser.Findings)
 	return rendered, nil
 }
@@ -70,7 +73,8 @@ func (in *Inputs) Merge(ctx context.Context) (*values.Merged, error) {
 
 func newRenderJob(in *Inputs, release render.Release) renderJob {
 	identity := Declared(in.Release)
-	release.Name, release.Namespace = identity.ReleaseName, identity.TargetNamespace
+	release.Name = identity.ReleaseName
+	release.Namespace = identity.TargetNamespace
 	return renderJob{Layers: in.Layers.Portable(), Patches: patchSpec(in.Release), Input: render.Input{
 		Release: release, Now: time.Now(), Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
 	}}
@@ -101,7 +105,8 @@ func (in *Inputs) run(ctx context.Context, job renderJob, answer func(context.Co
 // renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
 func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup) (t target, result *renderResult, err error) {
 	planned := p.result.provides.definitions
-	lookup, crdFindings := lookupIn(planned), []plan.Finding(nil)
+	lookup := lookupIn(planned)
+	crdFindings := []plan.Finding(nil)
 	job.Input.Capabilities = p.capabilities(planned)
 	result, err = in.run(ctx, job, func(ctx context.Context, question renderQuestion) (answer renderAnswer, err error) {
 		if question.CRDs == "" {
@@ -115,7 +120,8 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 		if p.release.Spec.CRDs != v1.CRDsSkip {
 			all = slices.Concat(planned, manifest.Definitions(t.crdDirObjects))
 		}
-		lookup, crdFindings = lookupIn(all), parser.Findings
+		lookup = lookupIn(all)
+		crdFindings = parser.Findings
 		return renderAnswer{Capabilities: p.capabilities(all)}, nil
 	})
 	p.secrets.Learn(newRevision, result.Trace)
@@ -133,7 +139,8 @@ func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, l
 	if t.contents, err = parser.Contents(p.owner, result.Text); err != nil {
 		return t, nil, p.renderError(err)
 	}
-	t.text, result.Output.Findings = result.Text, slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
+	t.text = result.Text
+	result.Output.Findings = slices.Concat(result.Output.Findings, crdFindings, parser.Findings)
 	if err := p.learnRender(ctx, job.Input.Release.Revision, t, result); err != nil {
 		return t, nil, err
 	}

@@ -122,7 +122,9 @@ func (j *renderJob) merge(result *renderResult) (*values.Merged, error) {
 	if j.Baseline != nil {
 		return merged, nil
 	}
-	result.Values, result.SecretPaths, result.ValueFindings = merged.Values, merged.SecretPaths, merged.Findings
+	result.Values = merged.Values
+	result.SecretPaths = merged.SecretPaths
+	result.ValueFindings = merged.Findings
 	if j.Input.Previous != nil {
 		result.ValueChanges = merged.Changes(j.Input.Previous.Values, j.PreviousSecretPaths)
 	}
@@ -135,7 +137,8 @@ func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFun
 	}
 	if j.Baseline != nil {
 		then := j.Input
-		then.Values, then.Capabilities = j.Baseline.Values, j.Baseline.Capabilities
+		then.Values = j.Baseline.Values
+		then.Capabilities = j.Baseline.Capabilities
 		result.Same, err = render.Same(ctx, then, j.Input, lookup)
 		return err
 	}
@@ -149,8 +152,11 @@ func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFun
 	if len(output.Secrets) > maxSecrets {
 		return limit.Errorf("the chart generates or looks up more than %d secret values, which is the limit; look up single Secrets", maxSecrets)
 	}
-	result.Output, result.Capabilities = *output, capabilitiesSeen(j.Input)
-	result.Output.Files, result.Output.Alternate, result.Output.Chart = nil, nil, recordable(output.Chart)
+	result.Output = *output
+	result.Capabilities = capabilitiesSeen(j.Input)
+	result.Output.Files = nil
+	result.Output.Alternate = nil
+	result.Output.Chart = recordable(output.Chart)
 	return j.assemble(result, output)
 }
 
@@ -173,7 +179,8 @@ func (j *renderJob) assemble(result *renderResult, output *render.Output) error 
 	if err := checkOutputSize(output); err != nil {
 		return err
 	}
-	files, alternate := output.Files, output.Alternate
+	files := output.Files
+	alternate := output.Alternate
 	if j.Input.Release.TillerTime != 0 {
 		files, result.CRDInstallHooks = cutCRDInstallHooks(files)
 		alternate, _ = cutCRDInstallHooks(alternate)
@@ -183,7 +190,8 @@ func (j *renderJob) assemble(result *renderResult, output *render.Output) error 
 	if err != nil {
 		return err
 	}
-	result.Text, result.Output.Findings = text, slices.Concat(output.Findings, findings)
+	result.Text = text
+	result.Output.Findings = slices.Concat(output.Findings, findings)
 	if alternate != nil {
 		if text, _, err := j.patchAndSort(assembler, alternate); err == nil {
 			result.Alternate = &text
@@ -214,7 +222,8 @@ func checkOutputSize(output *render.Output) error {
 	if len(output.Notes) > maxNotes {
 		return limit.Errorf("NOTES.txt prints more than %d MiB, which is the limit; shorten it", maxNotes>>20)
 	}
-	size, largest := 0, ""
+	size := 0
+	largest := ""
 	for name, text := range output.Files {
 		if size += len(text); len(text) > len(output.Files[largest]) {
 			largest = name
@@ -239,7 +248,9 @@ func recordable(full *chart.Chart) *chart.Chart {
 		lean.Files = nil
 	}
 	if size(lean.Templates)+len(lean.Schema) > maxRecordedChart {
-		lean.Files, lean.Templates, lean.Schema = nil, nil, nil
+		lean.Files = nil
+		lean.Templates = nil
+		lean.Schema = nil
 	}
 	return &lean
 }

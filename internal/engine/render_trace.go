@@ -96,7 +96,8 @@ func (t *tracing) traceOutput(ctx context.Context, tracer *redact.Tracer, conten
 
 func (t *tracing) renderWith(ctx context.Context, standIns redact.StandIns, held stablevalues.Table, parser *manifest.Parser) ([]redact.Document, error) {
 	input := t.job.Input
-	input.Values, input.Held = t.values.MapSecrets(standIns.For), held
+	input.Values = t.values.MapSecrets(standIns.For)
+	input.Held = held
 	output, err := render.WithStandIns(ctx, input, t.lookups.replay(standIns))
 	if err != nil {
 		return nil, err
@@ -117,7 +118,8 @@ func (t *tracing) renderWith(ctx context.Context, standIns redact.StandIns, held
 
 // vocabulary returns the words of all that went into the render and is no secret.
 func (t *tracing) vocabulary(loaded *chart.Chart, publicValues map[string]any) redact.Vocabulary {
-	input, public := t.job.Input, chartWords(loaded)
+	input := t.job.Input
+	public := chartWords(loaded)
 	public.Add(input.Release.Name, input.Release.Namespace, input.Capabilities.KubeVersion)
 	public.AddValues([]any{publicValues, t.lookups.public()})
 	public.AddJSON(t.job.Patches)

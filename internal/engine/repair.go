@@ -54,7 +54,8 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	}
 	if p.lastInputs() == nil || p.last.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
-		mode, survey.Uncompared = v1.DriftIgnore, true
+		mode = v1.DriftIgnore
+		survey.Uncompared = true
 	}
 
 	o := p.newObjectPlanner(target{contents: standing.contents})
@@ -74,7 +75,8 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 || seen.dependent || seen.uncompared {
 			survey.Attention = append(survey.Attention, seen.object.ID())
 		}
-		survey.Drift, survey.Uncompared = append(survey.Drift, seen.drift...), survey.Uncompared || seen.uncompared
+		survey.Drift = append(survey.Drift, seen.drift...)
+		survey.Uncompared = survey.Uncompared || seen.uncompared
 		switch {
 		case seen.write == nil:
 		case mode == v1.DriftReport:
@@ -95,7 +97,8 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 func (o *objectPlanner) spareReadBack(ctx context.Context, in *Inputs, inspections []inspection, mode v1.DriftMode) (err error) {
 	edited := map[manifest.DataKey]string{}
 	for _, seen := range inspections {
-		id, live := seen.object.ID(), manifest.Data(seen.live)
+		id := seen.object.ID()
+		live := manifest.Data(seen.live)
 		for key := range manifest.Data(seen.object.Unstructured) {
 			differs := func(difference diff.Difference) bool { return difference.Path.Overlaps(diff.Fields("data", key)) }
 			if slices.ContainsFunc(seen.differences, differs) && !manifest.IsBlank(live[key]) && o.mayBeLookedUp(id) {
@@ -164,7 +167,8 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 }
 
 func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) error {
-	object, live := seen.object, diff.Inherit(seen.live)
+	object := seen.object
+	live := diff.Inherit(seen.live)
 	seen.owners = diff.OwnersOf(live)
 	// The stored version may no longer be served, and then there is nothing to compare with.
 	if seen.uncompared = live.GetAPIVersion() != object.GetAPIVersion(); seen.uncompared || diff.Settled(object.Unstructured, live, seen.owners) {
@@ -192,7 +196,8 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 		}
 	}
 	if slices.ContainsFunc(differences, isChange) {
-		seen.write, seen.differences = &write, differences
+		seen.write = &write
+		seen.differences = differences
 		scaledDown, err := o.scaleLoss(ctx, live, object, yields)
 		if err != nil {
 			return err
@@ -209,7 +214,8 @@ func (o *objectPlanner) keepIfRefused(seen *inspection, d decision) {
 		if found.Severity == plan.SeverityError && found.Code != finding.NamespaceMissing || found.Code == finding.NamespaceMissing && !o.declaresNamespace(seen.object) {
 			drift := o.describeDrift(*seen, found.Remedy)
 			drift.Message += "; it cannot be repaired: " + found.Message
-			seen.drift, seen.write = append(seen.drift, drift), nil
+			seen.drift = append(seen.drift, drift)
+			seen.write = nil
 			return
 		}
 	}

@@ -12,7 +12,8 @@ func (p *planner) planResume() {
 	operation := p.stored.State.Operation
 	contents := p.last.contents
 	p.perform(operation, contents).Resume = true
-	p.result.Resumes, p.result.Reason = true, fmt.Sprintf("the %s of revision %d is unfinished", operation.Action, operation.Revision)
+	p.result.Resumes = true
+	p.result.Reason = fmt.Sprintf("the %s of revision %d is unfinished", operation.Action, operation.Revision)
 	if operation.Action == plan.ActionUninstall {
 		p.result.Revision = 0
 	}

@@ -75,7 +75,8 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
 	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
-	operation.RollbackTo, operation.Held = header.Revision, p.stored.State.Held.After(back)
+	operation.RollbackTo = header.Revision
+	operation.Held = p.stored.State.Held.After(back)
 	operation.Inputs = &storage.RevisionInputs{AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}

@@ -81,14 +81,16 @@ func (p *planner) reach(workload *unstructured.Unstructured, changed []manifest.
 		return change.Kind == id.Kind && change.Namespace == id.Namespace && change.Name == id.Name &&
 			slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return strings.HasPrefix(field.Path, ".spec.template.") })
 	})
-	message, remedy := "it uses "+strings.Join(used, " and "), ""
+	message := "it uses " + strings.Join(used, " and ")
+	remedy := ""
 	switch {
 	case restarts:
 		message += ", and this plan restarts its pods"
 	case id.Kind == "CronJob":
 		message += ", and gets the new value at its next run"
 	default:
-		message, remedy = message+", and this plan does not restart its pods", "Restart it afterwards, unless it rereads its files."
+		message = message + ", and this plan does not restart its pods"
+		remedy = "Restart it afterwards, unless it rereads its files."
 	}
 	return finding.Warning(finding.RotationReaches, id.String(), message, remedy), len(used) > 0
 }
@@ -115,7 +117,8 @@ func refersTo(node any, source manifest.ID) bool {
 func (p *planner) warnOfOverwrittenHeldValues(held stablevalues.Table, own *revision, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
-			id, path := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}, diff.Fields("data", to.Key)
+			id := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}
+			path := diff.Fields("data", to.Key)
 			before, was := own.objects().Find(id)
 			after, is := contents.Find(id)
 			if !was || !is || p.toldOfChange(to) || !id.IsCore("Secret") || !p.replaces(to) {

@@ -68,7 +68,8 @@ func (e *Engine) PlanFullBackup(ctx context.Context, declared input.Release, pla
 		}
 	}
 	saved, obstacles, err := p.probeBackups(ctx, live)
-	planned.Backups, planned.Findings = saved, finding.Arrange(slices.Concat(planned.Findings, obstacles), allowed(p.release.Spec))
+	planned.Backups = saved
+	planned.Findings = finding.Arrange(slices.Concat(planned.Findings, obstacles), allowed(p.release.Spec))
 	return p.backupOf(live, planned.Version), err
 }
 

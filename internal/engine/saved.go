@@ -48,7 +48,9 @@ func (s secretSaver) unrecorded(live, desired *unstructured.Unstructured) []stri
 	if kind, _ := live.Object["type"].(string); kind == string(corev1.SecretTypeServiceAccountToken) || strings.HasPrefix(kind, "skeg.dev/") {
 		return nil
 	}
-	data, wanted, owners := manifest.Data(live), manifest.Data(desired), diff.OwnersOf(live)
+	data := manifest.Data(live)
+	wanted := manifest.Data(desired)
+	owners := diff.OwnersOf(live)
 	for _, contents := range s.recorded {
 		for _, recorded := range contents.Every(manifest.IDOf(live)) {
 			for key, value := range manifest.Data(recorded.Unstructured) {
@@ -74,7 +76,8 @@ func (s secretSaver) save(ctx context.Context, live, desired *unstructured.Unstr
 	if len(keys) == 0 {
 		return nil
 	}
-	id, what := manifest.IDOf(live), strings.Join(keys, ", ")
+	id := manifest.IDOf(live)
+	what := strings.Join(keys, ", ")
 	if desired == nil {
 		// It takes all of them to make the Secret again.
 		keys = slices.Collect(maps.Keys(manifest.Data(live)))

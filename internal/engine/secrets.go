@@ -68,10 +68,12 @@ func (p *planner) unheldSecrets(output *render.Output, text string) []string {
 		return !inText(secret) && !inText(base64.StdEncoding.EncodeToString([]byte(secret)))
 	})
 	var kept []string
-	seen, size := sets.New(output.Held.Secrets()...), 0
+	seen := sets.New(output.Held.Secrets()...)
+	size := 0
 	for _, secret := range slices.Concat(present, p.stored.State.Held.Secrets(), p.stored.State.Secrets) {
 		if !seen.Has(secret) && size+len(secret) <= storedSecretBytes {
-			kept, size = append(kept, secret), size+len(secret)
+			kept = append(kept, secret)
+			size = size + len(secret)
 		}
 		seen.Insert(secret)
 	}

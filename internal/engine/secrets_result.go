@@ -8,7 +8,8 @@ import (
 // hideInFindings covers the checks that quote a field without knowing that a secret may reach it.
 func (p *planner) hideInFindings(findings []plan.Finding) {
 	for i := range findings {
-		findings[i].Message, findings[i].Remedy = p.secrets.Quoting(findings[i].Message), p.secrets.Name(findings[i].Remedy)
+		findings[i].Message = p.secrets.Quoting(findings[i].Message)
+		findings[i].Remedy = p.secrets.Name(findings[i].Remedy)
 	}
 }
 
@@ -23,7 +24,8 @@ func (p *planner) hideInFinal(findings []plan.Finding) {
 // hideInParts hides names in a workload's pods and their claims.
 func (p *planner) hideInParts(parts []health.Part) []health.Part {
 	for i, part := range parts {
-		parts[i].Result, parts[i].Parts = part.HidingNames(p.secrets), p.hideInParts(part.Parts)
+		parts[i].Result = part.HidingNames(p.secrets)
+		parts[i].Parts = p.hideInParts(part.Parts)
 	}
 	return parts
 }
@@ -39,7 +41,8 @@ func (p *planner) hideInResult() {
 		}
 	}
 	for i, change := range result.Changes {
-		result.Changes[i].Name, result.Changes[i].Reason = p.secrets.Name(change.Name), p.secrets.Quoting(change.Reason)
+		result.Changes[i].Name = p.secrets.Name(change.Name)
+		result.Changes[i].Reason = p.secrets.Quoting(change.Reason)
 	}
 	for i, hook := range result.Hooks {
 		result.Hooks[i].Name = p.secrets.Name(hook.Name)

@@ -95,7 +95,8 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 			"it differs from this chart's and is left as it is, because "+why, "Upgrade the release that wrote it, or set spec.adopt to Any to overwrite it.")}}, nil
 	}
 	d.findings = append(d.findings, o.schemaLoss(ctx, live, object)...)
-	d.write, d.change = &write, new(changeOf(plan.OpUpdate, object.Unstructured))
+	d.write = &write
+	d.change = new(changeOf(plan.OpUpdate, object.Unstructured))
 	d.change.Fields = diff.Presenter{Object: id, Owners: owners, Secrets: o.secrets}.Show(differences)
 	if err != nil {
 		err = o.refused(&d, object, err)

@@ -125,7 +125,8 @@ func (p *planner) lastHookRuns() []HookStatus {
 	if open := p.stored.State.Operation; open != nil && open.Revision == p.last.Revision {
 		for _, run := range open.Hooks {
 			if run.Phase != "" && run.Hook < len(hooks) {
-				hooks[run.Hook].Object, hooks[run.Hook].Phase = run.ID, run.Phase
+				hooks[run.Hook].Object = run.ID
+				hooks[run.Hook].Phase = run.Phase
 			}
 		}
 	}

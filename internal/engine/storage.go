@@ -25,7 +25,8 @@ func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error
 
 // MoveBegan reports whether [Engine.MoveRecords] has written to the declared namespace, although the status still names the old one.
 func (e *Engine) MoveBegan(ctx context.Context, release *v1.HelmRelease) (bool, error) {
-	installed, declared := Installed(release), Declared(release)
+	installed := Installed(release)
+	declared := Declared(release)
 	if installed == declared || installed.release() != declared.release() {
 		return false, nil
 	}

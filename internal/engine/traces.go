@@ -180,10 +180,12 @@ func (p *planner) tracesWith(newest storage.Trace) (kept []storage.Trace) {
 			candidates = append(candidates, stored)
 		}
 	}
-	seen, room := sets.New[string](), storedTraceBytes
+	seen := sets.New[string]()
+	room := storedTraceBytes
 	for _, trace := range candidates {
 		if size := len(trace.Content) + trace.Reached.Size(); !seen.Has(trace.Content) && size <= room {
-			kept, room = append(kept, trace), room-size
+			kept = append(kept, trace)
+			room = room - size
 		}
 		seen.Insert(trace.Content)
 	}

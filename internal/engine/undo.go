@@ -28,7 +28,8 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 		}
 		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
 		borrowed := slices.Concat(p.stored.State.PendingAdoptions, upgrade.work.State.PendingAdoptions)
-		p.stored.State.PendingAdoptions, p.state.PendingAdoptions = borrowed, borrowed
+		p.stored.State.PendingAdoptions = borrowed
+		p.state.PendingAdoptions = borrowed
 
 		// A plan that only finished an upgrade may have found its record deployed already.
 		earlier := storage.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),

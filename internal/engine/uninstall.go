@@ -12,7 +12,8 @@ import (
 // PlanUninstall plans the removal of a release. It goes by what is stored, and needs no chart or values.
 func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease, provided Provided) (*Plan, error) {
 	return e.plan(ctx, release, Installed(release), func(p *planner) error {
-		p.stateChanged, p.result.provides = false, provided
+		p.stateChanged = false
+		p.result.provides = provided
 		switch open := p.stored.State.Operation; {
 		case release.Spec.DeletionPolicy == v1.DeletionOrphan:
 			p.result.Reason = "spec.deletionPolicy is Orphan, so the release stays"
@@ -32,7 +33,8 @@ func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease, pro
 // adoptStoredNamespace goes by the namespace that the release was installed into, whatever is declared now.
 func (p *planner) adoptStoredNamespace() {
 	if p.last != nil {
-		p.owner.Namespace, p.result.TargetNamespace = p.last.namespace, p.last.namespace
+		p.owner.Namespace = p.last.namespace
+		p.result.TargetNamespace = p.last.namespace
 	}
 }
 

@@ -21,7 +21,8 @@ const storedWarnings = 20
 // planRevision plans an install or upgrade. A release that never succeeded is installed again, not upgraded,
 // so that its install hooks run.
 func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOptions, reason string) error {
-	action, number := plan.ActionInstall, p.result.BaseRevision+1
+	action := plan.ActionInstall
+	number := p.result.BaseRevision + 1
 	if p.deployed != nil {
 		action = plan.ActionUpgrade
 	}
@@ -35,7 +36,9 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err := p.holdAgainstHelm(ctx, &job); err != nil {
 		return err
 	}
-	job.Input.Rotate, p.collectForbidden, p.mayStartEmpty = options.Rotate, true, options.Force
+	job.Input.Rotate = options.Rotate
+	p.collectForbidden = true
+	p.mayStartEmpty = options.Force
 	target, result, err := p.renderTarget(ctx, in, job, p.lookup)
 	if err == nil && p.dropMisleadingCopies(target.contents) {
 		target, result, err = p.renderTarget(ctx, in, job, p.lookup)
@@ -43,11 +46,14 @@ func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOpti
 	if err != nil {
 		return err
 	}
-	input, output := job.Input, &result.Output
-	p.findings, p.result.Values = slices.Concat(p.findings, output.Findings, result.ValueFindings), result.ValueChanges
+	input := job.Input
+	output := &result.Output
+	p.findings = slices.Concat(p.findings, output.Findings, result.ValueFindings)
+	p.result.Values = result.ValueChanges
 
 	operation := p.newOperation(action, number)
-	operation.Held, operation.Attempt = output.Held, attempt(in)
+	operation.Held = output.Held
+	operation.Attempt = attempt(in)
 	operation.Inputs = &storage.RevisionInputs{
 		AttemptID: storage.NewAttemptID(number), InputsDigest: in.own, Global: in.Layers.GlobalDigest,
 		Chart:        v1.ChartStatus{Name: in.Chart.Name, Version: in.Chart.Version, Digest: in.Chart.Digest, Commit: in.Chart.Commit},
@@ -88,8 +94,11 @@ func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, 
 	p.completeRecord(record, operation, t.text)
 	work := p.perform(operation, t.contents)
 	work.Record = record
-	p.result.Revision, p.result.Chart, p.result.Version = operation.Revision, record.Chart.Name(), record.Chart.Metadata.Version
-	p.result.Objects, p.result.Notes = t.contents.Objects, p.secrets.Text(record.Info.Notes)
+	p.result.Revision = operation.Revision
+	p.result.Chart = record.Chart.Name()
+	p.result.Version = record.Chart.Metadata.Version
+	p.result.Objects = t.contents.Objects
+	p.result.Notes = p.secrets.Text(record.Info.Notes)
 
 	objects := p.newObjectPlanner(t)
 	for _, step := range []func(context.Context) error{
@@ -109,7 +118,8 @@ func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, 
 
 // noteUnfinished adds to the state what the operation may leave behind, or has only borrowed, should it not finish.
 func (p *planner) noteUnfinished(operation *storage.Operation) {
-	p.state.PruneCandidates, p.state.PendingAdoptions = slices.Clip(p.state.PruneCandidates), slices.Clip(p.state.PendingAdoptions)
+	p.state.PruneCandidates = slices.Clip(p.state.PruneCandidates)
+	p.state.PendingAdoptions = slices.Clip(p.state.PendingAdoptions)
 	known := sets.New(p.state.PruneCandidates...)
 	addStray := func(id manifest.ID) {
 		if !known.Has(id) {
@@ -129,11 +139,16 @@ func (p *planner) noteUnfinished(operation *storage.Operation) {
 }
 
 func (p *planner) completeRecord(record *helm.Release, operation *storage.Operation, text manifest.Text) {
-	record.Name, record.Namespace, record.Version = p.owner.Name, p.owner.Namespace, operation.Revision
-	record.Manifest, record.Hooks, record.ApplyMethod = text.Manifest, text.Hooks, string(helm.ApplyMethodServerSideApply)
+	record.Name = p.owner.Name
+	record.Namespace = p.owner.Namespace
+	record.Version = operation.Revision
+	record.Manifest = text.Manifest
+	record.Hooks = text.Hooks
+	record.ApplyMethod = string(helm.ApplyMethodServerSideApply)
 	record.SetStatus(common.Status("pending-"+operation.Action), "The "+string(operation.Action)+" is under way")
 	if p.last != nil {
-		record.Labels, record.Info.FirstDeployed = p.last.labels, p.last.info.FirstDeployed
+		record.Labels = p.last.labels
+		record.Info.FirstDeployed = p.last.info.FirstDeployed
 	}
 }
 

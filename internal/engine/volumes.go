@@ -24,7 +24,8 @@ func (p *planner) claimsInUse(ctx context.Context) ([]*unstructured.Unstructured
 	objects := slices.Concat(p.last.all(), p.deployed.all())
 	names := claimNames(objects, p.state.Claims)
 	// A custom resource's controller may make claims that no manifest names.
-	owners, namespaces := sets.New[manifest.ID](), sets.New[string]()
+	owners := sets.New[manifest.ID]()
+	namespaces := sets.New[string]()
 	for _, object := range objects {
 		if id := object.ID(); id.Namespace != "" && !scheme.Scheme.IsGroupRegistered(id.Group) {
 			owners.Insert(id)
@@ -77,7 +78,8 @@ func (p *planner) listClaims(ctx context.Context, namespace string, names []mani
 		}
 		claim, _, err := p.client.Find(ctx, id, "v1")
 		if apierrors.IsForbidden(err) {
-			claim, err = emptyObject(), nil
+			claim = emptyObject()
+			err = nil
 			claim.SetGroupVersionKind(id.GroupKind().WithVersion("v1"))
 			claim.SetNamespace(id.Namespace)
 			claim.SetName(id.Name)
@@ -107,7 +109,8 @@ func claimNames(objects []manifest.Object, earlier []manifest.ClaimName) []manif
 			names = append(names, manifest.ClaimNames(object.Unstructured)...)
 		}
 	}
-	limit, seen := len(names)+rememberedClaims, sets.New[manifest.ClaimName]()
+	limit := len(names) + rememberedClaims
+	seen := sets.New[manifest.ClaimName]()
 	names = slices.DeleteFunc(append(names, earlier...), func(name manifest.ClaimName) bool {
 		defer seen.Insert(name)
 		return seen.Has(name)

@@ -71,7 +71,8 @@ func (a *attempt) await(ctx context.Context) (frame, error) {
 	defer answerer.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ticker, last := time.NewTicker(tick), time.Now()
+	ticker := time.NewTicker(tick)
+	last := time.Now()
 	defer ticker.Stop()
 	for {
 		var err error
@@ -91,7 +92,8 @@ func (a *attempt) await(ctx context.Context) (frame, error) {
 			a.answering = answering
 			answerer.Go(func() { answering <- a.guardedAnswer(ctx, f.body) })
 		case answer := <-a.answering:
-			a.answering, err = nil, a.reply(answer)
+			err = a.reply(answer)
+			a.answering = nil
 		case <-ticker.C:
 		}
 		// Time in which this process did not run either, as on a machine that was suspended, is not the task's.

@@ -32,7 +32,8 @@ func (g *gauge) allow(memory int64) {
 // watch checks the memory until stop is called.
 func (g *gauge) watch(memory int64) (stop func()) {
 	g.allow(memory)
-	ticker, done := time.NewTicker(gaugeInterval), make(chan struct{})
+	ticker := time.NewTicker(gaugeInterval)
+	done := make(chan struct{})
 	go func() {
 		defer ticker.Stop()
 		for {

@@ -60,7 +60,8 @@ func NewPool(memory int64, memoryName string) (*Pool, error) {
 		newLane(1, 0, memory),
 	}
 	if fitted := fit(lanes, containerMemory()); fitted < memory {
-		memory, memoryName = fitted, "the container's memory limit"
+		memory = fitted
+		memoryName = "the container's memory limit"
 	}
 	codec, err := newCodec()
 	return &Pool{

@@ -80,7 +80,9 @@ func (t Task[In, Out, Q, A]) runHere(ctx context.Context, call Call[In, Q, A]) (
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	questions, answers, done := make(chan Q), make(chan outcome[A], 1), make(chan outcome[Out], 1)
+	questions := make(chan Q)
+	answers := make(chan outcome[A], 1)
+	done := make(chan outcome[Out], 1)
 	go func() {
 		out, err := t.guarded(ctx, in, func(question Q) (none A, err error) {
 			select {

@@ -50,7 +50,8 @@ func (p *reconciliation) awaitedClaimant(ctx context.Context, planned *engine.Pl
 
 // deletedBy names the objects that an uninstall deletes, and those of them that are, mount or own a volume.
 func deletedBy(planned *engine.Plan) (all, data sets.Set[string]) {
-	all, data = sets.New[string](), sets.New[string]()
+	all = sets.New[string]()
+	data = sets.New[string]()
 	for _, change := range planned.Changes {
 		if change.Op != plan.OpDelete {
 			continue

@@ -76,7 +76,8 @@ func (l *perClusterLimiter) backlog() int {
 
 // queue reports whether the pass had its turn before ctx ended.
 func (l *perClusterLimiter) queue(ctx context.Context, name clusterQueueKey, pass func(workerSlot)) bool {
-	own, turns := l.join(name), l.slots[name.urgent]
+	own := l.join(name)
+	turns := l.slots[name.urgent]
 	defer l.leave(name)
 	if !acquire(ctx, own.places) {
 		return false

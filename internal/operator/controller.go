@@ -247,7 +247,8 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 			r.wakeNeighbours(ctx, e.Object)
 		},
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.HelmRelease], _ queue) {
-			old, now := e.ObjectOld, e.ObjectNew
+			old := e.ObjectOld
+			now := e.ObjectNew
 			if statusFingerprint(old) != statusFingerprint(now) {
 				r.wakeNeighbours(ctx, now)
 			}

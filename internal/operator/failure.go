@@ -70,16 +70,21 @@ func (p *reconciliation) classify(ctx context.Context, err error) error {
 	}
 	switch staged.Stage {
 	case engine.StageSpec:
-		failed.reason, failed.stalled, failed.backoff = v1.ReasonInvalidSpec, true, backoff{}
+		failed.reason = v1.ReasonInvalidSpec
+		failed.stalled = true
+		failed.backoff = backoff{}
 	case engine.StageSource:
 		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
-		failed.reason, failed.keepsReady = v1.ReasonFetchFailed, p.wasApplied()
+		failed.reason = v1.ReasonFetchFailed
+		failed.keepsReady = p.wasApplied()
 	case engine.StageValues:
 		failed.reason = v1.ReasonValuesFailed
 	case engine.StageRender:
 		// Only a changed lookup can cure it, so retries are rare.
-		failed.reason, failed.stalled, failed.backoff = v1.ReasonRenderFailed, true, operationBackoff
+		failed.reason = v1.ReasonRenderFailed
+		failed.stalled = true
+		failed.backoff = operationBackoff
 	}
 	return failed
 }
@@ -99,11 +104,15 @@ func blockedBy(planned *engine.Plan) failure {
 		}
 		switch found.Code {
 		case finding.ReleaseConflict:
-			failed.reason, failed.stalled = v1.ReasonReleaseConflict, true
+			failed.reason = v1.ReasonReleaseConflict
+			failed.stalled = true
 		case finding.RetriesExhausted:
-			failed.reason, failed.stalled, failed.backoff = v1.ReasonRetriesExhausted, true, backoff{}
+			failed.reason = v1.ReasonRetriesExhausted
+			failed.stalled = true
+			failed.backoff = backoff{}
 		case finding.IdentityChanged:
-			failed.reason, failed.stalled = v1.ReasonIdentityChanged, true
+			failed.reason = v1.ReasonIdentityChanged
+			failed.stalled = true
 		}
 		causes = append(causes, finding.Cause(found))
 	}
@@ -116,7 +125,8 @@ func blockedBy(planned *engine.Plan) failure {
 
 // checkIdentity stops an edit of the release's name or namespaces from leaving the installed release behind.
 func (p *reconciliation) checkIdentity(ctx context.Context) error {
-	installed, declared := engine.Installed(p.release), engine.Declared(p.release)
+	installed := engine.Installed(p.release)
+	declared := engine.Declared(p.release)
 	if installed == declared {
 		return nil
 	}
@@ -181,7 +191,8 @@ func (p *reconciliation) backingOff() bool {
 }
 
 func (p *reconciliation) recordFailure(failed failure) {
-	status, known := &p.release.Status, p.memory.failure
+	status := &p.release.Status
+	known := p.memory.failure
 	if failed != known || !p.backingOff() {
 		failures := 1
 		// After a restart the count goes on from status.
@@ -198,7 +209,8 @@ func (p *reconciliation) recordFailure(failed failure) {
 	if failed.reason != known.reason || failed.message != known.message {
 		p.recordEvent(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.waiting], failed.reason, failed.message)
 	}
-	p.memory.failure, p.memory.failedOn = failed, p.attempt()
+	p.memory.failedOn = p.attempt()
+	p.memory.failure = failed
 	if !failed.waiting {
 		p.acknowledgeSync()
 	}
@@ -211,7 +223,9 @@ func (p *reconciliation) recordFailure(failed failure) {
 }
 
 func (p *reconciliation) clearFailure() {
-	p.release.Status.Retry, p.memory.failure, p.memory.failedOn = nil, failure{}, ""
+	p.release.Status.Retry = nil
+	p.memory.failure = failure{}
+	p.memory.failedOn = ""
 }
 
 // skipBackoff ends a backoff's wait but keeps its count, for the case that this attempt fails too.

@@ -32,7 +32,8 @@ func (p *reconciliation) addFinalizer(ctx context.Context) error {
 
 func (p *reconciliation) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
 	before := p.headOnly()
-	before.ResourceVersion, before.Finalizers = p.release.ResourceVersion, p.release.Finalizers
+	before.ResourceVersion = p.release.ResourceVersion
+	before.Finalizers = p.release.Finalizers
 	edited := before.DeepCopy()
 	if !edit(edited, finalizer) {
 		return nil
@@ -53,7 +54,8 @@ func (p *reconciliation) finalize(ctx context.Context) error {
 		if p.abandons(ctx, failed) {
 			return p.letResourceGo(ctx)
 		}
-		failed.reason, failed.backoff = v1.ReasonUninstallFailed, planBackoff
+		failed.reason = v1.ReasonUninstallFailed
+		failed.backoff = planBackoff
 		p.requeueAfter(2 * soon)
 		failed.message = Cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"

@@ -83,7 +83,8 @@ func newManager(options Options) (h *Manager, err error) {
 		return nil, err
 	}
 	config := rest.CopyConfig(options.Config)
-	config.QPS, config.Timeout = -1, 0
+	config.QPS = -1
+	config.Timeout = 0
 	config.Wrap(cluster.Fenced)
 	caching := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
 	if options.AllowNamespace != "" {

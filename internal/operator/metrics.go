@@ -109,7 +109,8 @@ func (m *metrics) Collect(series chan<- prometheus.Metric) {
 func (m *metrics) publish(release *v1.HelmRelease, r reading) {
 	conditions := release.Status.Conditions
 	r.state = stateOf(release)
-	r.drifted, r.sourceFails = meta.IsStatusConditionTrue(conditions, v1.ConditionDrifted), meta.IsStatusConditionFalse(conditions, v1.ConditionSourceReady)
+	r.drifted = meta.IsStatusConditionTrue(conditions, v1.ConditionDrifted)
+	r.sourceFails = meta.IsStatusConditionFalse(conditions, v1.ConditionSourceReady)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.readings[keyOf(release)] = r

@@ -79,7 +79,8 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t wor
 	if !p.driftChecked {
 		p.memory.lastFullCheck = time.Time{}
 	}
-	p.memory.unchanged, p.memory.awaited = unchangedSince{}, p.awaited
+	p.memory.unchanged = unchangedSince{}
+	p.memory.awaited = p.awaited
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
@@ -130,7 +131,8 @@ func (p *reconciliation) run(ctx context.Context) error {
 
 // followDeclared starts the watches that need no plan. What is read after its watch has begun need not be read again.
 func (p *reconciliation) followDeclared(ctx context.Context) {
-	key, home := keyOf(p.release), p.engine.Reader().Shared
+	key := keyOf(p.release)
+	home := p.engine.Reader().Shared
 	p.watches.followInputs(key, p.engine.References(p.release))
 	if p.release.Spec.KubeConfig != nil {
 		return
@@ -230,7 +232,9 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 	}
 	installed := p.release.DeepCopy()
 	identity := engine.Installed(p.release)
-	installed.Spec.ReleaseName, installed.Spec.TargetNamespace, installed.Spec.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
+	installed.Spec.ReleaseName = identity.ReleaseName
+	installed.Spec.TargetNamespace = identity.TargetNamespace
+	installed.Spec.StorageNamespace = identity.StorageNamespace
 	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToCheck()})
 	if err == nil {
 		p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)

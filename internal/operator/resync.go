@@ -22,7 +22,8 @@ type listedObject struct {
 // So a change is found even if its watch has kept silent, and at the cost of one list for all releases.
 func (w *watches) resync(ctx context.Context, scope cluster.Scope, watch *scopeWatch) {
 	for cluster.Sleep(ctx, w.resyncInterval) {
-		began, found := time.Now(), sets.New[listedObject]()
+		began := time.Now()
+		found := sets.New[listedObject]()
 		err := cluster.Relist(ctx, scope, func(object *metav1.PartialObjectMetadata) {
 			w.mu.Lock()
 			defer w.mu.Unlock()

@@ -109,7 +109,9 @@ func (p *reconciliation) markSuspended() {
 
 func (p *reconciliation) markIdentity(identity engine.Identity) {
 	status := &p.release.Status
-	status.ReleaseName, status.TargetNamespace, status.StorageNamespace = identity.ReleaseName, identity.TargetNamespace, identity.StorageNamespace
+	status.ReleaseName = identity.ReleaseName
+	status.TargetNamespace = identity.TargetNamespace
+	status.StorageNamespace = identity.StorageNamespace
 }
 
 func (p *reconciliation) markSource(inputs *engine.Inputs) {
@@ -224,7 +226,8 @@ func (p *reconciliation) markOverwritten(planned *engine.Plan) {
 func (p *reconciliation) markRevision(ctx context.Context, planned *engine.Plan) error {
 	status := &p.release.Status
 	last, exists := planned.Stored.Last()
-	status.Revision, status.Chart = last.Revision, nil
+	status.Revision = last.Revision
+	status.Chart = nil
 	if !exists {
 		status.History = nil
 		return nil
@@ -243,7 +246,8 @@ func (p *reconciliation) markRevision(ctx context.Context, planned *engine.Plan)
 	for i := range entries {
 		entries[i].Description = Cut(entries[i].Description, eventLimit)
 	}
-	status.History, p.memory.historyOf = entries, last
+	status.History = entries
+	p.memory.historyOf = last
 	return nil
 }
 

@@ -68,7 +68,8 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 // await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
 // following a large rollout leaves the server time to carry it out.
 func (p *reconciliation) await(waiting *execute.Waiting) {
-	p.awaited, p.pause = sets.New[manifest.ID](), min(lookSpacing*waiting.Effort, longestPause)
+	p.awaited = sets.New[manifest.ID]()
+	p.pause = min(lookSpacing*waiting.Effort, longestPause)
 	for _, verdict := range waiting.Unready {
 		p.awaited.Insert(verdict.Object)
 	}
@@ -134,7 +135,8 @@ func (p *reconciliation) classifyStep(ctx context.Context, planned *engine.Plan,
 	}
 	failed := failure{reason: wordingOf(planned.Action).failed, message: err.Error(), backoff: planBackoff}
 	if recorded {
-		failed.backoff, failed.wrote = operationBackoff, true
+		failed.backoff = operationBackoff
+		failed.wrote = true
 	}
 	return failed
 }

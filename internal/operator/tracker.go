@@ -243,7 +243,8 @@ func (t *tracker) passed(key reconcile.Request, seen observedVersions, whole boo
 
 func (t *tracker) inputChanged(key reconcile.Request) {
 	t.update(key, func(n *pendingEvents) {
-		n.lastEdit, n.retry = time.Now(), true
+		n.lastEdit = time.Now()
+		n.retry = true
 		if n.firstEdit.IsZero() {
 			n.firstEdit = n.lastEdit
 		}

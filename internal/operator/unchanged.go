@@ -49,7 +49,8 @@ func (p *reconciliation) skipUnchanged() bool {
 	if p.fingerprint == (planFingerprint{}) || last.fingerprint != p.fingerprint || due || len(p.pending.changed)+len(p.pending.attention) > 0 || p.fullCheckDue() {
 		return false
 	}
-	p.unchanged, p.driftChecked = last, true
+	p.unchanged = last
+	p.driftChecked = true
 	p.scheduleDriftCheck(last.renewal)
 	return true
 }
@@ -76,7 +77,8 @@ func (p *reconciliation) fullCheckInterval() time.Duration {
 
 func (p *reconciliation) recordDriftCheck(planned *engine.Plan) {
 	if planned.DriftReport.Full {
-		p.memory.lastFullCheck, p.fullyChecked = time.Now(), true
+		p.memory.lastFullCheck = time.Now()
+		p.fullyChecked = true
 	}
 	p.driftChecked = true
 	p.tracker.recheck(keyOf(p.release), planned.DriftReport.Attention)

@@ -174,7 +174,8 @@ func assignsSecret(text string) bool {
 		for end = start; end < len(text) && (wordByte(text[end]) || strings.IndexByte("_.-", text[end]) >= 0); {
 			end++
 		}
-		name, rest := text[start:end], text[end:]
+		name := text[start:end]
+		rest := text[end:]
 		if next := strings.TrimLeft(rest, "\"' \t"); name == "" || next == "" || strings.IndexByte(":=>", next[0]) < 0 {
 			continue
 		}
@@ -206,7 +207,8 @@ func nameAt(names []string, fromEnd int) string {
 }
 
 func isSecretKey(names []string) bool {
-	name, parent := nameAt(names, 0), nameAt(names, 1)
+	name := nameAt(names, 0)
+	parent := nameAt(names, 1)
 	if name == "value" {
 		name = parent
 	}

@@ -32,7 +32,8 @@ func Pieces(err error, secrets []string, public string) error {
 
 // sharedStretches returns where a message agrees with one of texts. starts says where each of its short pieces stands.
 func sharedStretches(length int, starts map[string][]int, texts []string) (found []span) {
-	shared, seen := make([]bool, length), map[string]bool{}
+	shared := make([]bool, length)
+	seen := map[string]bool{}
 	for _, text := range texts {
 		for at := 0; at+distinctive <= len(text); at++ {
 			if piece := text[at : at+distinctive]; len(starts[piece]) > 0 && !seen[piece] {

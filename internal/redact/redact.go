@@ -64,7 +64,8 @@ func (r *Redactor) Learn(name string, trace Trace) {
 	if r.traces == nil {
 		r.traces = map[string]Trace{}
 	}
-	r.traces[name], r.traced = trace, nil
+	r.traces[name] = trace
+	r.traced = nil
 }
 
 // quotings returns text as it is, and as it stands between the quotes of Go and of JSON.
@@ -173,7 +174,8 @@ func (r *Redactor) Error(err error) error {
 // ErrorSparing is like Error, but leaves the parts of the message that match spared. An error with no secret is returned as it is.
 func (r *Redactor) ErrorSparing(err error, spared *regexp.Regexp) error {
 	var message strings.Builder
-	text, done := err.Error(), 0
+	text := err.Error()
+	done := 0
 	for _, part := range spared.FindAllStringIndex(text, -1) {
 		message.WriteString(r.Text(text[done:part[0]]) + text[part[0]:part[1]])
 		done = part[1]

@@ -48,7 +48,8 @@ func hasSecretForm(text string) bool {
 	for _, f := range secretForms {
 		for cue := range strings.FieldsSeq(f.cues) {
 			for _, at := range occurrences(folded, cue, anywhere) {
-				before, after := text[max(0, at.start-longestForm):at.start], text[at.start:min(len(text), at.end+longestForm)]
+				before := text[max(0, at.start-longestForm):at.start]
+				after := text[at.start:min(len(text), at.end+longestForm)]
 				after, _, _ = strings.Cut(after, "\n")
 				if f.pattern.MatchString(before[strings.LastIndexByte(before, '\n')+1:] + after) {
 					return true

@@ -51,7 +51,8 @@ func asWord(text string, at span) bool {
 }
 
 func asLine(text string, at span) bool {
-	before, after := strings.TrimRight(text[:at.start], " \t"), strings.TrimLeft(text[at.end:], " \t\r")
+	before := strings.TrimRight(text[:at.start], " \t")
+	after := strings.TrimLeft(text[at.end:], " \t\r")
 	return (before == "" || strings.HasSuffix(before, "\n")) && (after == "" || after[0] == '\n')
 }
 
@@ -63,7 +64,8 @@ func occurrences(text, form string, fits func(string, span) bool) (found []span)
 		}
 		one := span{from + at, from + at + len(form)}
 		if from = one.start + 1; fits(text, one) {
-			found, from = append(found, one), one.end
+			found = append(found, one)
+			from = one.end
 		}
 	}
 	return found

@@ -9,7 +9,9 @@ type traceIndex struct {
 }
 
 func newTraceIndex(traces map[string]Trace) *traceIndex {
-	fields, parts, words := map[string]struct{}{}, map[string]struct{}{}, map[string]struct{}{}
+	fields := map[string]struct{}{}
+	parts := map[string]struct{}{}
+	words := map[string]struct{}{}
 	for _, trace := range traces {
 		for _, digest := range trace.Fields {
 			fields[digest] = struct{}{}
@@ -20,7 +22,8 @@ func newTraceIndex(traces map[string]Trace) *traceIndex {
 			}
 		}
 		for _, word := range trace.Words {
-			words[word], words[strings.ToLower(word)] = struct{}{}, struct{}{}
+			words[word] = struct{}{}
+			words[strings.ToLower(word)] = struct{}{}
 		}
 	}
 	return &traceIndex{fields: fields, parts: newIndex(parts), words: newIndex(words)}

@@ -153,9 +153,11 @@ func eachDifference(texts, others []string, visit func(text, rival string, paire
 	if slices.Equal(texts, others) {
 		return
 	}
-	inTexts, inOthers := setOf(texts), setOf(others)
+	inTexts := setOf(texts)
+	inOthers := setOf(others)
 	rivals := slices.DeleteFunc(slices.Clone(others), func(other string) bool { return inTexts[other] })
-	aligned, seen := len(texts) == len(others), 0
+	aligned := len(texts) == len(others)
+	seen := 0
 	for i, text := range texts {
 		switch {
 		case aligned && text == others[i]:
@@ -239,7 +241,8 @@ func (t *Tracer) isUnlikeSecrets(text string) bool {
 
 // middles returns what is left of two lines without the whole words with which both begin and end.
 func middles(a, b string) (inA, inB span) {
-	start, tail := len(commonStart(a, b)), 0
+	start := len(commonStart(a, b))
+	tail := 0
 	for start > 0 && wordByte(a[start-1]) && (start < len(a) && wordByte(a[start]) || start < len(b) && wordByte(b[start])) {
 		start--
 	}

@@ -10,11 +10,14 @@ import (
 // Nearest returns the name that is the fewest typing mistakes from key, if that is at most limit.
 // Case, hyphens and underscores cost nothing, and two swapped letters count as one mistake.
 func Nearest(key string, names []string, limit int) (string, bool) {
-	best, found := "", false
+	best := ""
+	found := false
 	key = fold(key)
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		if d := mistakes(key, fold(name)); d <= limit {
-			best, found, limit = name, true, d-1
+			best = name
+			found = true
+			limit = d - 1
 		}
 	}
 	return best, found

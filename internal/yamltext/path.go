@@ -92,7 +92,8 @@ func ParsePath(s string) (Path, error) {
 			if !closed || err != nil {
 				return nil, errors.New(`brackets take a list index, such as [0]; put a backslash before one that is part of a key`)
 			}
-			p, rest = p.Index(int(index)), after
+			p = p.Index(int(index))
+			rest = after
 		}
 		if rest == "" {
 			return p, nil

@@ -51,7 +51,8 @@ func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]i
 	own := map[string]int{}
 	s.budget.left -= costPerMap
 	for i := 0; i < len(n.Content); i += 2 {
-		keyNode, value := n.Content[i], n.Content[i+1]
+		keyNode := n.Content[i]
+		value := n.Content[i+1]
 		if keyNode.Tag == "!!merge" {
 			merged := map[string]int{}
 			if err := s.merge(value, path, depth+1, merged); err != nil {
@@ -70,7 +71,9 @@ func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]i
 		at := path.Key(key)
 		s.budget.left -= len(key)
 		s.checkKey(keyNode, at, own[key])
-		own[key], written[key], s.doc.Lines[at.String()] = keyNode.Line, keyNode.Line, keyNode.Line
+		own[key] = keyNode.Line
+		written[key] = keyNode.Line
+		s.doc.Lines[at.String()] = keyNode.Line
 		if err := s.node(value, at, depth+1); err != nil {
 			return err
 		}

@@ -47,7 +47,8 @@ func (c Command) Shows(output string) bool {
 	if len(c.Output) == 0 {
 		return true
 	}
-	gap, digest := regexp.MustCompile(`(\S) +`), regexp.MustCompile(`sha256:[0-9a-f]+`)
+	gap := regexp.MustCompile(`(\S) +`)
+	digest := regexp.MustCompile(`sha256:[0-9a-f]+`)
 	even := func(text string) string { return digest.ReplaceAllString(gap.ReplaceAllString(text, "$1 "), "sha256:") }
 	pattern := ""
 	for _, line := range c.Output {

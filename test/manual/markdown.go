@@ -43,7 +43,8 @@ func Read(root, path string) (Page, error) {
 
 // Parse splits a page into blocks and prose.
 func Parse(path, markdown string) (Page, error) {
-	page, opening := Page{Path: path}, regexp.MustCompile("^( *)(```+)(\\w*)$")
+	page := Page{Path: path}
+	opening := regexp.MustCompile("^( *)(```+)(\\w*)$")
 	var indent, fence, previous string
 	for i, line := range strings.Split(markdown, "\n") {
 		switch match := opening.FindStringSubmatch(line); {
@@ -53,7 +54,8 @@ func Parse(path, markdown string) (Page, error) {
 			block := &page.Blocks[len(page.Blocks)-1]
 			block.Lines = append(block.Lines, Text{strings.TrimPrefix(line, indent), i + 1})
 		case match != nil:
-			indent, fence = match[1], match[2]
+			indent = match[1]
+			fence = match[2]
 			page.Blocks = append(page.Blocks, Block{Language: match[3], NotRun: strings.HasPrefix(previous, "<!-- not run: ")})
 		default:
 			page.Prose = append(page.Prose, Text{line, i + 1})

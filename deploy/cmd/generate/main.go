@@ -42,7 +42,8 @@ func editorSchema() ([]byte, error) {
 	}
 	version := definition.Spec.Versions[0]
 	root := strict(*version.Schema.OpenAPIV3Schema)
-	root.Schema, root.Title = "http://json-schema.org/draft-07/schema#", definition.Spec.Names.Kind
+	root.Schema = "http://json-schema.org/draft-07/schema#"
+	root.Title = definition.Spec.Names.Kind
 	root.Properties["apiVersion"] = constant(definition.Spec.Group + "/" + version.Name)
 	root.Properties["kind"] = constant(definition.Spec.Names.Kind)
 	root.Properties["status"] = schema{Type: "object", Description: "Written by the operator."}
@@ -66,7 +67,12 @@ func strict(s schema) schema {
 		s.AdditionalProperties.Schema = new(strict(*s.AdditionalProperties.Schema))
 	}
 	s.UniqueItems = s.XListType != nil && *s.XListType == "set"
-	s.Format, s.XValidations, s.XListType, s.XListMapKeys, s.XMapType, s.XPreserveUnknownFields = "", nil, nil, nil, nil, nil
+	s.Format = ""
+	s.XValidations = nil
+	s.XListType = nil
+	s.XListMapKeys = nil
+	s.XMapType = nil
+	s.XPreserveUnknownFields = nil
 	return s
 }
 

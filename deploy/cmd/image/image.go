@@ -68,7 +68,9 @@ func configFor(binary string) (*v1.ConfigFile, error) {
 	labels := map[string]string{ocispec.AnnotationTitle: "skeg", ocispec.AnnotationLicenses: "Apache-2.0"}
 	created := time.Unix(0, 0).UTC()
 	if committed, err := time.Parse(time.RFC3339, settings["vcs.time"]); err == nil {
-		created, labels[ocispec.AnnotationVersion], labels[ocispec.AnnotationRevision] = committed, info.Main.Version, settings["vcs.revision"]
+		created = committed
+		labels[ocispec.AnnotationVersion] = info.Main.Version
+		labels[ocispec.AnnotationRevision] = settings["vcs.revision"]
 	}
 	return &v1.ConfigFile{
 		OS: "linux", Architecture: settings["GOARCH"], Created: v1.Time{Time: created}, RootFS: v1.RootFS{Type: "layers"},

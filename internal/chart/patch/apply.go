@@ -80,7 +80,8 @@ func compile(spec Spec) ([]step, error) {
 	}
 	if spec.CommonMetadata != nil {
 		s, err := metadataStep(*spec.CommonMetadata)
-		steps, errs = append(steps, s), append(errs, err)
+		steps = append(steps, s)
+		errs = append(errs, err)
 	}
 	return steps, errors.Join(errs...)
 }

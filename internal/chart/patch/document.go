@@ -67,10 +67,12 @@ func split(files map[string]string) templates {
 			continue
 		}
 		body := strings.TrimLeftFunc(text, unicode.IsSpace)
-		lead, start := text[:len(text)-len(body)], 0
+		lead := text[:len(text)-len(body)]
+		start := 0
 		for _, at := range append(separators(body), []int{len(body), len(body)}) {
 			t[name] = append(t[name], newDocument(name, lead, body[start:at[0]]))
-			lead, start = body[at[0]:at[1]], at[1]
+			lead = body[at[0]:at[1]]
+			start = at[1]
 		}
 	}
 	return t

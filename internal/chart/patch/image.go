@@ -22,7 +22,8 @@ func imageStep(field string, image v1.Image) step {
 				if err != nil {
 					return false, err
 				}
-				slot.holder[slot.key], matched = rewritten, matched || ok
+				slot.holder[slot.key] = rewritten
+				matched = matched || ok
 			}
 			return matched, nil
 		},
@@ -39,7 +40,10 @@ func rewriteImage(reference string, image v1.Image) (rewritten string, matched b
 		FsSlice:  types.FsSlice{{Path: "image"}},
 	}
 	rewritten = reference
-	filter.WithMutationTracker(func(_, value, _ string, _ *kyaml.RNode) { rewritten, matched = value, true })
+	filter.WithMutationTracker(func(_, value, _ string, _ *kyaml.RNode) {
+		rewritten = value
+		matched = true
+	})
 	_, err = filter.Filter([]*kyaml.RNode{node})
 	return rewritten, matched, err
 }

@@ -39,10 +39,14 @@ func merge(o *object, patch map[string]any) error {
 		o.deleted = true
 		return nil
 	}
-	apiVersion, kind, name, namespace := o.GetAPIVersion(), o.GetKind(), o.GetName(), o.GetNamespace()
+	apiVersion := o.GetAPIVersion()
+	kind := o.GetKind()
+	name := o.GetName()
+	namespace := o.GetNamespace()
 	// The type tells kustomize how to merge each list.
 	patch = maps.Clone(patch)
-	patch["apiVersion"], patch["kind"] = apiVersion, kind
+	patch["apiVersion"] = apiVersion
+	patch["kind"] = kind
 	schema := openapi.SchemaForResourceType(kyaml.TypeMeta{APIVersion: apiVersion, Kind: kind})
 	if err := checkMergeKeys(schema, patch, o.Object, nil); err != nil {
 		return err

@@ -39,7 +39,8 @@ func (c Capabilities) forChart(loaded *chart.Chart) (*common.Capabilities, error
 	if err != nil {
 		return nil, err
 	}
-	version.Major, version.Minor = cmp.Or(c.Major, version.Major), cmp.Or(c.Minor, version.Minor)
+	version.Major = cmp.Or(c.Major, version.Major)
+	version.Minor = cmp.Or(c.Minor, version.Minor)
 	if want := loaded.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, version.String()) {
 		return nil, fmt.Errorf("chart %s requires kubeVersion %s, which excludes Kubernetes %s; choose another version of the chart",
 			loaded.Name(), want, version.Version)

@@ -41,14 +41,16 @@ func scanActions(text string) ([]action, bool) {
 		if !closed {
 			return nil, false
 		}
-		actions, at = append(actions, a), a.end
+		actions = append(actions, a)
+		at = a.end
 	}
 }
 
 func scanAction(text string, start int) (action, bool) {
 	a := action{start: start}
 	for i := start + 2; i < len(text); {
-		rest, length := text[i:], 1
+		rest := text[i:]
+		length := 1
 		switch c := rest[0]; {
 		case strings.HasPrefix(rest, "}}"):
 			a.end = i + 2
@@ -137,10 +139,12 @@ func instrument(name, text string) string {
 		return text
 	}
 	var out strings.Builder
-	at, reaches := 0, false
+	at := 0
+	reaches := false
 	for i, a := range actions {
 		out.WriteString(text[at:a.start] + before[i] + text[a.start:a.end] + after[i])
-		at, reaches = a.end, reaches || a.reaches
+		at = a.end
+		reaches = reaches || a.reaches
 	}
 	out.WriteString(text[at:])
 	if !reaches || strings.HasPrefix(path.Base(name), "_") || strings.HasSuffix(text, "{") {
@@ -152,7 +156,8 @@ func instrument(name, text string) string {
 // markDefinitions returns the text to put after and before actions, by their index. Definitions that
 // reach no tracked function stay as they are, which keeps an empty one from replacing another.
 func markDefinitions(text string, actions []action) (after, before map[int]string, balanced bool) {
-	after, before = map[int]string{}, map[int]string{}
+	after = map[int]string{}
+	before = map[int]string{}
 	var open []int
 	lastReach := -1
 	for i, a := range actions {
@@ -169,14 +174,16 @@ func markDefinitions(text string, actions []action) (after, before map[int]strin
 			first := open[len(open)-1]
 			open = open[:len(open)-1]
 			if opening := actions[first]; opening.name != "" && lastReach > first {
-				trimAfter, trimBefore := "", ""
+				trimAfter := ""
+				trimBefore := ""
 				if strings.HasSuffix(text[:opening.end], "-}}") {
 					trimAfter = " -"
 				}
 				if strings.HasPrefix(text[a.start:], "{{-") {
 					trimBefore = "- "
 				}
-				after[first], before[i] = enterCall(opening.name, trimAfter), "{{"+trimBefore+stablevalues.LeaveFunc+"}}"
+				after[first] = enterCall(opening.name, trimAfter)
+				before[i] = "{{" + trimBefore + stablevalues.LeaveFunc + "}}"
 			}
 		}
 	}

@@ -68,8 +68,11 @@ func prepare(ctx context.Context, in Input, cluster *lookups) (*templates, stabl
 		return t, job, nil
 	}
 	offline := in
-	offline.Release.Revision, offline.Release.IsUpgrade = 1, false
-	job.Held, job.Rotate, job.Offline = in.Held, in.Rotate, lazyChart(ctx, offline, newLookups(nil))
+	offline.Release.Revision = 1
+	offline.Release.IsUpgrade = false
+	job.Held = in.Held
+	job.Rotate = in.Rotate
+	job.Offline = lazyChart(ctx, offline, newLookups(nil))
 	job.Previous = previousRevision(ctx, in, cluster)
 	job.Live = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		return cluster.get(ctx, lookupKey{apiVersion, kind, namespace, name})
@@ -83,7 +86,8 @@ func previousRevision(ctx context.Context, in Input, cluster *lookups) *stableva
 		return nil
 	}
 	earlier := in
-	earlier.Values, earlier.Release = previous.Values, previous.Release
+	earlier.Values = previous.Values
+	earlier.Release = previous.Release
 	if previous.Capabilities != nil {
 		earlier.Capabilities = *previous.Capabilities
 	}

@@ -38,7 +38,8 @@ func (t *templates) keepTillersObjects(top common.Values) {
 		return
 	}
 	at := time.Unix(0, t.release.TillerTime)
-	release["Service"], release["Time"] = "Tiller", tillerTime{Seconds: at.Unix(), Nanos: int32(at.Nanosecond())}
+	release["Service"] = "Tiller"
+	release["Time"] = tillerTime{Seconds: at.Unix(), Nanos: int32(at.Nanosecond())}
 	capabilities := &tillerCapabilities{Capabilities: t.capabilities}
 	capabilities.TillerVersion.SemVer = "v2.17.0"
 	top["Capabilities"] = capabilities

@@ -52,7 +52,8 @@ func (f *Fetcher) Permit(u *url.URL) error {
 func (f *Fetcher) permitRepository(u *url.URL, name string) error {
 	whole := *u
 	if u.Scheme == "oci" {
-		whole.Path, whole.RawPath = strings.TrimRight(u.Path, "/")+"/"+name, ""
+		whole.Path = strings.TrimRight(u.Path, "/") + "/" + name
+		whole.RawPath = ""
 	}
 	return f.Permit(&whole)
 }

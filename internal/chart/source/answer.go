@@ -149,7 +149,8 @@ func (f *Fetcher) filesOf(ctx context.Context, request Request, c content) (char
 // requestKey covers all that can change an answer, or the right to it.
 func (f *Fetcher) requestKey(r Request) string {
 	c := r.Chart
-	c.SecretRef, c.Verify = nil, nil // the Secrets count by their data, not by their names
+	c.SecretRef = nil
+	c.Verify = nil // the Secrets count by their data, not by their names
 	o := f.optionsFor(r)
 	return disk.Key(fingerprint(c), fingerprintData(r.Credentials), trust(r.Chart, r.VerifyKeys),
 		fingerprint([]bool{o.SkipDependencies, o.UserCredentials, o.DockerConfig, r.Tenant}), fingerprint(f.allowed), string(r.Repositories))

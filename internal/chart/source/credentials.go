@@ -133,8 +133,11 @@ func (c *credentials) fromSecret(u *url.URL) remote.Access {
 	access := remote.Access{Origin: remote.Origin(u), CA: c.first("ca.crt", "caFile")}
 	user := u.User
 	if c.isHome(u) {
-		access.Username, access.Password, access.BearerToken = c.line("username"), c.line("password"), c.line("bearerToken")
-		access.Cert, access.Key = c.first("tls.crt", "certFile"), c.first("tls.key", "keyFile")
+		access.Username = c.line("username")
+		access.Password = c.line("password")
+		access.BearerToken = c.line("bearerToken")
+		access.Cert = c.first("tls.crt", "certFile")
+		access.Key = c.first("tls.key", "keyFile")
 		if user == nil {
 			user = c.home.User
 		}
@@ -150,14 +153,17 @@ func (c *credentials) fromSecret(u *url.URL) remote.Access {
 func (c *credentials) forURL(u *url.URL) (remote.Access, error) {
 	access := c.fromSecret(u)
 	if r, ok := findRepository(c.listed, u); ok { // only the login: a Secret may not name files
-		access.Username, access.Password, access.BearerToken = r.Username, r.Password, ""
+		access.Username = r.Username
+		access.Password = r.Password
+		access.BearerToken = ""
 	}
 	r, ok := findRepository(c.personal, u)
 	if !ok {
 		return access, nil
 	}
 	if !access.HasLogin() {
-		access.Username, access.Password = r.Username, r.Password
+		access.Username = r.Username
+		access.Password = r.Password
 	}
 	access.SkipVerify = r.SkipVerify && access.CA == nil
 	for target, name := range map[*[]byte]string{&access.CA: r.CAFile, &access.Cert: r.CertFile, &access.Key: r.KeyFile} {
@@ -198,7 +204,8 @@ func dockerDir() string {
 func (c *credentials) forSSH(u *url.URL) gitrepo.SSH {
 	login := gitrepo.SSH{KnownHosts: c.secret["known_hosts"]}
 	if c.isHome(u) {
-		login.Identity, login.Passphrase = c.secret["identity"], []byte(c.line("password"))
+		login.Identity = c.secret["identity"]
+		login.Passphrase = []byte(c.line("password"))
 	}
 	return login
 }

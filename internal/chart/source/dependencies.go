@@ -83,7 +83,8 @@ func (a *assembly) load(ctx context.Context, dir string) (chartfs.Files, error) 
 // resolveAll returns the new contents of charts/: each dependency once, and the undeclared subcharts.
 func (a *assembly) resolveAll(ctx context.Context, p parent, dependencies []*chart.Dependency) ([]chartfs.Subchart, error) {
 	var folders []chartfs.Subchart
-	declared, digests := map[string]bool{}, map[string]string{}
+	declared := map[string]bool{}
+	digests := map[string]string{}
 	for i, dependency := range dependencies {
 		sub, err := a.resolve(ctx, p, i, dependency)
 		var digest string
@@ -96,7 +97,8 @@ func (a *assembly) resolveAll(ctx context.Context, p parent, dependencies []*cha
 		declared[dependency.Name] = true
 		id := sub.name + " " + sub.version
 		if other, seen := digests[id]; !seen {
-			digests[id], folders = digest, append(folders, sub.Subchart)
+			digests[id] = digest
+			folders = append(folders, sub.Subchart)
 		} else if other != digest {
 			return nil, fmt.Errorf("two different dependencies are both %s, so Helm cannot tell them apart; change the version of one", id)
 		}
@@ -173,7 +175,8 @@ func (a *assembly) fromRemote(ctx context.Context, p parent, position int, d *ch
 	admits := want.fits
 	locked := p.locked(position, d, admits)
 	if locked != nil {
-		source.Repository, source.Version = locked.Repository, locked.Version
+		source.Repository = locked.Repository
+		source.Version = locked.Version
 		if exact, err := parseWanted(locked.Version); err == nil {
 			admits = exact.admits
 		}

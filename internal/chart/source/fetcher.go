@@ -159,7 +159,8 @@ func (f *Fetcher) Fetch(ctx context.Context, request Request) (*Chart, error) {
 func (f *Fetcher) optionsFor(request Request) Options {
 	options := f.options
 	if request.Tenant {
-		options.UserCredentials, options.DockerConfig = false, false
+		options.UserCredentials = false
+		options.DockerConfig = false
 	}
 	return options
 }

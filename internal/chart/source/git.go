@@ -53,7 +53,8 @@ func (j *job) fromCommit(ctx context.Context, mirror gitrepo.Mirror, commit stri
 	if err != nil {
 		return answer{}, err
 	}
-	j.assembled, j.dependencies = true, nil
+	j.assembled = true
+	j.dependencies = nil
 	if previous != nil && previous.assembled && previous.Commit == commit && j.unchanged(ctx, previous) {
 		return answer{Content: previous.Content, Commit: commit}, nil
 	}
@@ -165,7 +166,8 @@ func findRef(refs gitrepo.Refs, ref string) (string, error) {
 	if commitPattern.MatchString(ref) {
 		return strings.ToLower(ref), nil
 	}
-	branches, tags := namesUnder(refs, "refs/heads/"), namesUnder(refs, "refs/tags/")
+	branches := namesUnder(refs, "refs/heads/")
+	tags := namesUnder(refs, "refs/tags/")
 	if ref == "" {
 		return "", fault.New(fault.ErrMissing, "the repository has no default branch; name one in chart.ref; %s", nearest("main", branches))
 	}

@@ -31,7 +31,9 @@ func (j *job) openRegistry(ctx context.Context, u *url.URL, name string) (regist
 	login := j.credentials.forRegistry(registryURL(u, plainHTTP), j.options).For(u.Host, name)
 	access := login.Access
 	// A registry says how it wants to be logged in to, so the transport adds nothing by itself.
-	access.Username, access.Password, access.BearerToken = "", "", ""
+	access.Username = ""
+	access.Password = ""
+	access.BearerToken = ""
 	client, err := j.client(ctx, access)
 	if err != nil {
 		return registry{}, err

@@ -31,7 +31,8 @@ func indexFile(r repository, sum string) string { return disk.Key(r.key, sum) + 
 
 // loadIndex downloads the index, unless the server says that the copy on disk is current.
 func (f *Fetcher) loadIndex(ctx context.Context, r repository, previous *repositoryIndex) (*repositoryIndex, error) {
-	cached, header := f.cachedIndex(r, previous), http.Header{}
+	cached := f.cachedIndex(r, previous)
+	header := http.Header{}
 	if cached != nil && cached.ETag != "" {
 		header.Set("If-None-Match", cached.ETag)
 	} else if cached != nil && cached.LastModified != "" {
@@ -96,7 +97,8 @@ func (f *Fetcher) cachedIndex(r repository, previous *repositoryIndex) *reposito
 		return nil
 	}
 	if previous != nil && previous.Sum == x.Sum {
-		x.charts, x.versions = previous.charts, previous.versions
+		x.charts = previous.charts
+		x.versions = previous.versions
 		return &x
 	}
 	file, err := os.Open(f.cache.Path(x.file))

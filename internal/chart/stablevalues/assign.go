@@ -71,9 +71,12 @@ func (s *slot) adopt(r record) {
 	if s.earlier == nil {
 		s.earlier = r.Places
 	}
-	r.Type, r.Site = s.sort, s.calls[0].site()
+	r.Type = s.sort
+	r.Site = s.calls[0].site()
 	if len(s.landings) > 0 {
-		r.Places, r.State, r.Replaced = s.places(), "", false
+		r.Places = s.places()
+		r.State = ""
+		r.Replaced = false
 	}
 	s.record = &r
 }
@@ -99,7 +102,9 @@ func (s *session) settle(sv *survey, t terms) (*assignment, error) {
 	st.recoverValues()
 	for _, slot := range st.slots {
 		if !slot.volatile() && (t.rotate.picks(record{Places: slot.places()}) || t.rotate.picksAll() && sv.incomplete && slot.hidden) {
-			slot.record, slot.rotated, slot.missed = nil, true, false
+			slot.record = nil
+			slot.rotated = true
+			slot.missed = false
 		}
 	}
 	if err := st.renderAsFound(); err != nil {
@@ -117,7 +122,8 @@ func (s *session) settle(sv *survey, t terms) (*assignment, error) {
 
 func (s *assignment) addSlot(u *unit) *slot {
 	added := &slot{unit: u}
-	s.slots, s.slotOf[u] = append(s.slots, added), added
+	s.slots = append(s.slots, added)
+	s.slotOf[u] = added
 	return added
 }
 
@@ -328,7 +334,8 @@ func (s *assignment) alternate() (*rendering, error) {
 // vary replays the final pass with stand-ins for some slots. A certificate that was only signed again keeps its key.
 func (s *assignment) vary(varies func(*slot) bool) func(*call) (value, error) {
 	return func(c *call) (value, error) {
-		earlier, slot := s.final.bySite[c.site()], s.slotOf[s.survey.unitOf[c.site()].unit]
+		earlier := s.final.bySite[c.site()]
+		slot := s.slotOf[s.survey.unitOf[c.site()].unit]
 		if earlier == nil || slot == nil {
 			return s.unusedValue(c)
 		}

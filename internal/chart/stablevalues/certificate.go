@@ -110,7 +110,8 @@ func (r certRequest) sign(template *x509.Certificate, keyText string) (value, er
 	if err != nil {
 		return value{}, err
 	}
-	parent, signer := template, key
+	parent := template
+	signer := key
 	if r.issuer != nil {
 		if parent, err = parseCertificate(r.issuer.Cert); err != nil {
 			return value{}, err
@@ -162,7 +163,8 @@ func (r certRequest) issued(cert *x509.Certificate) bool {
 
 // nameChanges compares the requested host names and addresses with those of cert, in any order.
 func (r certRequest) nameChanges(cert *x509.Certificate) (added, removed []string) {
-	want, got := altNames(r.hosts, r.ips), altNames(cert.DNSNames, cert.IPAddresses)
+	want := altNames(r.hosts, r.ips)
+	got := altNames(cert.DNSNames, cert.IPAddresses)
 	return without(want, got), without(got, want)
 }
 

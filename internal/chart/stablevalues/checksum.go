@@ -113,7 +113,8 @@ func (sv *survey) joinRepeats(originalOf func(*call) *call) {
 
 // sameRequest allows arguments to differ where both are generated, and so will be joined as well.
 func (sv *survey) sameRequest(a, b *call) bool {
-	ours, theirs := a.request.inputs(), b.request.inputs()
+	ours := a.request.inputs()
+	theirs := b.request.inputs()
 	if a.request.String() != b.request.String() || len(ours) != len(theirs) {
 		return false
 	}

@@ -107,7 +107,8 @@ func (s *assignment) refreshTimes() {
 		}
 		around := s.surroundings(slot, s.output.object)
 		if !s.frozen && !slot.record.progress.drawn && slot.record.Input != around {
-			slot.record, s.again = nil, true
+			slot.record = nil
+			s.again = true
 			continue
 		}
 		slot.record.Input = around

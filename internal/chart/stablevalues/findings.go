@@ -61,9 +61,12 @@ const (
 
 // findingFor tells if the slot's value is not the one that stood in a field, and names the field.
 func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Destination, stake) {
-	d, progress, atStake := slot.landings[0].Destination, slot.record.progress, harmless
+	d := slot.landings[0].Destination
+	progress := slot.record.progress
+	atStake := harmless
 	if l, isPassword := slot.passwordLanding(); isPassword {
-		d, atStake = l.Destination, harmful
+		d = l.Destination
+		atStake = harmful
 	}
 	switch {
 	case slot.rotated:
@@ -145,7 +148,8 @@ func (s *assignment) findingForUnread(slot *slot, shown *rendering, atStake stak
 // firstAltered returns a destination in which the slot's new value takes the place of what stands.
 func (s *assignment) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
 	for _, l := range slot.landings {
-		before, after := s.standsAt(l), shown.leaf(l.Destination)
+		before := s.standsAt(l)
+		after := shown.leaf(l.Destination)
 		if before == nil || after == nil || before.text == after.text || !slot.record.progress.missed && s.isPinned(l, shown) {
 			continue
 		}
@@ -166,7 +170,8 @@ func (s *assignment) ownWords(slot *slot, l outputField) []string {
 	case l.sighting != nil && !l.sighting.recased && !l.sighting.isKey && field.shows(needle(slot.record.Value)):
 		return []string{needle(slot.record.Value)}
 	}
-	text, tokens := field.text, tokenPattern.FindAllString(field.text, -1)
+	text := field.text
+	tokens := tokenPattern.FindAllString(field.text, -1)
 	if probed := tokenPattern.FindAllStringIndex(l.before.text, -1); len(probed) == len(tokens) && len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
 		if i := slices.IndexFunc(probed, func(at []int) bool { return at[1] > l.textOffset() }); i >= 0 {
 			text = tokens[i]
@@ -189,7 +194,8 @@ func (s *assignment) firstDiverted(slot *slot) (Destination, bool) {
 		if l.sighting == nil || l.sighting.isKey || l.sighting.recased {
 			continue
 		}
-		field, want := s.output.leaf(l.Destination), needle(slot.record.Value)
+		field := s.output.leaf(l.Destination)
+		want := needle(slot.record.Value)
 		if field != nil && isWord(want) && !strings.Contains(field.view(l.sighting.level), want) {
 			return l.Destination, true
 		}

@@ -66,10 +66,13 @@ func (s *assignment) distorts(slot *slot) bool {
 // renderAsFound renders, and does so again without the values that were just taken as found and that the chart cannot take.
 // Pins then keep their fields' text where they can.
 func (s *assignment) renderAsFound() error {
-	err, again := s.render(), false
+	err := s.render()
+	again := false
 	for _, slot := range s.slots {
 		if slot.record != nil && slot.record.AsFound && slot.stands && (err != nil || s.distorts(slot)) {
-			slot.record, slot.missed, again = nil, true, true
+			slot.record = nil
+			slot.missed = true
+			again = true
 		}
 	}
 	if again {
@@ -98,7 +101,9 @@ func (s *assignment) withReadBack(records []record, readBack map[Destination]*le
 		}
 		r := &records[i]
 		if r.State == StateKeptByChart && r.Type == TypeRandom && len(r.Derived) == 0 && slices.Contains(r.Places, place{Destination: d}) && !field.shows(r.Value) {
-			r.Value, r.AsFound, r.Since = field.text, true, 0
+			r.Value = field.text
+			r.AsFound = true
+			r.Since = 0
 		}
 	}
 	return records

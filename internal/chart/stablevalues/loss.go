@@ -62,7 +62,8 @@ func (s *assignment) review(shown *rendering) (warnings []plan.Finding, losses [
 	told := map[Destination]bool{}
 	add := func(loss Loss) {
 		if field := loss.Fields[0].unindexed(); !told[field] {
-			told[field], losses = true, append(losses, loss)
+			told[field] = true
+			losses = append(losses, loss)
 		}
 	}
 	for _, slot := range s.slots {
@@ -92,10 +93,12 @@ func (s *assignment) unfollowed(shown *rendering) []Loss {
 		return nil
 	}
 	var losses []Loss
-	followed, rotated := map[Destination]bool{}, map[Destination]bool{}
+	followed := map[Destination]bool{}
+	rotated := map[Destination]bool{}
 	for _, slot := range s.slots {
 		for _, l := range slot.landings {
-			followed[l.Destination], rotated[l.Destination] = true, rotated[l.Destination] || slot.rotated
+			followed[l.Destination] = true
+			rotated[l.Destination] = rotated[l.Destination] || slot.rotated
 		}
 	}
 	arrived, left := s.movedTokens(shown)
@@ -120,14 +123,16 @@ func unfollowedWarning(d Destination) plan.Finding {
 
 // movedTokens returns the generated tokens that are new in each standing password field, and the field that each token leaves.
 func (s *assignment) movedTokens(shown *rendering) (arrived map[Destination][]string, left map[string]*Destination) {
-	arrived, left = map[Destination][]string{}, map[string]*Destination{}
+	arrived = map[Destination][]string{}
+	left = map[string]*Destination{}
 	for _, c := range s.survey.changes {
 		d := c.destination()
 		if !d.holdsPassword(0) || c.object.isTransient() || s.survey.first.isChecksum(c.before) {
 			continue
 		}
 		// In a list without names, the index says nothing of whose field it is.
-		stands, after := s.standing.leaf(d, ""), shown.leaf(d)
+		stands := s.standing.leaf(d, "")
+		after := shown.leaf(d)
 		if stands == nil || after == nil || stands.text == after.text || d != d.unindexed() || pemBlock.MatchString(after.text) {
 			continue
 		}

@@ -47,7 +47,8 @@ func (s *assignment) matchBy(c certainty) {
 		// A value in use wins over one that was put aside.
 		found = slices.Concat(s.inUse(found), found)
 		s.claim(slot, found[0])
-		slot.lost, slot.record.progress.uncertain = false, slot.record.progress.uncertain || c == guessed
+		slot.lost = false
+		slot.record.progress.uncertain = slot.record.progress.uncertain || c == guessed
 		if slices.ContainsFunc(s.inUse(found), func(i int) bool { return s.held.records[i].Value != slot.record.Value }) {
 			slot.record.progress.changed = "the chart now puts one value in fields that had different ones; the other fields take this one's"
 		}
@@ -75,7 +76,8 @@ func (s *assignment) matchBySite(slot *slot) {
 func (s *assignment) claim(slot *slot, index int) {
 	held := s.held.records[index]
 	held.progress.doubted = held.progress.doubted || held.State != ""
-	s.claimed[index], slot.claimed = true, &held
+	s.claimed[index] = true
+	slot.claimed = &held
 	slot.adopt(held)
 }
 
@@ -107,7 +109,8 @@ func (s *assignment) table() Table {
 		if s.foreign && len(r.passwordPlaces()) > 0 {
 			r = s.asItStood(r)
 		}
-		r.State, r.Replaced = StateUnused, r.Replaced || s.replaced[i]
+		r.State = StateUnused
+		r.Replaced = r.Replaced || s.replaced[i]
 		if slices.ContainsFunc(r.Places, func(p place) bool { return readBack[p.Destination] != nil }) {
 			r.State = StateKeptByChart
 		} else if s.rotate.picks(r) {

@@ -12,7 +12,8 @@ func (s *session) tellNamesakesApart(sv *survey) {
 		if c.before.key != ".metadata.name" || c.object.kind == "Job" || c.object.kind == "Pod" {
 			continue
 		}
-		own, stored := sv.first.output.namesakes(c.destination()), s.standing.manifest.namesakes(c.destination())
+		own := sv.first.output.namesakes(c.destination())
+		stored := s.standing.manifest.namesakes(c.destination())
 		if len(own) < 2 && len(stored) < 2 {
 			continue
 		}
@@ -20,7 +21,8 @@ func (s *session) tellNamesakesApart(sv *survey) {
 		// A field that also picks one of the stored objects is the better one.
 		for _, picks := range []int{0, 1} {
 			for _, field := range slices.Backward(c.object.leaves) {
-				which, twin := shortDigest(field.key, field.text), c.other.byKey[field.key]
+				which := shortDigest(field.key, field.text)
+				twin := c.other.byKey[field.key]
 				if twin != nil && twin.text == field.text && len(pick(own, which)) == 1 && len(pick(stored, which)) == picks {
 					c.object.which = which
 				}

@@ -142,11 +142,14 @@ func (w *walker) visit(node *yaml.Node, path string, aliases int) {
 func (o *object) add(path string, node *yaml.Node) {
 	field := &leaf{key: path, line: node.Line, column: node.Column}
 	if node.Tag != "!!null" {
-		field.text, field.source, field.typed = node.Value, node.Value, node.Tag != "!!str"
+		field.text = node.Value
+		field.source = node.Value
+		field.typed = node.Tag != "!!str"
 	}
 	section, key, nested := strings.Cut(strings.TrimPrefix(path, "."), ".")
 	if nested && o.holdsPayload() && (section == "data" || section == "stringData" || section == "binaryData") {
-		field.key, field.isPayload = key, true
+		field.key = key
+		field.isPayload = true
 		if section == "binaryData" || section == "data" && o.kind == kindSecret {
 			if decoded, err := base64.StdEncoding.DecodeString(field.source); err == nil {
 				field.text = string(decoded)

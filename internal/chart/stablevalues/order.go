@@ -49,7 +49,8 @@ func (o ordering) rotated(by int) []string { return slices.Concat(o.sorted[by:],
 func (s *session) recoverOrders(chart Chart, base *Pass) map[string][]string {
 	orders := map[string][]string{}
 	maps.Copy(orders, base.orders)
-	files, budget := s.misorderedFiles(chart, base), orderBudget
+	files := s.misorderedFiles(chart, base)
+	budget := orderBudget
 	for _, o := range base.orderings {
 		best := 0
 		for by := 0; files[o.file] && by < len(o.sorted) && budget > 0; by++ {
@@ -58,7 +59,8 @@ func (s *session) recoverOrders(chart Chart, base *Pass) map[string][]string {
 			}
 			budget--
 			if gain := s.orderGain(s.reordered(chart, base, map[string][]string{o.site: o.rotated(by)})); gain > best {
-				best, orders[o.site] = gain, o.rotated(by)
+				best = gain
+				orders[o.site] = o.rotated(by)
 			}
 		}
 	}

@@ -111,7 +111,8 @@ func (p *pairing) isPaired(l *outputField) bool { return p.pairs[l].heldPlace !=
 func (p *pairing) isTaken(h *heldPlace) bool    { return p.taken[h] }
 
 func (p *pairing) join(l *outputField, h *heldPlace, c certainty) {
-	p.pairs[l], p.taken[h] = pair{h, c}, true
+	p.pairs[l] = pair{h, c}
+	p.taken[h] = true
 }
 
 // pairIdentical pairs the places whose text is the same. Where several share it and their number changed, that is a guess.

@@ -29,7 +29,8 @@ func (d Destination) fieldName() string { return strings.TrimSuffix(d.Key, "].va
 
 // isTransient reports whether the object is a hook that is gone once it has served. The object may be nil.
 func (o *object) isTransient() bool {
-	hook, policy := o.leaf(".metadata.annotations.helm.sh/hook"), o.leaf(".metadata.annotations.helm.sh/hook-delete-policy")
+	hook := o.leaf(".metadata.annotations.helm.sh/hook")
+	policy := o.leaf(".metadata.annotations.helm.sh/hook-delete-policy")
 	return hook != nil && (strings.HasPrefix(hook.text, "test") || policy != nil && strings.Contains(policy.text, "hook-succeeded"))
 }
 

@@ -46,7 +46,8 @@ func (s *assignment) valuePins(shown *rendering, sameChart bool) []pin {
 			continue
 		}
 		for _, l := range slot.landings {
-			computed, stands := shown.leaf(l.Destination), s.standsAt(l)
+			computed := shown.leaf(l.Destination)
+			stands := s.standsAt(l)
 			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect || !utf8.ValidString(stands.text) {
 				continue
 			}
@@ -96,7 +97,8 @@ func (s *assignment) randomPins(slot *slot, l outputField, computed, stands stri
 
 // linePins looks at the value's line alone, for a field in which other lines changed.
 func linePins(l outputField, computed, stands string) []pin {
-	lines, number := strings.Split(computed, "\n"), strings.Count(l.before.text[:l.textOffset()], "\n")
+	lines := strings.Split(computed, "\n")
+	number := strings.Count(l.before.text[:l.textOffset()], "\n")
 	if number >= len(lines) {
 		return nil
 	}
@@ -122,7 +124,9 @@ func wordPins(l outputField, computed, stands string, anyText bool) []pin {
 	if len(blanks) != 1 || blanks[0][1]-blanks[0][0] < shortestToken {
 		return nil
 	}
-	before, value, after := computed[:blanks[0][0]], computed[blanks[0][0]:blanks[0][1]], computed[blanks[0][1]:]
+	before := computed[:blanks[0][0]]
+	value := computed[blanks[0][0]:blanks[0][1]]
+	after := computed[blanks[0][1]:]
 	rest, leads := strings.CutPrefix(stands, before)
 	if found, trails := strings.CutSuffix(rest, after); anyText && leads && trails && found != "" && !strings.Contains(found, "\n") {
 		return tokenPins(l, []swap{{value, found}})
@@ -153,7 +157,8 @@ func tokenPins(l outputField, swaps []swap) []pin {
 func differsOnlyWhereGenerated(l outputField, computed, stands string, sameLength bool) bool {
 	swaps, sameShape := tokenSwaps(computed, stands)
 	blanked := blankGenerated(l.before.text, l.after.text)
-	fixed, fixedWords := tokenPattern.FindAllString(blanked, -1), wordsOf(blanked)
+	fixed := tokenPattern.FindAllString(blanked, -1)
+	fixedWords := wordsOf(blanked)
 	return sameShape && !slices.ContainsFunc(swaps, func(s swap) bool {
 		numbers := strings.Trim(s.from+s.to, digits) == "" && l.sighting == nil
 		// A token of a path has fixed words beside the generated one.
@@ -187,7 +192,8 @@ func (s *assignment) applyPins(pins []pin) (*rendering, []pin) {
 				continue
 			}
 			if edited := shown.with(d, text); edited != shown {
-				shown, applied = edited, appendNew(applied, p)
+				shown = edited
+				applied = appendNew(applied, p)
 			}
 		}
 	}

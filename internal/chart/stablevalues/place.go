@@ -23,7 +23,8 @@ func (sv *survey) assignPlaces() {
 		slices.SortStableFunc(u.landings, func(a, b outputField) int { return cmp.Compare(a.rank(), b.rank()) })
 		for i := range u.landings {
 			l := &u.landings[i]
-			l.Destination, l.apiVersion = l.destination(), l.object.apiVersion
+			l.Destination = l.destination()
+			l.apiVersion = l.object.apiVersion
 			g := group{l.unindexed(), u.sort}
 			sv.groups[g] = append(sv.groups[g], l)
 		}
@@ -33,7 +34,8 @@ func (sv *survey) assignPlaces() {
 			return cmp.Or(cmp.Compare(a.before.line, b.before.line), cmp.Compare(a.before.column, b.before.column),
 				cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
 		})
-		seen, fixed := map[string]int{}, ""
+		seen := map[string]int{}
+		fixed := ""
 		for rank, l := range landings {
 			if rank == 0 || landings[rank-1].before != l.before || landings[rank-1].level() != l.level() {
 				fixed = fixedText(l.before.view(l.level()), l.after.view(l.level()))
@@ -55,11 +57,16 @@ func (sv *survey) assignPlaces() {
 // describe notes the fixed text around the landing, and returns the words that lead up to it.
 func (l *outputField) describe(neighbours []*outputField) []string {
 	lead, trail, alone := l.ownText(neighbours)
-	words, under := wordsOf(lead), wordsOf(heading(l.fixed, l.offset))
-	l.outer, l.inner = l.object.itemOf(l.before, l.other), itemAt(l.fixed, l.offset)
+	words := wordsOf(lead)
+	under := wordsOf(heading(l.fixed, l.offset))
+	l.outer = l.object.itemOf(l.before, l.other)
+	l.inner = itemAt(l.fixed, l.offset)
 	around := l.outer.and(l.inner)
-	l.Anchor, l.Under = shortDigest(slices.Concat(under, words)...), shortDigest(under...)
-	l.Owner, l.Item, l.Trail = shortDigest(around.owner...), shortDigest(around.words...), shortDigest(wordsOf(trail)...)
+	l.Anchor = shortDigest(slices.Concat(under, words)...)
+	l.Under = shortDigest(under...)
+	l.Owner = shortDigest(around.owner...)
+	l.Item = shortDigest(around.words...)
+	l.Trail = shortDigest(wordsOf(trail)...)
 	if keys := keyPattern.FindAllString(lead, -1); len(keys) > 0 {
 		if l.Last = shortDigest(keys[len(keys)-1]); alone {
 			l.First = shortDigest(keys[0])
@@ -71,7 +78,8 @@ func (l *outputField) describe(neighbours []*outputField) []string {
 // ownText returns what stands before and after the value on its line, without the parts that belong to other values there.
 func (l *outputField) ownText(neighbours []*outputField) (lead, trail string, alone bool) {
 	start, end := lineAround(l.fixed, l.offset)
-	from, to := l.offset-len(label(l.fixed, l.offset)), end
+	from := l.offset - len(label(l.fixed, l.offset))
+	to := end
 	alone = true
 	for _, other := range neighbours {
 		if other.before != l.before || other.level() != l.level() || other.offset < start || other.offset >= end || other.offset == l.offset {

@@ -199,7 +199,8 @@ func (r shuffleRequest) standIn(src *source, unlike value) (value, error) {
 }
 
 func (r shuffleRequest) mismatch(held *record) string {
-	want, got := []rune(r.text), []rune(held.Value)
+	want := []rune(r.text)
+	got := []rune(held.Value)
 	slices.Sort(want)
 	slices.Sort(got)
 	if !slices.Equal(want, got) && held.Input != inputDigest(r, held.Value) {

@@ -29,12 +29,14 @@ func (s *assignment) recoverValues() {
 				return l.object.holdsPayload() && s.standing.unread[l.Object()]
 			})
 		case slot.record != nil && slot.record.Value == found.Value:
-			slot.record.progress.doubted, slot.record.progress.leftOver = false, found.progress.leftOver
+			slot.record.progress.doubted = false
+			slot.record.progress.leftOver = found.progress.leftOver
 			slot.record.progress.disputed = found.progress.disputed
 		default:
 			found.Created = cmp.Or(found.Created, s.created())
 			slot.adopt(*found)
-			slot.recovered, s.drawn = true, append(s.drawn, found.secrets()...)
+			slot.recovered = true
+			s.drawn = append(s.drawn, found.secrets()...)
 		}
 	}
 }
@@ -53,7 +55,8 @@ func (s *assignment) readValue(slot *slot) (found *record, stands bool) {
 			stands = stands || !s.isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
 		case slices.Contains(s.othersValues(slot, l, text), read.Value):
 		case found == nil:
-			found, read.Request = read, slot.calls[0].request.String()
+			found = read
+			read.Request = slot.calls[0].request.String()
 			if stored := s.standing.stored(l.Destination); s.standing.manifest != nil && l.before.isPayload {
 				_, renamed := s.standing.renamed[l.Destination]
 				found.progress.leftOver = stored == nil
@@ -115,7 +118,8 @@ func (s *assignment) isAddition(l outputField, text string) bool {
 
 func lacksPlace(l outputField, text string) bool {
 	probe := l.before.view(l.level())
-	lead, under := strings.TrimLeft(label(probe, l.offset), " \t"), heading(probe, l.offset)
+	lead := strings.TrimLeft(label(probe, l.offset), " \t")
+	under := heading(probe, l.offset)
 	if lead == "" || len(probe) < len(text)+len(lead)+shortestSecret {
 		return false
 	}
@@ -214,12 +218,15 @@ func (s *assignment) linePattern(l outputField, from, to int) string {
 // counterpart returns the match in text that corresponds to the landing.
 // It gives up when the two have different numbers of candidates.
 func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bool) {
-	probe, offset, own := l.before.view(l.level()), l.offset, l.inner
+	probe := l.before.view(l.level())
+	offset := l.offset
+	own := l.inner
 	candidates := func(text string, fits func(item) bool) [][]int {
 		return slices.DeleteFunc(matcher.FindAllStringSubmatchIndex(text, -1), func(m []int) bool { return !fits(itemAt(text, m[2])) })
 	}
 	mayBeOwn := func(other item) bool { return l.mayOwn(other, func(l *outputField) item { return l.inner }) }
-	ours, theirs := candidates(probe, mayBeOwn), candidates(text, mayBeOwn)
+	ours := candidates(probe, mayBeOwn)
+	theirs := candidates(text, mayBeOwn)
 	wanted := heading(probe, offset)
 	under := func(text string, matches [][]int) [][]int {
 		return slices.DeleteFunc(slices.Clone(matches), func(m []int) bool { return heading(text, m[2]) != wanted })
@@ -249,7 +256,8 @@ func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bo
 
 // pemCounterparts returns the PEM blocks in text, with first the one that has the landing's rank.
 func pemCounterparts(l outputField, text, label string) (blocks []string, sameCount bool) {
-	ours, theirs := findPEM(l.before.view(l.level()), label), findPEM(text, label)
+	ours := findPEM(l.before.view(l.level()), label)
+	theirs := findPEM(text, label)
 	i := slices.IndexFunc(ours, func(block string) bool { return needle(block) == l.sighting.text })
 	if i < 0 || len(ours) != len(theirs) {
 		return theirs, false
@@ -281,7 +289,8 @@ func (s *assignment) readCertificate(slot *slot, req certRequest, l outputField,
 			}
 			found := &record{Value: block, Created: cert.NotBefore.UTC(), Days: int(cert.NotAfter.Sub(cert.NotBefore).Round(day) / day)}
 			if found.Key = s.readCertificateKey(slot, cert); found.Key == "" && req.key == "" {
-				found.Key, found.KeyLost = slot.calls[0].value.key, true
+				found.Key = slot.calls[0].value.key
+				found.KeyLost = true
 			}
 			return found
 		}

@@ -34,8 +34,10 @@ func (s *session) followRenames(sv *survey, held Table) Table {
 	if len(r.before) == 0 {
 		return held
 	}
-	r.now, r.references = sv.first.output.payloadObjects(), repointings(s.standing.manifest, sv.first.output)
-	renamed, heirs := map[Destination]Destination{}, map[Destination]int{}
+	r.now = sv.first.output.payloadObjects()
+	r.references = repointings(s.standing.manifest, sv.first.output)
+	renamed := map[Destination]Destination{}
+	heirs := map[Destination]int{}
 	for _, to := range arrivals {
 		if from, sure := r.formerName(to); sure {
 			renamed[to] = from
@@ -85,7 +87,8 @@ func (r renaming) isGone(d Destination) bool {
 // isRespelt reports whether the key is the only one that the object loses, for the only one that it gains, and one name has the other's words.
 func (r renaming) isRespelt(old *object, key string, to Destination) bool {
 	now := named(r.now, to)
-	ours, theirs := item{words: wordsOf(strings.ToLower(key))}, item{words: wordsOf(strings.ToLower(to.Key))}
+	ours := item{words: wordsOf(strings.ToLower(key))}
+	theirs := item{words: wordsOf(strings.ToLower(to.Key))}
 	return slices.Equal(keysOnlyIn(old, now), []string{key}) && slices.Equal(keysOnlyIn(now, old), []string{to.Key}) &&
 		(ours.within(theirs) || theirs.within(ours))
 }
@@ -159,7 +162,8 @@ func repointings(manifest, now *rendering) []repointing {
 
 // reference reads the field as the name of a Secret or ConfigMap, or as a key beside such a name.
 func (o *object) reference(path string) (Destination, bool) {
-	field, steps := o.byKey[path], strings.ToLower(listStep.ReplaceAllString(path, ""))
+	field := o.byKey[path]
+	steps := strings.ToLower(listStep.ReplaceAllString(path, ""))
 	d := Destination{Kind: kindSecret, Namespace: o.namespace}
 	if strings.Contains(steps, "configmap") {
 		d.Kind = kindConfigMap
@@ -169,7 +173,8 @@ func (o *object) reference(path string) (Destination, bool) {
 	}
 	parent, isKey := strings.CutSuffix(path, ".key")
 	if name := o.byKey[parent+".name"]; isKey && name != nil {
-		d.Name, d.Key = name.text, field.text
+		d.Name = name.text
+		d.Key = field.text
 		return d, true
 	}
 	d.Name = field.text
@@ -178,7 +183,8 @@ func (o *object) reference(path string) (Destination, bool) {
 
 // moved returns the table with what is held for one field held for the other too, in place of anything older.
 func (t Table) moved(from, to Destination) Table {
-	t.records, t.pins = slices.Clone(t.records), slices.Clone(t.pins)
+	t.records = slices.Clone(t.records)
+	t.pins = slices.Clone(t.pins)
 	inUse := slices.ContainsFunc(t.records, func(r record) bool { return r.State == "" && slices.Contains(r.destinations(), to) })
 	for i, r := range t.records {
 		places := slices.DeleteFunc(slices.Clone(r.Places), func(p place) bool { return p.Destination == to && (p.Former || r.State != "") })

@@ -139,12 +139,14 @@ func (r *rendering) changes(other *rendering) []change {
 		if r.files[file] == other.files[file] {
 			continue
 		}
-		before, after := splitDocuments(file, r.files[file]), splitDocuments(file, other.files[file])
+		before := splitDocuments(file, r.files[file])
+		after := splitDocuments(file, other.files[file])
 		for i := range min(len(before), len(after)) {
 			if before[i].text == after[i].text {
 				continue
 			}
-			ours, theirs := r.parser.objects(before[i].text), r.parser.objects(after[i].text)
+			ours := r.parser.objects(before[i].text)
+			theirs := r.parser.objects(after[i].text)
 			for j := range min(len(ours), len(theirs)) {
 				changes = append(changes, objectChanges(file, ours[j], theirs[j])...)
 			}

@@ -72,7 +72,9 @@ func (s *assignment) objection(slot *slot, req certRequest, issuer *slot, signab
 		// A longer life or one more name is not worth replacing a CA that clients trust.
 		req.days = held.Days
 		if added, removed := req.nameChanges(cert); len(removed) == 0 {
-			req.hosts, req.ips, slot.lacks = cert.DNSNames, cert.IPAddresses, added
+			req.hosts = cert.DNSNames
+			req.ips = cert.IPAddresses
+			slot.lacks = added
 		}
 	}
 	return req.mismatch(held)
@@ -109,7 +111,8 @@ func (s *assignment) reissue(slot *slot, req certRequest, reason string) error {
 		issued.text += encodePEM(labelCertificate, previous.Raw)
 	}
 	s.replace(slot, req, issued, reason)
-	slot.record.Days, slot.record.progress.keptKey = req.days, sameKey && (!old.progress.drawn || old.progress.keptKey)
+	slot.record.Days = req.days
+	slot.record.progress.keptKey = sameKey && (!old.progress.drawn || old.progress.keptKey)
 	slot.renewed = slot.renewed || reason == ""
 	slot.replaceBecause = ""
 	return nil

@@ -106,7 +106,8 @@ func (r relisting) changesAtEnd() bool {
 func (s *assignment) onlyEndChanged(slot *slot, shown *rendering) bool {
 	l := slot.landings[0]
 	pairing := s.pairings[group{l.unindexed(), slot.sort}]
-	before, after := len(pairing.standing), len(pairing.now)
+	before := len(pairing.standing)
+	after := len(pairing.now)
 	parallel := slices.DeleteFunc(slices.Clone(s.relistings(shown)), func(r relisting) bool { return len(r.before)*after != len(r.after)*before })
 	return before != after && len(parallel) > 0 && !slices.ContainsFunc(parallel, func(r relisting) bool { return !r.changesAtEnd() })
 }
@@ -131,7 +132,8 @@ func (s *assignment) relistings(shown *rendering) []relisting {
 			}
 		}
 	}
-	before, after := map[Destination][]string{}, map[Destination][]string{}
+	before := map[Destination][]string{}
+	after := map[Destination][]string{}
 	for _, found := range shown.containing() {
 		if stands := s.standing.object(found.object.destination(""), ""); stands != nil {
 			listWords(before, stands, generated)
@@ -157,7 +159,8 @@ func listWords(lists map[Destination][]string, o *object, generated map[string]b
 }
 
 func (d Destination) unnumbered() Destination {
-	d.Name, d.Key = numberPattern.ReplaceAllString(d.Name, ""), numberPattern.ReplaceAllString(d.Key, "")
+	d.Name = numberPattern.ReplaceAllString(d.Name, "")
+	d.Key = numberPattern.ReplaceAllString(d.Key, "")
 	return d
 }
 

@@ -28,7 +28,8 @@ func (s *assignment) reshapes(slot *slot, shown *rendering) bool {
 	inUse := slices.ContainsFunc([]string{needle(held.Value), strings.ToLower(held.Value), strings.ToUpper(held.Value)}, stands) ||
 		len(held.Derived) > 0 && !slices.ContainsFunc(held.Derived, func(text string) bool { return !stands(text) })
 	return inUse && !slices.ContainsFunc(fields, func(l outputField) bool {
-		before, after := s.standsAt(l), shown.leaf(l.Destination)
+		before := s.standsAt(l)
+		after := shown.leaf(l.Destination)
 		if before.text == held.Value && loneSecret.MatchString(after.text) {
 			return after.text == before.text
 		}

@@ -82,11 +82,14 @@ func newSession(job Job, src *source) *session {
 	}
 	if job.Previous != nil {
 		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
-		s.foreign, s.standing.foreign = job.Previous.Foreign, job.Previous.Foreign
-		s.sameChart, s.standing.overwritten = job.Previous.SameChart, job.Previous.Overwritten
+		s.foreign = job.Previous.Foreign
+		s.standing.foreign = job.Previous.Foreign
+		s.sameChart = job.Previous.SameChart
+		s.standing.overwritten = job.Previous.Overwritten
 	} else if job.Held.restored != "" {
 		s.standing.manifest = parser.rendering(map[string]string{"": job.Held.restored})
-		s.foreign, s.standing.foreign = true, true
+		s.foreign = true
+		s.standing.foreign = true
 	}
 	return s
 }
@@ -121,7 +124,8 @@ func Resolve(job Job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, retraced := job.Held, needsRetracing(job, sv)
+	held := job.Held
+	retraced := needsRetracing(job, sv)
 	if s.foreign {
 		held = held.doubted()
 	}
@@ -158,7 +162,8 @@ func (s *assignment) result(job Job, shown *rendering, pins []pin) (*Result, err
 		result.Findings = append(result.Findings, loss.Finding)
 	}
 	result.Findings = append(result.Findings, result.Held.Findings(job.Now)...)
-	secrets, replaced := result.Held.Secrets(), s.dropped
+	secrets := result.Held.Secrets()
+	replaced := s.dropped
 	for _, slot := range s.slots {
 		result.MadeUp = result.MadeUp || len(slot.landings) > 0
 		if slot.record == nil {
@@ -169,7 +174,8 @@ func (s *assignment) result(job Job, shown *rendering, pins []pin) (*Result, err
 			replaced = append(replaced, *slot.record)
 		}
 	}
-	result.Secrets, result.Rotated = tidySecrets(secrets), entries(replaced)
+	result.Secrets = tidySecrets(secrets)
+	result.Rotated = entries(replaced)
 	for i := range result.Held.records {
 		result.Held.records[i].progress = progress{}
 	}
@@ -211,7 +217,8 @@ func (s *assignment) noteRevision(job Job) {
 // Pair renders two jobs with the same generated values, volatile ones included, so that their files
 // differ only where their inputs make them. The files are for comparing and must never be applied.
 func Pair(a, b Job) (first, second map[string]string, err error) {
-	src, held := newTrialSource(a.Now), a.Held
+	src := newTrialSource(a.Now)
+	held := a.Held
 	var files [2]map[string]string
 	for i, job := range []Job{a, b} {
 		job.Live = nil
@@ -224,7 +231,8 @@ func Pair(a, b Job) (first, second map[string]string, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		files[i], held = st.output.files, st.table()
+		files[i] = st.output.files
+		held = st.table()
 	}
 	return files[0], files[1], nil
 }

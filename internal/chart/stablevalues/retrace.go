@@ -110,7 +110,8 @@ func (s *assignment) notePinned(shown *rendering) {
 }
 
 func (s *assignment) isPinned(l outputField, shown *rendering) bool {
-	computed, field := s.output.leaf(l.Destination), shown.leaf(l.Destination)
+	computed := s.output.leaf(l.Destination)
+	field := shown.leaf(l.Destination)
 	return computed != nil && field != nil && computed.text != field.text
 }
 

@@ -95,7 +95,8 @@ type comparison struct {
 // replacements pairs the record's standing fields with the earlier ones that take their place with another value.
 func (c comparison) replacements(r record) []repointing {
 	var stay, gone, back []Destination
-	places, marks := r.passwordPlaces(), c.table.marks(r)
+	places := r.passwordPlaces()
+	marks := c.table.marks(r)
 	for _, p := range places {
 		switch stands, was := c.standing.leaf(p.Destination) != nil, c.earlier.leaf(p.Destination) != nil; {
 		case stands && was && !p.Former:
@@ -115,9 +116,11 @@ func (c comparison) replacements(r record) []repointing {
 	if len(places) == 0 || len(stay) > 0 || len(gone) == 0 && r.Replaced {
 		return found
 	}
-	from, stands := places[0].Destination, &leaf{}
+	from := places[0].Destination
+	stands := &leaf{}
 	if len(gone) > 0 {
-		from, stands = gone[0], c.standing.leaf(gone[0])
+		from = gone[0]
+		stands = c.standing.leaf(gone[0])
 	}
 	if stands.text != "" && c.earlier.shows(stands.text) ||
 		slices.ContainsFunc(marks, func(mark string) bool { return (len(gone) == 0 || stands.shows(mark)) && c.earlier.shows(mark) }) {

@@ -4,9 +4,11 @@ package stablevalues
 // unless a password is made from them.
 // What differs from the real render was made from a generated value. The files are for comparing and must never be applied.
 func StandIns(job Job) (map[string]string, error) {
-	held, secret := map[string]value{}, map[string]bool{}
+	held := map[string]value{}
+	secret := map[string]bool{}
 	for _, r := range job.Held.records {
-		held[r.Site], secret[r.Site] = value{text: r.Value, key: r.Key}, len(r.secrets()) > 0
+		held[r.Site] = value{text: r.Value, key: r.Key}
+		secret[r.Site] = len(r.secrets()) > 0
 	}
 	src := newTrialSource(job.Now)
 	pass := &Pass{orders: job.Held.orders, supply: func(c *call) (value, error) {

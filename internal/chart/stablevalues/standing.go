@@ -59,7 +59,8 @@ func (s *standing) leaf(d Destination, apiVersion string) *leaf {
 		return stored
 	}
 	if o != nil {
-		d.Name, d.Which = o.name, ""
+		d.Name = o.name
+		d.Which = ""
 	}
 	return cmp.Or(filled(s.liveObject(d, apiVersion).leaf(d.Key)), stored)
 }
@@ -114,12 +115,14 @@ func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
 
 // standsAt returns the field that stands where l lands. In an unnamed list it may have another index.
 func (s *assignment) standsAt(l outputField) *leaf {
-	atIndex, o := s.standing.leaf(l.Destination, l.apiVersion), s.standing.object(l.Destination, l.apiVersion)
+	atIndex := s.standing.leaf(l.Destination, l.apiVersion)
+	o := s.standing.object(l.Destination, l.apiVersion)
 	if o == nil || l.unindexed() == l.Destination {
 		return atIndex
 	}
 	fixed := fixedText(l.before.text, l.after.text)
-	whole, key := l.outer.and(item{words: wordsOf(fixed)}), keyPattern.FindString(fixed[:l.textOffset()])
+	whole := l.outer.and(item{words: wordsOf(fixed)})
+	key := keyPattern.FindString(fixed[:l.textOffset()])
 	var alike, possible []*leaf
 	for _, field := range s.standing.leavesLike(l.Destination, l.apiVersion) {
 		theirs := o.itemOf(field, nil)

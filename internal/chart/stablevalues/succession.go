@@ -55,7 +55,8 @@ func (s *slot) isNew() bool {
 // redirected reports whether something that read the password that went now reads the field.
 func (gone departure) redirected(references []repointing, to Destination) bool {
 	whole := repointing{gone.Destination, to}
-	whole.from.Key, whole.to.Key = "", ""
+	whole.from.Key = ""
+	whole.to.Key = ""
 	return slices.Contains(references, repointing{gone.Destination, to}) || gone.Key == to.Key && slices.Contains(references, whole)
 }
 
@@ -98,7 +99,8 @@ func (s *assignment) departures(shown *rendering) []departure {
 		if s.claimed[i] || len(places) == 0 || r.progress.drawn && !r.progress.missed {
 			continue
 		}
-		p, marks := places[0], s.held.marks(r)
+		p := places[0]
+		marks := s.held.marks(r)
 		if shown.leaf(p.Destination) != nil && !s.survey.lands(p.Destination) {
 			continue
 		}

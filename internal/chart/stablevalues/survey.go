@@ -132,7 +132,8 @@ func (sv *survey) formUnits() {
 		single = append(single, &unit{sort: c.request.sort(), calls: []*call{c}, landings: sv.sightings(c)})
 	}
 	for len(single) > 0 {
-		head, length := single[0].calls[0], 0
+		head := single[0].calls[0]
+		length := 0
 		for length < len(single) && single[length].continues(head) {
 			length++
 		}
@@ -145,7 +146,8 @@ func (sv *survey) formUnits() {
 		for piece, c := range single[0].calls {
 			sv.unitOf[c.site()] = member{single[0], piece}
 		}
-		sv.units, single = append(sv.units, single[0]), single[length:]
+		sv.units = append(sv.units, single[0])
+		single = single[length:]
 	}
 }
 
@@ -258,7 +260,9 @@ func (sv *survey) inheritLandings() {
 
 // inherited returns the landing for a value from which this landing's value was made.
 func (l outputField) inherited() outputField {
-	l.Indirect, l.sighting, l.offset = true, nil, l.textOffset()
+	l.offset = l.textOffset()
+	l.sighting = nil
+	l.Indirect = true
 	return l
 }
 
@@ -305,7 +309,8 @@ func (sv *survey) markHidden() {
 // volatile reports whether the chart draws the value in order to be different each time: to restart
 // pods, or to name a hook or Job anew.
 func (u *unit) volatile() bool {
-	names, others := false, false
+	names := false
+	others := false
 	for _, l := range u.landings {
 		runsOnce := l.object.isHook() || l.object.kind == "Job" || l.object.kind == "Pod"
 		switch {

@@ -19,7 +19,8 @@ func mask(text, other string) string {
 	if text == other {
 		return text
 	}
-	words, i := wordsOf(other), -1
+	words := wordsOf(other)
+	i := -1
 	return wordPattern.ReplaceAllStringFunc(text, func(word string) string {
 		if i++; i < len(words) && words[i] == word {
 			return word
@@ -36,7 +37,8 @@ func tokenSwaps(from, to string) ([]swap, bool) {
 	if tokenPattern.ReplaceAllString(from, "*") != tokenPattern.ReplaceAllString(to, "*") {
 		return nil, false
 	}
-	ours, theirs := tokenPattern.FindAllString(from, -1), tokenPattern.FindAllString(to, -1)
+	ours := tokenPattern.FindAllString(from, -1)
+	theirs := tokenPattern.FindAllString(to, -1)
 	if len(ours) != len(theirs) {
 		return nil, false
 	}
@@ -71,7 +73,8 @@ func heading(text string, offset int) string {
 			break
 		}
 		if trimmed != "" && !strings.HasPrefix(trimmed, "#") && indentation(line) < depth {
-			parts, depth = append(parts, trimmed), indentation(line)
+			parts = append(parts, trimmed)
+			depth = indentation(line)
 		}
 	}
 	return strings.Join(parts, "\n")
@@ -112,10 +115,12 @@ func wordsOf(text string) []string { return wordPattern.FindAllString(text, -1) 
 // blankGenerated overwrites the words of text that another pass does not have, and keeps all offsets.
 // It compares by position where it can, because a short word may be elsewhere by chance.
 func blankGenerated(text, other string) string {
-	lines, otherLines := strings.Split(text, "\n"), strings.Split(other, "\n")
+	lines := strings.Split(text, "\n")
+	otherLines := strings.Split(other, "\n")
 	allTheirs := wordsOf(other)
 	for n, line := range lines {
-		theirs, i := allTheirs, -1
+		theirs := allTheirs
+		i := -1
 		if len(lines) == len(otherLines) {
 			theirs = wordsOf(otherLines[n])
 		} else if slices.Contains(otherLines, line) {

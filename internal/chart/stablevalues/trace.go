@@ -16,7 +16,8 @@ func (s *session) traceUnseen(sv *survey, unexplained []change) {
 	for _, batch := range traceBatches(s.traceMany(sv, unseen, func(change) bool { return true })) {
 		changes, traced := s.trace(sv, batch)
 		for _, u := range batch {
-			u.hidden, sv.incomplete = !traced, sv.incomplete || !traced && u.sort != TypeTime
+			u.hidden = !traced
+			sv.incomplete = sv.incomplete || !traced && u.sort != TypeTime
 			for _, c := range changes {
 				if len(batch) == 1 || c.file == u.calls[0].file {
 					sv.addTraced(u, c)
@@ -118,7 +119,8 @@ func (sv *survey) landingAt(c change, offset int) outputField {
 // madeValueAt returns the landing of a value that covers offset and is itself made from generated ones.
 func (sv *survey) madeValueAt(field *leaf, offset int) (outputField, bool) {
 	for _, u := range sv.units {
-		c, twin := u.calls[0], sv.second.bySite[u.calls[0].site()]
+		c := u.calls[0]
+		twin := sv.second.bySite[u.calls[0].site()]
 		if twin == nil || slices.Equal(c.request.inputs(), twin.request.inputs()) {
 			continue
 		}

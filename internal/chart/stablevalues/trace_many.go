@@ -58,7 +58,8 @@ func (s *session) spell(sv *survey, units []*unit, width int, wanted func(change
 	known := map[*leaf]map[int]*spot{}
 	complete = true
 	for pass := range 2 * width {
-		bit, side := pass/2, pass%2
+		bit := pass / 2
+		side := pass % 2
 		trial, err := s.run(sv.chart, sv.first.orders, s.replay(sv.first, func(c *call) bool {
 			number, listed := numbers[sv.unitOf[c.site()].unit]
 			return listed && number>>bit&1 == side
@@ -88,7 +89,8 @@ func (s *session) spell(sv *survey, units []*unit, width int, wanted func(change
 
 // changedTokens returns the offsets of the tokens that differ, or nothing if the texts have different numbers of them.
 func changedTokens(c change) []int {
-	ours, theirs := tokenPattern.FindAllStringIndex(c.before.text, -1), tokenPattern.FindAllString(c.after.text, -1)
+	ours := tokenPattern.FindAllStringIndex(c.before.text, -1)
+	theirs := tokenPattern.FindAllString(c.after.text, -1)
 	var offsets []int
 	for i, at := range ours {
 		if len(ours) == len(theirs) && c.before.text[at[0]:at[1]] != theirs[i] {

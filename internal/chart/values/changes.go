@@ -19,8 +19,10 @@ func (m *Merged) Changes(previous map[string]any, previousSecretPaths []string) 
 		path, _ := yamltext.ParsePath(text)
 		c.secret = append(c.secret, path)
 	}
-	before, after := asStored(previous), asStored(m.Values)
-	c.shownBefore, c.shownAfter = hideSuspects(before, nil), hideSuspects(after, nil)
+	before := asStored(previous)
+	after := asStored(m.Values)
+	c.shownBefore = hideSuspects(before, nil)
+	c.shownAfter = hideSuspects(after, nil)
 	c.maps(nil, before, after)
 	return c.changes
 }
@@ -93,7 +95,8 @@ func (c *comparison) compare(path yamltext.Path, before, after side) {
 	change.Before, _ = path.Lookup(c.shownBefore)
 	change.After, _ = path.Lookup(c.shownAfter)
 	if slices.ContainsFunc(c.secret, func(s yamltext.Path) bool { return path.HasPrefix(s) || s.HasPrefix(path) }) {
-		change.Before, change.After = hidden(before.value), hidden(after.value)
+		change.Before = hidden(before.value)
+		change.After = hidden(after.value)
 	}
 	c.changes = append(c.changes, change)
 }

@@ -88,7 +88,8 @@ func (r *resolver) decryptDocuments(ctx context.Context, docs []yamltext.Documen
 		return r.budget.Parse([]byte(text))
 	}
 	for i := range docs {
-		docs[i].Value, docs[i].Surprises = plain[i], nil
+		docs[i].Value = plain[i]
+		docs[i].Surprises = nil
 	}
 	return docs, nil
 }

@@ -37,7 +37,8 @@ func (m *Merged) Explain(path string, showSecrets bool) ([]Explanation, error) {
 	eachLeaf(m.Values, nil, m.editedList, func(path yamltext.Path, leaf any) {
 		if _, kept := path.Lookup(effective); leaf == nil && !kept && path.HasPrefix(at) {
 			e := m.explain(path, nil)
-			e.Removed, found = true, true
+			e.Removed = true
+			found = true
 			explanations = append(explanations, e)
 		}
 	})

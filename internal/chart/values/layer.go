@@ -87,7 +87,8 @@ func (l layer) setting(path yamltext.Path) (Setting, bool) {
 	if !ok {
 		return s, false
 	}
-	s.Value, s.Line = value, l.lines[path.String()]
+	s.Value = value
+	s.Line = l.lines[path.String()]
 	if s.Line != 0 && l.file != "" {
 		s.Source = l.file
 	}

@@ -89,14 +89,16 @@ func unknownKeys(failure *jsonschema.ValidationError, globalsAt func([]string) [
 		cured = len(failure.Causes) > 0
 		for _, cause := range failure.Causes {
 			found, ok := unknownKeys(cause, globalsAt)
-			paths, cured = append(paths, found...), cured && ok
+			paths = append(paths, found...)
+			cured = cured && ok
 		}
 		return paths, cured
 	}
 	cured = true
 	for _, location := range locations {
 		found := globalsAt(location)
-		paths, cured = append(paths, found...), cured && len(found) > 0
+		paths = append(paths, found...)
+		cured = cured && len(found) > 0
 	}
 	return paths, cured
 }
@@ -104,7 +106,8 @@ func unknownKeys(failure *jsonschema.ValidationError, globalsAt func([]string) [
 func cheapestBranch(branches []*jsonschema.ValidationError, globalsAt func([]string) []yamltext.Path) (best []yamltext.Path, cured bool) {
 	for _, branch := range branches {
 		if paths, ok := unknownKeys(branch, globalsAt); ok && (!cured || len(paths) < len(best)) {
-			best, cured = paths, true
+			best = paths
+			cured = true
 		}
 	}
 	return best, cured

@@ -51,7 +51,8 @@ func (d delivery) intoMap(fields map[string]any, depth int, open bool) (map[stri
 }
 
 func (d delivery) intoList(value any, depth int, open bool) (any, error) {
-	here, index := d.target[:depth], d.target[depth].Index
+	here := d.target[:depth]
+	index := d.target[depth].Index
 	if value == nil && open {
 		var err error
 		if value, err = d.below(here); err != nil {

@@ -76,7 +76,8 @@ type controller struct {
 func Guest(options Options) func(context.Context, *operator.Manager) error {
 	return func(_ context.Context, host *operator.Manager) error {
 		config := rest.CopyConfig(host.Options.Config)
-		config.QPS, config.Timeout = -1, 0
+		config.QPS = -1
+		config.Timeout = 0
 		config.Wrap(cluster.Fenced)
 		client, err := dynamic.NewForConfig(config)
 		if err != nil {

@@ -126,7 +126,8 @@ func (p *pass) settle(ctx context.Context, planned *engine.Plan, in *engine.Inpu
 
 // step works on an install, upgrade or rollback.
 func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
-	open, began := planned.Stored.State.Operation, time.Now()
+	open := planned.Stored.State.Operation
+	began := time.Now()
 	testing := planned.Resumes && open.Phase == storage.PhaseTest
 	if planned.Resumes {
 		began = open.Started
@@ -145,7 +146,8 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs
 		return err
 	case waiting != nil:
 		if in.Chart != nil {
-			p.memory.inputs, p.memory.inputsOf = in, p.old.Generation
+			p.memory.inputs = in
+			p.memory.inputsOf = p.old.Generation
 		}
 		p.lookAgain(max(waiting.NextLook(), shortestWait))
 		return nil

@@ -64,8 +64,10 @@ func declareMetrics(set *metric.Set, queued, count func() int) *metrics {
 }
 
 func (p *pass) observe(action string, began time.Time, succeeded bool) {
-	seconds, success := time.Since(began).Seconds(), strconv.FormatBool(succeeded)
-	namespace, name := p.old.TargetNamespace(), p.old.ReleaseName()
+	seconds := time.Since(began).Seconds()
+	success := strconv.FormatBool(succeeded)
+	namespace := p.old.TargetNamespace()
+	name := p.old.ReleaseName()
 	p.metrics.actions.WithLabelValues(action, success, namespace, name).Observe(seconds)
 	if action == actionSync {
 		p.metrics.syncs.WithLabelValues(success, namespace, name).Observe(seconds)

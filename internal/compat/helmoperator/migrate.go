@@ -34,7 +34,8 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 	if helms, err := p.isHelms(ctx, clients.Reader); helms || err != nil {
 		return false, err
 	}
-	began, dryRun := time.Now(), asked != "true"
+	began := time.Now()
+	dryRun := asked != "true"
 	planned, err := migrate.Release(ctx, migrate.Request{
 		Source: migrate.Source{Client: p.host.Engine.Reader(), Namespace: p.options.Tiller.Namespace, Storage: p.options.TillerStorage},
 		Target: clients, Name: p.old.ReleaseName(), Namespace: p.old.TargetNamespace(), DryRun: dryRun,

@@ -154,11 +154,13 @@ func (m Mounts) rewritten(address string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	rewritten, longest := address, 0
+	rewritten := address
+	longest := 0
 	for _, base := range config.Section("url").Subsections {
 		for _, prefix := range base.OptionAll("insteadOf") {
 			if rest, ok := strings.CutPrefix(address, prefix); ok && len(prefix) > longest {
-				rewritten, longest = base.Name+rest, len(prefix)
+				rewritten = base.Name + rest
+				longest = len(prefix)
 			}
 		}
 	}
@@ -186,7 +188,9 @@ func (m Mounts) applySSHConfig(chart *v1.Chart, u *url.URL) (keys []string, err 
 	if get("HostName")+get("Port")+get("User") == "" {
 		return keys, nil
 	}
-	host, port, user := cmp.Or(get("HostName"), alias), cmp.Or(u.Port(), get("Port"), "22"), cmp.Or(u.User.Username(), get("User"), "git")
+	host := cmp.Or(get("HostName"), alias)
+	port := cmp.Or(u.Port(), get("Port"), "22")
+	user := cmp.Or(u.User.Username(), get("User"), "git")
 	if chart.Git = user + "@" + host + ":" + u.Path; port != "22" {
 		// Only the scp style has relative paths, and only a URL has a port.
 		chart.Git = (&url.URL{Scheme: "ssh", User: url.User(user), Host: net.JoinHostPort(host, port), Path: u.Path}).String()

@@ -96,7 +96,10 @@ func (c *controller) newPass(k key) *pass {
 		p.invalid = p.translate()
 	} else {
 		p.old = &fluxv1.HelmRelease{}
-		p.old.APIVersion, p.old.Namespace, p.old.Name, p.old.Generation = string(k.api), k.Namespace, k.Name, p.object.GetGeneration()
+		p.old.APIVersion = string(k.api)
+		p.old.Namespace = k.Namespace
+		p.old.Name = k.Name
+		p.old.Generation = p.object.GetGeneration()
 	}
 	if p.memory = c.memories[k]; p.memory == nil || p.memory.uid != p.object.GetUID() {
 		if p.memory != nil {
@@ -187,7 +190,8 @@ func (p *pass) sync(ctx context.Context) (err error) {
 	for _, gap := range p.old.Unhonoured(p.helm) {
 		p.announceOnce(corev1.EventTypeWarning, "FieldNotHonoured", gap.String())
 	}
-	name, namespace := p.old.Status.ReleaseName, cmp.Or(p.memory.labels.namespace, p.old.TargetNamespace())
+	name := p.old.Status.ReleaseName
+	namespace := cmp.Or(p.memory.labels.namespace, p.old.TargetNamespace())
 	if name != "" && (name != p.old.ReleaseName() || namespace != p.old.TargetNamespace()) {
 		p.announceOnce(corev1.EventTypeWarning, "ReleaseLeft", "the spec now means another release, and "+name+" is left as it is")
 	}
@@ -228,7 +232,8 @@ func (p *pass) attemptOf(in *engine.Inputs) string { return fmt.Sprint(p.old.Gen
 func (p *pass) backOff(in *engine.Inputs) {
 	m := p.memory
 	if m.failedOn != p.attemptOf(in) {
-		m.failedOn, m.failedAttempts = p.attemptOf(in), 0
+		m.failedOn = p.attemptOf(in)
+		m.failedAttempts = 0
 	}
 	m.notBefore = time.Now().Add(min(firstAttemptPause<<min(m.failedAttempts, 16), p.host.Options.Interval))
 	m.failedAttempts++

@@ -44,7 +44,8 @@ func cloned(status fluxv1.Status) fluxv1.Status {
 func revisionOf(chart *source.Chart) string { return cmp.Or(chart.Commit, chart.Version) }
 
 func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message string) {
-	now, was := metav1.Now().Rfc3339Copy(), p.old.Status.Condition(kind)
+	now := metav1.Now().Rfc3339Copy()
+	was := p.old.Status.Condition(kind)
 	condition := fluxv1.Condition{Type: kind, Status: status, Reason: reason, Message: operator.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now}
 	if was.Status == status {
 		if was.Reason == reason && was.Message == condition.Message {
@@ -185,7 +186,10 @@ func (p *pass) attempt(phase fluxv1.Phase, in *engine.Inputs, message string) {
 
 func (p *pass) succeed(in *engine.Inputs, revision int) {
 	status := &p.old.Status
-	status.ReleaseName, status.ObservedGeneration, status.Revision, status.RollbackCount = p.old.ReleaseName(), p.old.Generation, revisionOf(in.Chart), 0
+	status.ReleaseName = p.old.ReleaseName()
+	status.ObservedGeneration = p.old.Generation
+	status.Revision = revisionOf(in.Chart)
+	status.RollbackCount = 0
 	if p.key.api == fluxv1.Beta {
 		status.ValuesChecksum = checksum(in.Layers)
 	}
@@ -282,7 +286,8 @@ func (p *pass) announce(kind, reason, message string) {
 func (p *pass) announceOnce(kind, reason, message string) {
 	m := p.memory
 	if m.said == nil || m.saidOf != p.old.Generation || len(m.said) > rememberedWarnings {
-		m.said, m.saidOf = sets.New[string](), p.old.Generation
+		m.said = sets.New[string]()
+		m.saidOf = p.old.Generation
 	}
 	if !m.said.Has(message) {
 		m.said.Insert(message)

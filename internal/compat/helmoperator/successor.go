@@ -59,7 +59,8 @@ func (p *pass) handOver(ctx context.Context, next *v1.HelmRelease) error {
 		return err
 	}
 	heir := fluxv1.HelmRelease{}
-	heir.Namespace, heir.Name = next.Namespace, next.Name
+	heir.Namespace = next.Namespace
+	heir.Name = next.Name
 	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
 	// The first object says whose the release is, so it changes last, and a hand-over that is cut off is made again.
 	for i := len(objects) - 1; i >= 0 && err == nil; i-- {

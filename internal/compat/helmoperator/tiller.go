@@ -185,7 +185,8 @@ func (t *tillerPass) decideInstall(ctx context.Context) (_ action, err error) {
 
 // decide names the state of a release that Tiller has. After an interruption, the status says what was under way.
 func (t *tillerPass) decide(ctx context.Context, current *tiller.Release) (action, error) {
-	deployed, interrupted := current.Status == common.StatusDeployed, t.underWay() != ""
+	deployed := current.Status == common.StatusDeployed
+	interrupted := t.underWay() != ""
 	switch known := t.memory.settled; {
 	case current.Status.IsPending() && current.Revision == t.memory.abandoned:
 	case current.Status.IsPending():
@@ -234,7 +235,8 @@ func (t *tillerPass) compare(ctx context.Context, current *tiller.Release) (want
 		return nil, nil, err
 	}
 	trial := t.request
-	trial.DryRun, trial.Force = true, false
+	trial.DryRun = true
+	trial.Force = false
 	if wanted, err = t.tiller.Upgrade(ctx, trial); err != nil {
 		return nil, nil, err
 	}

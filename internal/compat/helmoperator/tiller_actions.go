@@ -33,7 +33,8 @@ func (t *tillerPass) install(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	t.memory.marked, t.memory.settled = "", settlement{}
+	t.memory.marked = ""
+	t.memory.settled = settlement{}
 	installed, err := t.tiller.Install(ctx, t.installRequest(false))
 	t.observe(actionInstall, began, err == nil)
 	switch {
@@ -154,7 +155,8 @@ func (t *tillerPass) rollBack(ctx context.Context, to *tiller.Release) error {
 	if err := t.writeStatus(ctx); err != nil {
 		return err
 	}
-	began, policy := time.Now(), t.old.Spec.Rollback
+	began := time.Now()
+	policy := t.old.Spec.Rollback
 	restored, err := t.tiller.Rollback(ctx, tiller.Rollback{
 		Name: to.Name, Revision: to.Revision, Timeout: fluxv1.Timeout(policy.Timeout),
 		Wait: policy.Wait, Force: policy.Force, Recreate: policy.Recreate, DisableHooks: policy.DisableHooks,

@@ -47,7 +47,8 @@ func (p *pass) uninstall(ctx context.Context) error {
 	}
 	if err != nil && ctx.Err() == nil && p.memory.failedLooks >= uninstallsBeforeSuccessor && p.current(p.key) != nil {
 		p.announce(corev1.EventTypeWarning, "Orphaned", "gave up uninstalling "+p.old.ReleaseName()+", because a new resource of this name waits: "+err.Error())
-		done, err = true, nil
+		done = true
+		err = nil
 	}
 	if done {
 		p.mu.Lock()

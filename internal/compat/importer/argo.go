@@ -69,7 +69,8 @@ func (im *importer) isChart(origin object, source node, index int) bool {
 	if source.at("chart").text() != "" {
 		return true
 	}
-	address, folder := source.at("repoURL").text(), source.at("path").text()
+	address := source.at("repoURL").text()
+	folder := source.at("path").text()
 	explicit := slices.ContainsFunc([]string{"kustomize", "directory", "plugin"}, func(kind string) bool { return source.at(kind).isSet() })
 	if explicit || (folder == "" && source.at("ref").isSet()) {
 		return false
@@ -120,7 +121,8 @@ func (d *draft) translateArgo(ctx context.Context, index int, charts []int) {
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 func (d *draft) argoDestination(destination, helm node) {
-	server, name := destination.at("server").text(), destination.at("name").text()
+	server := destination.at("server").text()
+	name := destination.at("name").text()
 	namespace := cmp.Or(destination.at("namespace").text(), "default")
 	target := cmp.Or(helm.at("namespace").text(), namespace)
 	if target != namespace {
@@ -144,7 +146,9 @@ func (d *draft) argoPolicies(spec node) {
 	}
 	policy := spec.at("syncPolicy")
 	automated := policy.at("automated")
-	heals, prunes, enabled := automated.at("selfHeal").isTrue(), automated.at("prune").isTrue(), automated.at("enabled")
+	heals := automated.at("selfHeal").isTrue()
+	prunes := automated.at("prune").isTrue()
+	enabled := automated.at("enabled")
 	d.spec.Drift = &v1.Drift{Mode: v1.DriftReport}
 	switch {
 	case !automated.isSet() || (enabled.isSet() && !enabled.isTrue()):

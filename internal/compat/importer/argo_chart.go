@@ -14,15 +14,19 @@ import (
 const argoSecretType = "argocd.argoproj.io/secret-type"
 
 func (d *draft) argoChart(ctx context.Context, source node) {
-	field, revision := source.at("repoURL"), source.at("targetRevision").text()
-	address, name, folder := field.required(), source.at("chart").text(), source.at("path").text()
+	field := source.at("repoURL")
+	revision := source.at("targetRevision").text()
+	address := field.required()
+	name := source.at("chart").text()
+	folder := source.at("path").text()
 	chart := &d.spec.Chart
 	switch {
 	case strings.HasPrefix(address, "oci://"):
 		// With the scheme, the URL names the chart itself.
 		d.setArtifact(field, address)
 		if chart.Version = strings.ReplaceAll(revision, "_", "+"); strings.HasPrefix(revision, "sha256:") {
-			chart.Version, chart.Digest = "", revision
+			chart.Version = ""
+			chart.Digest = revision
 		}
 	case name != "" && !strings.Contains(address, "://"):
 		parent, last := path.Split(name)
@@ -102,7 +106,8 @@ func (d *draft) argoRepository(ctx context.Context, address string) (name string
 		if project := string(data["project"]); err != nil || (project != "" && spec["project"] != project) {
 			continue
 		}
-		url, rank := normal(string(data["url"])), -1
+		url := normal(string(data["url"]))
+		rank := -1
 		switch own := secret.GetLabels()[argoSecretType] == "repository"; {
 		case own && url == normal(address):
 			if rank = 0; len(data["password"])+len(data["sshPrivateKey"])+len(data["bearerToken"])+len(data["tlsClientCertKey"])+len(data["githubAppPrivateKey"]) > 0 {
@@ -112,7 +117,9 @@ func (d *draft) argoRepository(ctx context.Context, address string) (name string
 			rank = len(url)
 		}
 		if rank > best {
-			name, entries, best = secret.GetName(), data, rank
+			name = secret.GetName()
+			entries = data
+			best = rank
 		}
 	}
 	return name, entries, nil

@@ -53,7 +53,8 @@ func (d *draft) argoFile(spec, source, item node) valuesFile {
 	name := item.required()
 	for _, other := range argoSources(spec) {
 		if rest, ok := strings.CutPrefix(name, "$"+other.at("ref").text()+"/"); ok {
-			rest, address := d.argoExpand(spec, source, item, rest), other.at("repoURL").text()
+			rest := d.argoExpand(spec, source, item, rest)
+			address := other.at("repoURL").text()
 			if sameRepository(address, d.spec.Chart.Git) && other.at("targetRevision").text() == source.at("targetRevision").text() {
 				return d.locateFile(item.String(), rest)
 			}
@@ -88,8 +89,10 @@ func (d *draft) argoExpand(spec, source, field node, text string) string {
 }
 
 func (d *draft) argoParameter(spec, source, parameter node) {
-	name, field := parameter.at("name").required(), parameter.at("value")
-	value, parse := d.argoExpand(spec, source, field, field.text()), strvals.ParseInto
+	name := parameter.at("name").required()
+	field := parameter.at("value")
+	value := d.argoExpand(spec, source, field, field.text())
+	parse := strvals.ParseInto
 	if parameter.at("forceString").isTrue() {
 		parse = strvals.ParseIntoString
 	} else if number, err := strconv.ParseInt(value, 10, 64); err == nil && math.Abs(float64(number)) >= exponentFrom {

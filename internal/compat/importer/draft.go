@@ -131,7 +131,8 @@ func (d *draft) finish() Result {
 	d.noteSurprises(d.origin.surprises, d.origin.file)
 	if len(d.errs) == 0 {
 		// Neither deleting the resource nor the operator's global values may change a release that is only being tried.
-		d.spec.DeletionPolicy, d.spec.GlobalValues = v1.DeletionOrphan, v1.GlobalValuesIgnore
+		d.spec.DeletionPolicy = v1.DeletionOrphan
+		d.spec.GlobalValues = v1.GlobalValuesIgnore
 		d.hideLogin()
 		d.hideInPatches()
 		d.hideInAnnotations()
@@ -215,5 +216,7 @@ func (d *draft) setNames(release, target, storage string) {
 		return value
 	}
 	target = cmp.Or(target, d.release.Namespace)
-	d.spec.ReleaseName, d.spec.TargetNamespace, d.spec.StorageNamespace = release, unless(target, d.release.Namespace), unless(storage, target)
+	d.spec.ReleaseName = release
+	d.spec.TargetNamespace = unless(target, d.release.Namespace)
+	d.spec.StorageNamespace = unless(storage, target)
 }

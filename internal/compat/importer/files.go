@@ -30,8 +30,10 @@ type valuesFile struct {
 
 // locateFile takes a path from the top of the chart's git repository, or of the chart if that is packaged.
 func (d *draft) locateFile(field, name string) valuesFile {
-	name, chart := path.Clean(strings.TrimLeft(name, "/")), d.spec.Chart
-	inside, ok := name, fs.ValidPath(name)
+	name = path.Clean(strings.TrimLeft(name, "/"))
+	chart := d.spec.Chart
+	inside := name
+	ok := fs.ValidPath(name)
 	if folder := path.Clean(strings.TrimLeft(chart.Path, "/")); folder != "." {
 		inside, ok = strings.CutPrefix(name, folder+"/")
 	}
@@ -112,10 +114,12 @@ func (d *draft) addFiles(files []valuesFile, layersFollow bool) {
 
 // readFile returns a file's content, or else the layer that refers to it. It returns neither for an optional one that is missing.
 func (d *draft) readFile(file valuesFile) ([]byte, *v1.ValuesReference) {
-	name, why := cmp.Or(file.inChart, file.path), "skeg reads no such file"
+	name := cmp.Or(file.inChart, file.path)
+	why := "skeg reads no such file"
 	switch {
 	case strings.Contains(name, "://"):
-		name, why = remote.Redact(name), "skeg reads no values from a URL"
+		name = remote.Redact(name)
+		why = "skeg reads no values from a URL"
 	case strings.ContainsAny(name, "*?["):
 		why = "skeg expands no pattern"
 	case file.inChart != "":

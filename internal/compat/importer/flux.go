@@ -60,7 +60,8 @@ func (d *draft) fluxCluster(ctx context.Context, kubeConfig node) {
 		return
 	}
 	if secret := kubeConfig.at("secretRef"); secret.isSet() {
-		name, key := secret.at("name").required(), secret.at("key").text()
+		name := secret.at("name").required()
+		key := secret.at("key").text()
 		// Flux has a second default key.
 		const second = "value.yaml"
 		if entries, _ := d.readEntries(ctx, "Secret", d.release.Namespace, name); key == "" && entries[v1.DefaultKubeConfigKey] == nil && entries[second] != nil {
@@ -77,13 +78,15 @@ func (d *draft) fluxCluster(ctx context.Context, kubeConfig node) {
 func (d *draft) fluxMetadata(common node) {
 	labels := map[string]string{}
 	maps.Copy(labels, common.at("labels").textMap())
-	labels[ownership.FluxNameLabel], labels[ownership.FluxNamespaceLabel] = d.origin.GetName(), d.origin.GetNamespace()
+	labels[ownership.FluxNameLabel] = d.origin.GetName()
+	labels[ownership.FluxNamespaceLabel] = d.origin.GetNamespace()
 	d.spec.CommonMetadata = &v1.Metadata{Labels: labels, Annotations: common.at("annotations").textMap()}
 }
 
 func (d *draft) fluxPostRenderers(spec node) {
 	for _, renderer := range spec.at("postRenderers").items() {
-		kustomize, before := renderer.at("kustomize"), len(d.spec.Patches)
+		kustomize := renderer.at("kustomize")
+		before := len(d.spec.Patches)
 		for _, patch := range kustomize.at("patchesStrategicMerge").items() {
 			d.addPatch(nil, patch)
 		}

@@ -79,7 +79,9 @@ func (d *draft) fluxTemplate(ctx context.Context, template node, namespace strin
 		return chart
 	}
 	template.needless("interval")
-	name, version, strategy := template.at("chart").required(), template.at("version").text(), template.at("reconcileStrategy")
+	name := template.at("chart").required()
+	version := template.at("version").text()
+	strategy := template.at("reconcileStrategy")
 	byRevision := strategy.choice("ChartVersion", "Revision") == "Revision"
 	if source.kind == "GitRepository" {
 		d.fluxGit(source, name)
@@ -102,7 +104,8 @@ func (d *draft) fluxTemplate(ctx context.Context, template node, namespace strin
 	for _, item := range listed {
 		file := d.locateFile(item.String(), item.required())
 		file.optional = optional
-		chart.files, chart.stampedBy = append(chart.files, file), template.at("valuesFiles").String()
+		chart.files = append(chart.files, file)
+		chart.stampedBy = template.at("valuesFiles").String()
 	}
 	isDefaults := func(file valuesFile) bool { return file.inChart == valuesKey }
 	if len(listed) > 0 && !slices.ContainsFunc(chart.files, isDefaults) {
@@ -145,10 +148,12 @@ func (d *draft) fluxGit(source fluxSource, folder string) {
 }
 
 func (d *draft) fluxArtifact(ctx context.Context, source fluxSource) {
-	address, ref := source.at("url"), source.at("ref")
+	address := source.at("url")
+	ref := source.at("ref")
 	d.setArtifact(address, address.required())
 	chart := &d.spec.Chart
-	chart.PlainHTTP, chart.Digest = source.at("insecure").isTrue(), ref.at("digest").text()
+	chart.PlainHTTP = source.at("insecure").isTrue()
+	chart.Digest = ref.at("digest").text()
 	tag := ref.at("tag")
 	if chart.Version = cmp.Or(ref.at("semver").text(), versionOfTag(tag.text())); chart.Version == "" && chart.Digest == "" {
 		d.hold(tag.String(), "skeg follows versions, and %s is none; set spec.chart.version", cmp.Or(tag.text(), "latest"))

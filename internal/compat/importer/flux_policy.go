@@ -18,14 +18,16 @@ const (
 
 // fluxPolicies goes by the settings for upgrades, where Flux has one for each action and skeg one for all.
 func (d *draft) fluxPolicies(spec node) {
-	install, upgrade := spec.at("install"), spec.at("upgrade")
+	install := spec.at("install")
+	upgrade := spec.at("upgrade")
 	// skeg always applies server-side, prunes what a failed revision left, and reuses the name of an uninstalled release.
 	spec.needless("persistentClient", "waitStrategy", "install.replace", "install.serverSideApply", "upgrade.serverSideApply", "rollback.serverSideApply",
 		"upgrade.cleanupOnFail", "rollback.cleanupOnFail", "install.disableTakeOwnership", "upgrade.disableTakeOwnership", "upgrade.chartNameChangeStrategy")
 	if propagation := spec.at("uninstall.deletionPropagation"); propagation.value == "background" {
 		propagation.take()
 	}
-	d.spec.Interval, d.spec.CreateNamespace = spec.at("interval").duration(), install.at("createNamespace").isTrue()
+	d.spec.Interval = spec.at("interval").duration()
+	d.spec.CreateNamespace = install.at("createNamespace").isTrue()
 	d.spec.MaxHistory = new(int32(fluxMaxHistory))
 	if limit := spec.at("maxHistory"); limit.isSet() {
 		d.spec.MaxHistory = new(max(limit.number(), 0))
@@ -63,7 +65,8 @@ func (d *draft) fluxTimeout(spec node) {
 	}
 	for _, action := range []string{"install", "upgrade", "rollback", "test", "uninstall"} {
 		if own := spec.at(action + ".timeout").duration(); own != nil && own.Duration > longest {
-			d.spec.Timeout, longest = own, own.Duration
+			d.spec.Timeout = own
+			longest = own.Duration
 		}
 	}
 }
@@ -80,7 +83,8 @@ func (d *draft) fluxSwitch(spec node, name string) bool {
 
 func (d *draft) fluxCRDs(install, upgrade node) {
 	policy := func(action node) string { return action.at("crds").choice("Skip", "Create", "CreateReplace") }
-	onInstall, onUpgrade := policy(install), cmp.Or(policy(upgrade), "Skip")
+	onInstall := policy(install)
+	onUpgrade := cmp.Or(policy(upgrade), "Skip")
 	if install.at("skipCRDs").isTrue() {
 		onInstall = "Skip"
 	}
@@ -99,23 +103,27 @@ func (d *draft) fluxFailures(install, upgrade node) {
 		action.needless("strategy.retryInterval", "remediation.remediateLastFailure")
 		return action.at("strategy.name").choice("RemediateOnFailure", "RetryOnFailure") == "RetryOnFailure"
 	}
-	installRetries, remediation := install.at("remediation.retries").number(), upgrade.at("remediation")
+	installRetries := install.at("remediation.retries").number()
+	remediation := upgrade.at("remediation")
 	if retriesForEver(install) {
 		installRetries = -1
 	}
-	retries, strategy := remediation.at("retries").number(), remediation.at("strategy")
+	retries := remediation.at("retries").number()
+	strategy := remediation.at("strategy")
 	remediates := retries != 0 || remediation.at("remediateLastFailure").isTrue()
 	uninstalls := strategy.choice("rollback", "uninstall") == "uninstall"
 	switch {
 	case retriesForEver(upgrade):
-		d.spec.FailurePolicy, retries = v1.FailureRetry, -1
+		d.spec.FailurePolicy = v1.FailureRetry
+		retries = -1
 	case remediates && uninstalls:
 		d.spec.FailurePolicy = v1.FailureRetry
 		d.lose(strategy.String(), "skeg never uninstalls after a failure, and tries again instead")
 	case remediates:
 		d.spec.FailurePolicy = v1.FailureRollback
 	case installRetries != 0:
-		d.spec.FailurePolicy, retries = v1.FailureRetry, installRetries
+		d.spec.FailurePolicy = v1.FailureRetry
+		retries = installRetries
 		d.note(install.String(), "its retries hold for upgrades too")
 	default:
 		d.spec.FailurePolicy = v1.FailureStop

@@ -56,10 +56,12 @@ func (d *draft) copyIfParsed(ctx context.Context, field, kind string, key *v1.Ke
 		d.note(field, "the entry could not be read; skeg passes it on as text, whereas Flux strips quotes and reads numbers, booleans, commas and braces")
 		return false
 	}
-	text, parse := string(entry), strvals.ParseInto
+	text := string(entry)
+	parse := strvals.ParseInto
 	for _, quote := range []string{`'`, `"`} {
 		if strings.HasPrefix(string(entry), quote) && strings.HasSuffix(string(entry), quote) {
-			text, parse = strings.Trim(text, `'"`), strvals.ParseIntoString
+			text = strings.Trim(text, `'"`)
+			parse = strvals.ParseIntoString
 		}
 	}
 	values := map[string]any{}
@@ -78,7 +80,8 @@ func (d *draft) copyIfParsed(ctx context.Context, field, kind string, key *v1.Ke
 		d.hold(field, "Flux cuts the entry at a comma, and skeg passes all of it on; put what the chart should get in a values document")
 		return false
 	}
-	d.values, d.guard.paths = values, append(d.guard.paths, target)
+	d.values = values
+	d.guard.paths = append(d.guard.paths, target)
 	d.lose(field, "Flux does not take the entry as plain text, so its meaning is copied, and no longer follows %s %s; to follow it again, make the entry a values document", kind, key.Name)
 	return true
 }

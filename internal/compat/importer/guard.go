@@ -25,9 +25,11 @@ func (g guard) split(values map[string]any, at yamltext.Path) (open, secret map[
 	if g.all {
 		return nil, values, nil
 	}
-	open, secret = map[string]any{}, map[string]any{}
+	open = map[string]any{}
+	secret = map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		value, path := values[key], at.Key(key)
+		value := values[key]
+		path := at.Key(key)
 		nested, isMap := value.(map[string]any)
 		switch {
 		case isMap && len(nested) > 0:
@@ -36,10 +38,12 @@ func (g guard) split(values map[string]any, at yamltext.Path) (open, secret map[
 				open[key] = nestedOpen
 			}
 			if len(nestedSecret) > 0 {
-				secret[key], paths = nestedSecret, append(paths, nestedPaths...)
+				secret[key] = nestedSecret
+				paths = append(paths, nestedPaths...)
 			}
 		case g.hides(value, path):
-			secret[key], paths = value, append(paths, path.String())
+			secret[key] = value
+			paths = append(paths, path.String())
 		default:
 			open[key] = value
 		}

@@ -87,12 +87,15 @@ func (im *importer) fromHelm(_ context.Context, origin object) []*draft {
 	}
 	d.setNames(record.Name, record.Namespace, origin.GetNamespace())
 	// As with helm, nothing is undone that a person changes, crds/ is never upgraded, and a failure is not tried again.
-	d.spec.CRDs, d.spec.Drift, d.spec.FailurePolicy = v1.CRDsCreate, &v1.Drift{Mode: v1.DriftReport}, v1.FailureStop
+	d.spec.CRDs = v1.CRDsCreate
+	d.spec.Drift = &v1.Drift{Mode: v1.DriftReport}
+	d.spec.FailurePolicy = v1.FailureStop
 	d.locateChart(record.Chart.Name(), record.Chart.Metadata.Version)
 	if record.Info.Status != common.StatusDeployed {
 		d.note("", "no revision is deployed, so the values are those of revision %d, which is %s", record.Version, record.Info.Status)
 	}
-	d.values, d.guard.all = record.Config, !im.InlineValues
+	d.values = record.Config
+	d.guard.all = !im.InlineValues
 	d.learnSecrets(contents.All()...)
 	for _, path := range largeNumbers(record.Config, nil, record.Manifest) {
 		d.note("", "%s is a large number; if --set gave it and the plan shows it with an exponent, put it in quotes", path)

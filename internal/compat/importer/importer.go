@@ -89,7 +89,8 @@ func Import(ctx context.Context, source Source, options Options) ([]Result, erro
 		}
 		for _, object := range found {
 			if name := object.subject(); len(options.Names) == 0 || slices.Contains(options.Names, name) {
-				results, names = append(results, im.convert(ctx, object, convert)...), append(names, name)
+				results = append(results, im.convert(ctx, object, convert)...)
+				names = append(names, name)
 			}
 		}
 	}

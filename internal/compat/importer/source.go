@@ -59,9 +59,11 @@ func (o object) entries() (map[string][]byte, error) {
 	if o.isEncrypted() {
 		return nil, fmt.Errorf("%s is encrypted with SOPS", manifest.IDOf(o.Unstructured))
 	}
-	encoded, plain := "data", "stringData"
+	encoded := "data"
+	plain := "stringData"
 	if o.GetKind() == "ConfigMap" {
-		encoded, plain = "binaryData", "data"
+		encoded = "binaryData"
+		plain = "data"
 	}
 	entries := map[string][]byte{}
 	for _, field := range []string{encoded, plain} {
@@ -119,7 +121,8 @@ func (f files) get(_ context.Context, id manifest.ID, from object) (object, erro
 			rank++
 		}
 		if rank > bestRank {
-			best, bestRank = o, rank
+			best = o
+			bestRank = rank
 		}
 	}
 	if bestRank < 0 {
@@ -129,7 +132,8 @@ func (f files) get(_ context.Context, id manifest.ID, from object) (object, erro
 }
 
 func sharedFolders(a, b string) (count int) {
-	left, right := strings.Split(filepath.ToSlash(a), "/"), strings.Split(filepath.ToSlash(b), "/")
+	left := strings.Split(filepath.ToSlash(a), "/")
+	right := strings.Split(filepath.ToSlash(b), "/")
 	for count < min(len(left), len(right)) && left[count] == right[count] {
 		count++
 	}

@@ -27,7 +27,8 @@ type Release struct {
 }
 
 func releaseOf(stored *hapi.Release) *Release {
-	code, chart := stored.GetInfo().GetStatus().GetCode(), stored.GetChart().GetMetadata()
+	code := stored.GetInfo().GetStatus().GetCode()
+	chart := stored.GetChart().GetMetadata()
 	return &Release{
 		Name: stored.GetName(), Namespace: stored.GetNamespace(), Revision: int(stored.GetVersion()),
 		Status: statusOf(code), Code: code.String(), Description: stored.GetInfo().GetDescription(),
@@ -43,7 +44,8 @@ func (r *Release) Values() (map[string]any, error) { return parseValues(r.stored
 // "chart version", "default values" and "templates". Rendered output and subcharts' templates do not count.
 func (r *Release) Differences(other *Release) []string {
 	var differences []string
-	ours, theirs := r.stored.GetChart(), other.stored.GetChart()
+	ours := r.stored.GetChart()
+	theirs := other.stored.GetChart()
 	if !sameValues(r.stored.GetConfig(), other.stored.GetConfig()) {
 		differences = append(differences, "values")
 	}

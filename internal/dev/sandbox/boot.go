@@ -98,7 +98,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context, programs programs, options
 	if err != nil {
 		return err
 	}
-	etcd, peer := "http://"+net.JoinHostPort(loopback, ports[0]), "http://"+net.JoinHostPort(loopback, ports[1])
+	etcd := "http://" + net.JoinHostPort(loopback, ports[0])
+	peer := "http://" + net.JoinHostPort(loopback, ports[1])
 	if err := s.writeCredentials("https://" + net.JoinHostPort(loopback, ports[2])); err != nil {
 		return err
 	}

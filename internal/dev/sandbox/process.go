@@ -86,7 +86,8 @@ func (s *Sandbox) start(program string, args ...string) (*process, error) {
 	cmd.Dir = s.Dir
 	// The user's proxies, kubeconfig and ETCD_* settings stay out. GOGC trades memory for CPU.
 	cmd.Env = []string{"HOME=" + s.Dir, "GOGC=300"}
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	child, err := StartChild(cmd)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,9 @@ const module = "github.com/skeg-dev/skeg/"
 func goList(ctx context.Context, root string, args ...string) ([]string, error) {
 	command := exec.CommandContext(ctx, "go", append([]string{"list"}, args...)...)
 	// As in `make build`, whose build cache then serves.
-	command.Dir, command.Env, command.Stderr = root, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	command.Dir = root
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	command.Stderr = os.Stderr
 	listed, err := command.Output()
 	if err != nil {
 		return nil, fmt.Errorf("go list: %w", err)

@@ -74,9 +74,15 @@ func crdFacts() ([]string, error) {
 			for _, rule := range s.XValidations {
 				rules += " must meet " + rule.Rule
 			}
-			s.Description, s.Enum, s.XValidations, s.Properties, s.Items, s.AdditionalProperties = "", nil, nil, nil, nil, nil
+			s.Description = ""
+			s.Enum = nil
+			s.XValidations = nil
+			s.Properties = nil
+			s.Items = nil
+			s.AdditionalProperties = nil
 			constraints, failure := json.Marshal(s)
-			facts, err = append(facts, fmt.Sprintf("%s %s%s", path, constraints, rules)), errors.Join(err, failure)
+			facts = append(facts, fmt.Sprintf("%s %s%s", path, constraints, rules))
+			err = errors.Join(err, failure)
 		})
 	}
 	return facts, err

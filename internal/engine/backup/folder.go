@@ -105,6 +105,7 @@ func ReadFile(path string) (*Backup, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read backup %s: %w", path, err)
 	}
-	backup.Info.Name, backup.Info.Location = strings.TrimSuffix(filepath.Base(path), extension), path
+	backup.Info.Name = strings.TrimSuffix(filepath.Base(path), extension)
+	backup.Info.Location = path
 	return backup, nil
 }

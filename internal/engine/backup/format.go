@@ -71,7 +71,8 @@ type trailer struct {
 
 // encode writes a backup of the objects that each yields, and returns their number.
 func encode(to io.Writer, info Info, crd *unstructured.Unstructured, each func(visitor) error) (count int, err error) {
-	zipped, sum := gzip.NewWriter(to), sha256.New()
+	zipped := gzip.NewWriter(to)
+	sum := sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(zipped, sum))
 	if err := lines.Encode(header{Format: formatName, Version: formatVersion, CRD: info.CRD, Created: info.Created, Release: info.Release}); err != nil {
 		return 0, err
@@ -97,7 +98,8 @@ func scan(from io.Reader, visit func(line []byte)) (Info, error) {
 	if err != nil {
 		return Info{}, errors.New("it is not a skeg backup, or its start is damaged")
 	}
-	lines, sum := bufio.NewReader(zipped), sha256.New()
+	lines := bufio.NewReader(zipped)
+	sum := sha256.New()
 	line, err := lines.ReadBytes('\n')
 	var head header
 	switch {

@@ -29,7 +29,8 @@ const (
 // An object that the server refuses stops only the objects that it owns.
 func (r *Restore) Apply(ctx context.Context, client *cluster.Client, done func(*Step, error)) error {
 	left := slices.DeleteFunc(slices.Clone(r.Steps), func(step *Step) bool { return !step.Op.Writes() })
-	total, failed := len(left), 0
+	total := len(left)
+	failed := 0
 	for len(left) > 0 {
 		end := slices.IndexFunc(left, func(step *Step) bool { return step.wave != left[0].wave })
 		if end < 0 {

@@ -64,7 +64,8 @@ func (f ownerFinder) settle(ctx context.Context, step *Step) error {
 			step.owners = append(step.owners, owner{reference: reference})
 		// An owner that is not settled by now is in a cycle, and a CRD comes before every object.
 		case found != nil && found.live == nil && f.settled[found] && !step.Object.IsCRD():
-			step.owners, step.wave = append(step.owners, owner{reference: reference, coming: found}), max(step.wave, found.wave+1)
+			step.owners = append(step.owners, owner{reference: reference, coming: found})
+			step.wave = max(step.wave, found.wave+1)
 		default:
 			step.DroppedOwners = append(step.DroppedOwners, reference.Kind+"/"+reference.Name)
 		}

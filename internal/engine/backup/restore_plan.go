@@ -90,7 +90,8 @@ func PlanRestore(ctx context.Context, client *cluster.Client, backups []*Backup,
 		if err != nil {
 			return nil, err
 		}
-		restore.Steps, objects = append(restore.Steps, definition), append(objects, steps...)
+		restore.Steps = append(restore.Steps, definition)
+		objects = append(objects, steps...)
 	}
 	if err := findOwners(ctx, client, slices.Concat(restore.Steps, objects)); err != nil {
 		return nil, err
@@ -194,7 +195,8 @@ func (s *Step) decide(overwrite bool) {
 	same := reflect.DeepEqual(declared(s.saved), declared(s.live)) && s.hasItsOwners()
 	switch savedStatus, liveStatus := s.saved.Object["status"], s.live.Object["status"]; {
 	case s.live.GetDeletionTimestamp() != nil:
-		s.Op, s.Reason = OpKeep, "it is being deleted; restore again once it has gone"
+		s.Op = OpKeep
+		s.Reason = "it is being deleted; restore again once it has gone"
 	case same && (savedStatus == nil || reflect.DeepEqual(savedStatus, liveStatus)):
 		s.Op = OpNone
 	case same && liveStatus == nil && s.statusApart:
@@ -202,7 +204,8 @@ func (s *Step) decide(overwrite bool) {
 	case overwrite:
 		s.Op = OpOverwrite
 	default:
-		s.Op, s.Reason = OpKeep, "it exists and differs from the saved one; --overwrite replaces it"
+		s.Op = OpKeep
+		s.Reason = "it exists and differs from the saved one; --overwrite replaces it"
 	}
 }
 

@@ -56,7 +56,8 @@ func planSecret(ctx context.Context, client *cluster.Client, from *Backup) (*Ste
 	case restore.live.Object["immutable"] == true:
 		return nil, fmt.Errorf("%s is immutable; delete it, and restore again", step.Object)
 	default:
-		step.Op, step.Reason = OpOverwrite, strings.Join(differing, ", ")
+		step.Op = OpOverwrite
+		step.Reason = strings.Join(differing, ", ")
 	}
 	if len(restore.replaced) > 0 {
 		step.Reason += "; what it has now is saved first"
@@ -68,7 +69,8 @@ func (r *secretRestore) write(ctx context.Context, client *cluster.Client) error
 	secrets := client.Core.Secrets(r.saved.Namespace)
 	secret := &corev1.Secret{Data: r.saved.Data}
 	if r.live == nil {
-		secret.Name, secret.Type = r.saved.Name, corev1.SecretType(r.saved.Type)
+		secret.Name = r.saved.Name
+		secret.Type = corev1.SecretType(r.saved.Type)
 		_, err := secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: RestoreManager})
 		return err
 	}

@@ -56,12 +56,14 @@ func retained(backups []index) []string {
 			kept = append(kept, backup.Name)
 		case backup.Objects == 0:
 			if !hasEmpty {
-				kept, hasEmpty = append(kept, backup.Name), true
+				kept = append(kept, backup.Name)
+				hasEmpty = true
 			}
 		case change >= 0:
 			earliest[change] = backup
 		case len(earliest) < keptChanges:
-			kept, earliest = append(kept, backup.Name), append(earliest, backup)
+			kept = append(kept, backup.Name)
+			earliest = append(earliest, backup)
 		}
 	}
 	for _, backup := range earliest {

@@ -85,7 +85,8 @@ func (s SavedSecrets) Save(ctx context.Context, saved SavedSecret, owners []meta
 			return earlier[at].Name, nil
 		}
 	}
-	saved.Version, saved.Created = savedVersion, time.Now().UTC()
+	saved.Version = savedVersion
+	saved.Created = time.Now().UTC()
 	origin, err := json.Marshal(saved.Origin)
 	if err != nil {
 		return "", err
@@ -112,7 +113,9 @@ func (s SavedSecrets) Save(ctx context.Context, saved SavedSecret, owners []meta
 // surplusCopies names those of a release's copies, newest first, that retention does not keep.
 // A Secret's oldest stays, so that a writer who keeps changing it cannot push out the value from before.
 func surplusCopies(copies []Info) (surplus []string) {
-	oldest, count, kept := map[string]string{}, map[string]int{}, 0
+	oldest := map[string]string{}
+	count := map[string]int{}
+	kept := 0
 	for _, info := range copies {
 		oldest[info.Secret] = info.Name
 	}
@@ -142,7 +145,8 @@ func (s SavedSecrets) list(ctx context.Context, selector string) ([]Info, error)
 	for i, item := range items {
 		origin, err := decodeOrigin([]byte(item.Annotations[savedAnnotation]))
 		if infos[i] = s.describe(strings.TrimPrefix(item.Name, savedPrefix), origin); err != nil {
-			infos[i].Secret, infos[i].Problem = "", err.Error()
+			infos[i].Secret = ""
+			infos[i].Problem = err.Error()
 		}
 	}
 	slices.SortFunc(infos, func(a, b Info) int { return b.Created.Compare(a.Created) })

@@ -173,7 +173,8 @@ func (s Secrets) survey(ctx context.Context, selector string) (complete []index,
 		if json.Unmarshal([]byte(encoded), &found) != nil {
 			found.Problem = errDamaged.Error()
 		}
-		found.Name, found.Location = name, s.location(name)
+		found.Name = name
+		found.Location = s.location(name)
 		complete = append(complete, found)
 	}
 	return complete, secrets, nil
@@ -222,6 +223,7 @@ func (s Secrets) Load(ctx context.Context, name string) (*Backup, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	backup.Info.Name, backup.Info.Location = name, s.location(name)
+	backup.Info.Name = name
+	backup.Info.Location = s.location(name)
 	return backup, nil
 }

@@ -77,7 +77,8 @@ func (s Source) page(ctx context.Context, options metav1.ListOptions) (*unstruct
 }
 
 func (s Source) newInfo() Info {
-	crd, now := s.CRD.GetName(), time.Now().UTC()
+	crd := s.CRD.GetName()
+	now := time.Now().UTC()
 	return Info{Name: uniqueName(crd, now), CRD: crd, Created: now, Release: s.Release}
 }
 

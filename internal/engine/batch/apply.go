@@ -98,7 +98,8 @@ func (r *Run) errors() error {
 
 // advance brings one release to its plan.
 func (r *Run) advance(ctx context.Context, i int, options ApplyOptions) error {
-	declared, course := r.rollout.releases[i], &r.courses[i]
+	declared := r.rollout.releases[i]
+	course := &r.courses[i]
 	r.mu.Lock()
 	culprit := r.culprit
 	r.mu.Unlock()
@@ -172,9 +173,11 @@ func (r *Run) carryOut(ctx context.Context, i int, planned *engine.Plan, observe
 		r.ended = append(r.ended, i)
 	}
 	r.mu.Unlock()
-	course.applied, course.outcome = append(course.applied, planned), outcomeOf(planned.Action)
+	course.applied = append(course.applied, planned)
+	course.outcome = outcomeOf(planned.Action)
 	if _, recorded := errors.AsType[*execute.Failure](err); recorded {
-		course.outcome, err = plan.OutcomeFailed, fmt.Errorf("the %s failed: %w", planned.Action, err)
+		course.outcome = plan.OutcomeFailed
+		err = fmt.Errorf("the %s failed: %w", planned.Action, err)
 	} else if errors.Is(err, storage.ErrStale) || errors.Is(err, storage.ErrLocked) {
 		course.outcome = plan.OutcomeFailed
 	} else if err != nil {

@@ -68,7 +68,8 @@ func (g graph) reversed() graph {
 
 // walk calls do for each release once those before it have succeeded, several at a time. It returns the error of each.
 func (g graph) walk(ctx context.Context, releases []input.Release, do func(i int) error) []error {
-	errs, done := make([]error, len(g)), make([]chan struct{}, len(g))
+	errs := make([]error, len(g))
+	done := make([]chan struct{}, len(g))
 	for i := range g {
 		done[i] = make(chan struct{})
 	}
@@ -96,7 +97,8 @@ func (g graph) walk(ctx context.Context, releases []input.Release, do func(i int
 
 // CheckOutsiders makes sure that the dependencies which were not selected are there already.
 func (r *Batch) CheckOutsiders(ctx context.Context) error {
-	releases, plans := r.releases, r.Plans
+	releases := r.releases
+	plans := r.Plans
 	for i, declared := range releases {
 		for _, name := range engine.Dependencies(declared.Object) {
 			if plans[i].Revision == plans[i].BaseRevision || slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {

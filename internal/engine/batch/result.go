@@ -37,7 +37,10 @@ func (r *Run) Result(ctx context.Context) plan.Result {
 		if latest, err := r.rollout.planner.Engine.History(ctx, declared.Object, 1, nil); err != nil {
 			standing.Status = "unknown"
 		} else if len(latest) > 0 {
-			standing.Revision, standing.Status, standing.Chart, standing.Version = latest[0].Revision, latest[0].Status, latest[0].Chart, latest[0].Version
+			standing.Revision = latest[0].Revision
+			standing.Status = latest[0].Status
+			standing.Chart = latest[0].Chart
+			standing.Version = latest[0].Version
 		}
 		result.Releases[i] = standing
 	}

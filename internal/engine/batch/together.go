@@ -50,7 +50,8 @@ func (r *Run) undo(ctx context.Context, observer Observer) {
 
 // undoOne leaves an install, since undoing it could lose data.
 func (r *Run) undoOne(ctx context.Context, i int, observer Observer) error {
-	course, planner := &r.courses[i], r.rollout.planner
+	course := &r.courses[i]
+	planner := r.rollout.planner
 	if !course.upgraded() || course.outcome == plan.OutcomeRolledBack {
 		return nil
 	}

@@ -21,7 +21,9 @@ func (r *Run) await(ctx context.Context) error {
 	}
 	// Looking at what is not ready yet is enough until that is all ready. Then everything is looked at once more.
 	r.awaitNoticed(ctx)
-	all, ctx, began := r.work.Contents.Objects, r.allowCached(ctx), time.Now()
+	all := r.work.Contents.Objects
+	ctx = r.allowCached(ctx)
+	began := time.Now()
 	defer func() { r.effort = time.Since(began) }()
 	var open, rest []manifest.Object
 	for _, object := range all {
@@ -71,7 +73,8 @@ func (r *Run) awaitReady(ctx context.Context, objects []manifest.Object) error {
 		return err
 	}
 	for _, verdict := range verdicts {
-		id, ready := verdict.Object, verdict.State == health.Ready
+		id := verdict.Object
+		ready := verdict.State == health.Ready
 		if wasReady, seen := r.ready[id]; ready && !wasReady && (seen || id.Group == "apps") {
 			r.progress(Event{Verb: "ready", Object: id})
 		}
@@ -114,7 +117,8 @@ func (r *Run) awaitEstablished(ctx context.Context, names []string) error {
 				break
 			}
 			if _, err := r.client.Discovery.Resource(ctx, definition.Kind.WithVersion(version)); err != nil {
-				verdict.State, verdict.Message = health.Progressing, "not served yet"
+				verdict.State = health.Progressing
+				verdict.Message = "not served yet"
 			}
 		}
 		return verdict, nil

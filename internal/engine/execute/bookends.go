@@ -47,7 +47,8 @@ func (r *Run) begin(ctx context.Context) error {
 	if err := r.makeRoom(ctx); err != nil {
 		return err
 	}
-	release, info := *r.work.Record, *r.work.Record.Info
+	release := *r.work.Record
+	info := *r.work.Record.Info
 	release.Info = &info
 	info.LastDeployed = time.Now()
 	if info.FirstDeployed.IsZero() {
@@ -187,7 +188,9 @@ func (r *Run) finish(ctx context.Context) error {
 		if err := r.guard.list(ctx); err != nil {
 			return err
 		}
-		r.state.PruneCandidates, r.state.PendingAdoptions, r.state.Overdue = nil, nil, nil
+		r.state.PruneCandidates = nil
+		r.state.PendingAdoptions = nil
+		r.state.Overdue = nil
 		if r.operation.Action != plan.ActionRollback {
 			r.state.Failures = nil
 		}
@@ -244,7 +247,8 @@ func (r *Run) recordFailure(ctx context.Context, message string) error {
 }
 
 func (r *Run) countFailure(ctx context.Context, cause string) error {
-	operation, earlier := r.operation, r.state.Failures
+	operation := r.operation
+	earlier := r.state.Failures
 	if operation.Attempt == "" || r.work.Abandon != "" || (earlier != nil && earlier.Revision == operation.Revision) {
 		return nil
 	}
@@ -252,7 +256,8 @@ func (r *Run) countFailure(ctx context.Context, cause string) error {
 	if earlier != nil && earlier.Attempt == operation.Attempt {
 		failures = *earlier
 	}
-	failures.Count, failures.Revision = failures.Count+1, operation.Revision
+	failures.Count = failures.Count + 1
+	failures.Revision = operation.Revision
 	r.state.Failures = &failures
 	return r.save(ctx)
 }
@@ -329,7 +334,8 @@ func (r *Run) recordHookRuns() {
 
 func (r *Run) end(ctx context.Context) error {
 	if made := r.operation.Inputs; made != nil {
-		r.state.Last, r.state.Held = made, r.operation.Held
+		r.state.Last = made
+		r.state.Held = r.operation.Held
 	}
 	r.state.Operation = nil
 	return r.unlock(ctx)

@@ -59,7 +59,8 @@ func (r *Run) awaitCustomResources(ctx context.Context) error {
 	custom := func(target storage.Target) bool {
 		return !scheme.Scheme.IsGroupRegistered(target.Group) && !target.IsCRD() && target.Group != "apiregistration.k8s.io"
 	}
-	done, next := operation.Deletes[:operation.Done], operation.Deletes[operation.Done]
+	done := operation.Deletes[:operation.Done]
+	next := operation.Deletes[operation.Done]
 	isController := func(target storage.Target) bool { return target.Group == "apps" }
 	if operation.Action != plan.ActionUninstall || !r.work.Wait || custom(next) ||
 		!slices.ContainsFunc(operation.Deletes[operation.Done:], isController) {

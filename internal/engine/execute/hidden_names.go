@@ -6,7 +6,9 @@ import "github.com/skeg-dev/skeg/internal/redact"
 func hidingNames(secrets *redact.Redactor, progress func(Event)) func(Event) {
 	return func(event Event) {
 		event.Object.Name = secrets.Name(event.Object.Name)
-		event.Verb, event.Saved, event.Problem = secrets.Name(event.Verb), secrets.Name(event.Saved), secrets.Name(event.Problem)
+		event.Verb = secrets.Name(event.Verb)
+		event.Saved = secrets.Name(event.Saved)
+		event.Problem = secrets.Name(event.Problem)
 		progress(event)
 	}
 }

@@ -62,7 +62,8 @@ func (r *Run) runHook(ctx context.Context, run *storage.HookRun) error {
 	if err := r.awaitHook(ctx, run); err != nil {
 		return err
 	}
-	run.Phase, run.Completed = helm.HookPhaseSucceeded, time.Now()
+	run.Phase = helm.HookPhaseSucceeded
+	run.Completed = time.Now()
 	r.moved()
 	if err := r.save(ctx); err != nil {
 		return err
@@ -99,7 +100,8 @@ func (r *Run) startHook(ctx context.Context, run *storage.HookRun) error {
 		return err
 	}
 	if run.Phase == "" {
-		run.Phase, run.Started = helm.HookPhaseRunning, time.Now()
+		run.Phase = helm.HookPhaseRunning
+		run.Started = time.Now()
 		r.moved()
 		if run.Runs() {
 			if err := r.save(ctx); err != nil {
@@ -112,7 +114,9 @@ func (r *Run) startHook(ctx context.Context, run *storage.HookRun) error {
 			return r.answer(hook.Object, err)
 		}
 	}
-	run.Name, run.UID, r.unsaved = live.GetName(), live.GetUID(), true
+	run.Name = live.GetName()
+	run.UID = live.GetUID()
+	r.unsaved = true
 	if run.Runs() {
 		r.progress(Event{Verb: "running", Object: run.ID, Hook: run.Event})
 	}
@@ -228,7 +232,8 @@ func (r *Run) failRunningHook(unfinished bool) {
 			if unfinished && run.Runs() && run.UID != "" {
 				r.state.Overdue = new(*run)
 			}
-			run.Phase, run.Completed = helm.HookPhaseFailed, time.Now()
+			run.Phase = helm.HookPhaseFailed
+			run.Completed = time.Now()
 		}
 	}
 }

@@ -49,7 +49,8 @@ func (r *Run) applyObjects(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		open, crds = open[len(batch):], nil
+		open = open[len(batch):]
+		crds = nil
 		for n, i := range batch {
 			if outcomes[n] != nil {
 				waits = append(waits, outcomes[n])

@@ -63,14 +63,16 @@ func New(client *cluster.Client, work Work, holder string, progress func(Event))
 	if planned := work.State.Operation; planned != nil {
 		// The plan stays as it was made.
 		operation := *planned
-		operation.Hooks, operation.Ahead = slices.Clone(planned.Hooks), slices.Clone(planned.Ahead)
+		operation.Hooks = slices.Clone(planned.Hooks)
+		operation.Ahead = slices.Clone(planned.Ahead)
 		if !work.Resume {
 			operation.Started = time.Now()
 		}
 		if planned.Inputs != nil {
 			operation.Inputs = new(*planned.Inputs)
 		}
-		run.operation, run.state.Operation = &operation, &operation
+		run.operation = &operation
+		run.state.Operation = &operation
 	}
 	run.guard = newRecordGuard(run.store, work.Base)
 	run.lost, run.markLost = context.WithCancelCause(context.Background())
@@ -128,13 +130,17 @@ func (r *Run) step(ctx context.Context) (*Waiting, error) {
 
 func (r *Run) enter(phase storage.Phase) {
 	if r.operation.Phase != phase {
-		r.operation.Phase, r.operation.Done = phase, 0
+		r.operation.Phase = phase
+		r.operation.Done = 0
 		r.moved()
 	}
 }
 
 // moved notes progress, after which the next wait gets the whole timeout.
-func (r *Run) moved() { r.operation.WaitingSince, r.unsaved = time.Time{}, true }
+func (r *Run) moved() {
+	r.operation.WaitingSince = time.Time{}
+	r.unsaved = true
+}
 
 func (r *Run) perform(ctx context.Context, phase storage.Phase) error {
 	pre, post := storage.HookEvents(r.operation.Action)
@@ -186,7 +192,8 @@ func (r *Run) interpret(ctx context.Context, err error) (*Waiting, error) {
 func (r *Run) wait(ctx context.Context, cause *Failure) (*Waiting, error) {
 	// One in the future comes from a process with another clock.
 	if r.operation.WaitingSince.IsZero() || time.Until(r.operation.WaitingSince) > 0 {
-		r.operation.WaitingSince, r.unsaved = time.Now(), true
+		r.operation.WaitingSince = time.Now()
+		r.unsaved = true
 	}
 	since := r.operation.WaitingSince
 	if time.Since(since) > r.work.Timeout {

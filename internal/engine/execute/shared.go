@@ -61,7 +61,8 @@ func (r *Run) tryShared(ctx context.Context, writes []storage.WholeWrite) (waiti
 	})
 	for i, wait := range outcomes {
 		if wait != nil {
-			waiting, waits = append(waiting, writes[i]), append(waits, wait)
+			waiting = append(waiting, writes[i])
+			waits = append(waits, wait)
 		}
 	}
 	return waiting, waits, err

@@ -38,7 +38,10 @@ func (s Survey) List(ctx context.Context, stack []string) (images, problems []st
 	if len(stack) == 0 {
 		stacks = pairsOf(sets.List(sets.KeySet(s.Bundle.Definition().Profiles)))
 	}
-	found, tried, rendered, failures := sets.New[string](), sets.New[variant](), sets.New[variant](), map[variant]error{}
+	found := sets.New[string]()
+	tried := sets.New[variant]()
+	rendered := sets.New[variant]()
+	failures := map[variant]error{}
 	for _, profiles := range stacks {
 		set, err := s.Bundle.Select(bundle.Selection{Profiles: profiles})
 		// A stack that nobody asked for may leave out every release.

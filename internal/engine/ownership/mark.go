@@ -60,7 +60,8 @@ func (m ForeignOwner) IsLegacy() bool { return m.Group != FluxGroup && m.Group !
 // ForeignOwners returns the marks on an object, live or from a stored manifest.
 func ForeignOwners(object *unstructured.Unstructured) []ForeignOwner {
 	var marks []ForeignOwner
-	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	labels := object.GetLabels()
+	annotations := object.GetAnnotations()
 	release := strings.TrimPrefix(annotations["meta.helm.sh/release-namespace"]+"/"+annotations["meta.helm.sh/release-name"], "/")
 	if name, namespace := labels[FluxNameLabel], labels[FluxNamespaceLabel]; name != "" && namespace != "" {
 		marks = append(marks, ForeignOwner{Group: FluxGroup, Namespace: namespace, Name: name, Release: release})
@@ -73,7 +74,8 @@ func ForeignOwners(object *unstructured.Unstructured) []ForeignOwner {
 	if instance := argoInstance(object, labels, annotations); instance != "" {
 		mark := ForeignOwner{Group: ArgoGroup, Name: instance}
 		if namespace, name, qualified := strings.Cut(instance, "_"); qualified {
-			mark.Namespace, mark.Name = namespace, name
+			mark.Namespace = namespace
+			mark.Name = name
 		}
 		marks = append(marks, mark)
 	}

@@ -61,7 +61,8 @@ func permissionsOf(rules []rbacv1.PolicyRule, namespace string) []Permission {
 		for _, single := range validation.BreakdownRule(rule) {
 			permission := Permission{Verb: single.Verbs[0], URL: strings.Join(single.NonResourceURLs, "")}
 			if len(single.Resources) > 0 {
-				permission.Namespace, permission.Name = namespace, strings.Join(single.ResourceNames, "")
+				permission.Namespace = namespace
+				permission.Name = strings.Join(single.ResourceNames, "")
 				permission.Resource = schema.GroupResource{Group: single.APIGroups[0], Resource: single.Resources[0]}
 			}
 			permissions = append(permissions, permission)
@@ -109,8 +110,11 @@ func (a *access) allows(ctx context.Context, p Permission) (bool, error) {
 	if covered := p.coveredBy(list.rules); covered || list.complete || err != nil {
 		return covered, err
 	}
-	anyName, anyVerb := p, p
-	anyName.Name, anyVerb.Name, anyVerb.Verb = "", "", every
+	anyName := p
+	anyVerb := p
+	anyName.Name = ""
+	anyVerb.Name = ""
+	anyVerb.Verb = every
 	questions := []Permission{everything(p.Namespace), anyVerb, anyName, p}
 	if p.URL != "" {
 		questions = []Permission{p}
@@ -166,7 +170,8 @@ func (a *access) rulesIn(ctx context.Context, namespace string) (ruleList, error
 	review, err := a.reviews.SelfSubjectRulesReviews().Create(ctx, question, metav1.CreateOptions{})
 	var list ruleList
 	if err == nil {
-		list.listed, list.complete = true, !review.Status.Incomplete
+		list.listed = true
+		list.complete = !review.Status.Incomplete
 		for _, rule := range review.Status.ResourceRules {
 			list.rules = append(list.rules, rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
 		}

@@ -145,7 +145,9 @@ func (c *Cascade) judgeOnce(ctx context.Context, doomed sets.Set[manifest.ID]) (
 		loss, checked := c.throughDependents(live, toll)
 		if i < len(c.Dropped) {
 			if own := guard.Loss(ctx, live); own != "" {
-				loss.Reason, loss.Consent, loss.Owned = own, append([]manifest.ID{id}, loss.Consent...), false
+				loss.Reason = own
+				loss.Consent = append([]manifest.ID{id}, loss.Consent...)
+				loss.Owned = false
 			}
 		}
 		if loss.Reason != "" {

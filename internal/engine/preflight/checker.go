@@ -35,7 +35,9 @@ type Checker struct {
 
 // Check returns the findings of the dry runs together with its own, less those that its own say better.
 func (c *Checker) Check(ctx context.Context, findings []plan.Finding) (_ []plan.Finding, err error) {
-	c.access, c.exists, c.roles = newAccess(c.Account.Reviews), map[manifest.ID]presence{}, map[manifest.ID]liveRole{}
+	c.access = newAccess(c.Account.Reviews)
+	c.exists = map[manifest.ID]presence{}
+	c.roles = map[manifest.ID]liveRole{}
 	c.reviewed = map[accountQuestion]answer{}
 	for _, one := range []struct {
 		subject string

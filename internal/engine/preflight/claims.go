@@ -35,7 +35,8 @@ func (p *podCheck) checkClaims(ctx context.Context, w workload) error {
 			return err
 		}
 		if state != present {
-			faults, sure = append(faults, own...), sure || state == absent
+			faults = append(faults, own...)
+			sure = sure || state == absent
 		}
 	}
 	if len(faults) > 0 {

@@ -67,7 +67,8 @@ func (g DataGuard) allows(id manifest.ID) bool {
 // volumeLoss lets a PersistentVolume go only with its claim. Deleted under one, it stays Terminating and cannot be got back.
 func (g DataGuard) volumeLoss(ctx context.Context, volume *unstructured.Unstructured) string {
 	reference := mapping(volume.Object, "spec", "claimRef")
-	id, uid := claimID(text(reference, "namespace"), text(reference, "name")), text(reference, "uid")
+	id := claimID(text(reference, "namespace"), text(reference, "name"))
+	uid := text(reference, "uid")
 	if id.Name == "" {
 		return ""
 	}

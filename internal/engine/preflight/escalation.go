@@ -43,10 +43,13 @@ func boundRole(binding manifest.Object) manifest.ID {
 func (o Operation) grants() []grant {
 	var grants []grant
 	for i, step := range o.Steps {
-		g, verb := grant{Step: step, role: step.ID()}, "escalate"
+		g := grant{Step: step, role: step.ID()}
+		verb := "escalate"
 		written := []Step{step}
 		if isBinding(step.ID()) {
-			g.role, verb, written = boundRole(step.Object), "bind", o.before(i)
+			g.role = boundRole(step.Object)
+			verb = "bind"
+			written = o.before(i)
 		}
 		if !isRole(g.role) {
 			continue

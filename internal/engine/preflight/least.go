@@ -82,7 +82,8 @@ func (o Operation) DiagnosisRights() Rights {
 // Stable joins the rights of two renders. Where each has names that the other lacks,
 // the chart makes names up, and the permission must hold for any.
 func Stable(first, second Rights) Rights {
-	joined, varying := maps.Clone(first), Rights{}
+	joined := maps.Clone(first)
+	varying := Rights{}
 	maps.Copy(joined, second)
 	for permission := range first {
 		if !second[permission] {
@@ -188,7 +189,8 @@ func (c *Checker) LeastSCCs(ctx context.Context) ([]SCCUse, []plan.Finding, erro
 	}
 	var uses []SCCUse
 	for _, account := range slices.SortedFunc(maps.Keys(wanting), func(a, b podAccount) int { return strings.Compare(a.user(), b.user()) }) {
-		rights, namespace := Rights{}, namespaces[account.namespace]
+		rights := Rights{}
+		namespace := namespaces[account.namespace]
 		for _, name := range known.narrowest(namespace, wanting[account]) {
 			rights[useOf("", name)] = true
 		}
@@ -204,7 +206,8 @@ func (c *Checker) LeastSCCs(ctx context.Context) ([]SCCUse, []plan.Finding, erro
 }
 
 func (c *Checker) wantingSCCs(ctx context.Context, known *catalogue) (map[string]metav1.ObjectMeta, map[podAccount][]workload, error) {
-	namespaces, wanting := map[string]metav1.ObjectMeta{}, map[podAccount][]workload{}
+	namespaces := map[string]metav1.ObjectMeta{}
+	wanting := map[podAccount][]workload{}
 	forAll := slices.DeleteFunc(defaultSCCs(), func(s scc) bool { return len(s.Groups) == 0 })
 	for _, w := range c.workloads() {
 		account := podAccount{namespace: w.GetNamespace(), name: w.account()}

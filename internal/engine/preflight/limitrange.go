@@ -24,7 +24,8 @@ func (p *podCheck) checkResources(ctx context.Context) error {
 		}
 		policy := p.at(w.Stage)
 		pod := withDefaults(w.pod, policy.limits)
-		outside, unset := outsideLimits(pod, policy.limits), unsetForQuotas(pod, policy.quotas)
+		outside := outsideLimits(pod, policy.limits)
+		unset := unsetForQuotas(pod, policy.quotas)
 		if len(outside)+len(unset) == 0 {
 			continue
 		}
@@ -113,7 +114,8 @@ func breaches(item corev1.LimitRangeItem, resources corev1.ResourceRequirements)
 		}
 	}
 	for name, ratio := range item.MaxLimitRequestRatio {
-		request, limit := resources.Requests[name], resources.Limits[name]
+		request := resources.Requests[name]
+		limit := resources.Limits[name]
 		const rounding = 1e-9
 		if request.IsZero() || limit.IsZero() || limit.AsApproximateFloat64()/request.AsApproximateFloat64() > ratio.AsApproximateFloat64()+rounding {
 			faults = append(faults, fmt.Sprintf("needs a %s request, and a limit of at most %s times that", name, &ratio))

@@ -87,7 +87,8 @@ func usesOf(containers []corev1.Container, volume string) (paths, programs []str
 		all = append(all, program)
 		for _, mounted := range container.VolumeMounts {
 			if mounted.Name == volume {
-				paths, programs = append(paths, path.Clean(mounted.MountPath)), append(programs, program)
+				paths = append(paths, path.Clean(mounted.MountPath))
+				programs = append(programs, program)
 			}
 		}
 	}
@@ -109,8 +110,10 @@ func (m mount) likeness(earlier mount) int {
 	shares := func(a, b []string) bool {
 		return slices.ContainsFunc(a, func(item string) bool { return slices.Contains(b, item) })
 	}
-	sameWorkload, sameVolume := m.workload.Name == earlier.workload.Name, m.volume == earlier.volume
-	samePath, sameProgram := shares(m.paths, earlier.paths), shares(m.programs, earlier.programs)
+	sameWorkload := m.workload.Name == earlier.workload.Name
+	sameVolume := m.volume == earlier.volume
+	samePath := shares(m.paths, earlier.paths)
+	sameProgram := shares(m.programs, earlier.programs)
 	sameAddress := shares(m.address, earlier.address)
 	// Many programs keep their files in /data. That tells something only while one takes the other's place.
 	related := sameWorkload || sameProgram || sameAddress || (samePath && !earlier.former)

@@ -105,7 +105,8 @@ func (r *ownerReader) trace(ctx context.Context, heads []*unstructured.Unstructu
 		for _, object := range level {
 			for _, key := range r.ownersOf(object) {
 				if _, known := r.read[key]; !known {
-					r.read[key], wanted = nil, append(wanted, key)
+					r.read[key] = nil
+					wanted = append(wanted, key)
 				}
 			}
 		}
@@ -180,7 +181,8 @@ func (r Readers) StatefulSetsOf(ctx context.Context, owners []manifest.ID) (map[
 		heads[i] = &all[i]
 	}
 	traced, err := reader.trace(ctx, heads)
-	owned, fates := map[manifest.ID][]*unstructured.Unstructured{}, newFates(func(id manifest.ID) bool { return slices.Contains(owners, id) })
+	owned := map[manifest.ID][]*unstructured.Unstructured{}
+	fates := newFates(func(id manifest.ID) bool { return slices.Contains(owners, id) })
 	for _, set := range traced {
 		for _, owner := range fates.of(set).causes {
 			owned[owner] = append(owned[owner], set.head)

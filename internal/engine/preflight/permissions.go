@@ -40,7 +40,8 @@ func NeedsOf(id manifest.ID, resource schema.GroupResource, verbs ...string) []N
 func RecordNeeds(namespace string, verbs ...string) []Need {
 	needs := NeedsOf(manifest.ID{Namespace: namespace}, schema.GroupResource{Resource: "secrets"}, verbs...)
 	for i := range needs {
-		needs[i].Object, needs[i].Purpose = "", "the release's records"
+		needs[i].Object = ""
+		needs[i].Purpose = "the release's records"
 	}
 	return needs
 }
@@ -123,7 +124,8 @@ func (c *Checker) missingPermissions(ctx context.Context, dryRuns []plan.Finding
 		if err != nil {
 			return nil, nil, err
 		}
-		missing, doubts = append(missing, lacking...), append(doubts, doubt...)
+		missing = append(missing, lacking...)
+		doubts = append(doubts, doubt...)
 	}
 	return missing, doubts, nil
 }
@@ -156,9 +158,11 @@ func (c *Checker) describeGroup(what string, needs []Need) plan.Finding {
 	}
 	var verbs, objects, users, granters, names []string
 	for _, need := range needs {
-		verbs, objects = append(verbs, need.Verb), append(objects, need.Object)
+		verbs = append(verbs, need.Verb)
+		objects = append(objects, need.Object)
 		if need.granting {
-			granters, names = append(granters, need.Object), append(names, need.Name)
+			granters = append(granters, need.Object)
+			names = append(names, need.Name)
 		} else if need.Object != "" || !ofObjects.Has(need.Permission) {
 			users = append(users, cmp.Or(need.Object, need.Purpose))
 		}

@@ -110,7 +110,9 @@ func (p *podCheck) countObjects(ctx context.Context) error {
 	if err != nil {
 		return unlessAnswer(err)
 	}
-	p.live.namespace.Name, p.live.quotas, p.workloads = p.name, quotas.Items, nil
+	p.live.namespace.Name = p.name
+	p.live.quotas = quotas.Items
+	p.workloads = nil
 	p.checkQuotas()
 	return nil
 }
@@ -136,7 +138,8 @@ func (p *podCheck) read(ctx context.Context) error {
 	}
 	namespace, err := p.Caller.Core.Namespaces().Get(ctx, p.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		p.isNew, p.labelled = true, true
+		p.isNew = true
+		p.labelled = true
 		return nil
 	}
 	if p.labelled = err == nil; p.labelled {
@@ -238,7 +241,8 @@ func (p *podCheck) probe(ctx context.Context, w workload) (probe, error) {
 	pod := w.pod.DeepCopy()
 	pod.GenerateName = "skeg-preflight-"
 	if p.creates(manifest.ID{Kind: "ServiceAccount", Namespace: p.name, Name: w.account()}) {
-		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
+		pod.Spec.ServiceAccountName = ""
+		pod.Spec.DeprecatedServiceAccount = ""
 	}
 	if p.creates(priorityClass(pod.Spec.PriorityClassName)) {
 		pod.Spec.PriorityClassName = ""
@@ -246,7 +250,8 @@ func (p *podCheck) probe(ctx context.Context, w workload) (probe, error) {
 	_, err := p.Caller.Core.Pods(p.name).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	result := probe{accepted: err == nil}
 	if err != nil {
-		result.code, result.message = policyCode(err.Error()), err.Error()
+		result.code = policyCode(err.Error())
+		result.message = err.Error()
 	}
 	p.probes[w.podSet] = result
 	return result, unlessAnswer(err)

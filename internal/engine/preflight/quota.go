@@ -20,7 +20,8 @@ type usage corev1.ResourceList
 
 func (u usage) add(other usage, times int64) {
 	for name, amount := range other {
-		sum, part := u[name].DeepCopy(), amount.DeepCopy()
+		sum := u[name].DeepCopy()
+		part := amount.DeepCopy()
 		part.Mul(times)
 		sum.Add(part)
 		u[name] = sum
@@ -30,9 +31,11 @@ func (u usage) add(other usage, times int64) {
 func one() resource.Quantity { return *resource.NewQuantity(1, resource.DecimalSI) }
 
 func podUsage(pod *corev1.Pod) usage {
-	used, total := usage{corev1.ResourcePods: one(), "count/pods": one()}, totalOf(pod)
+	used := usage{corev1.ResourcePods: one(), "count/pods": one()}
+	total := totalOf(pod)
 	for name, amount := range total.Requests {
-		used[name], used["requests."+name] = amount, amount
+		used[name] = amount
+		used["requests."+name] = amount
 	}
 	for name, amount := range total.Limits {
 		used["limits."+name] = amount
@@ -45,7 +48,8 @@ func claimUsage(claim corev1.PersistentVolumeClaim) usage {
 	used := usage{corev1.ResourcePersistentVolumeClaims: one(), "count/persistentvolumeclaims": one(), corev1.ResourceRequestsStorage: size}
 	if class := claim.Spec.StorageClassName; class != nil {
 		prefix := corev1.ResourceName(*class + ".storageclass.storage.k8s.io/")
-		used[prefix+corev1.ResourcePersistentVolumeClaims], used[prefix+corev1.ResourceRequestsStorage] = one(), size
+		used[prefix+corev1.ResourcePersistentVolumeClaims] = one()
+		used[prefix+corev1.ResourceRequestsStorage] = size
 	}
 	return used
 }
@@ -56,7 +60,8 @@ func countUsage(resource string) usage {
 
 // objectUsage is what a new object other than a pod uses.
 func objectUsage(step Step) usage {
-	object, used := step.outcome().Object, countUsage(step.Resource.String())
+	object := step.outcome().Object
+	used := countUsage(step.Resource.String())
 	switch id := step.ID(); {
 	case id.IsCore("Pod"):
 		return nil
@@ -140,7 +145,10 @@ func (d demand) of(pods *podSet) usage {
 func (d demand) excess(more, wanted usage) []string {
 	var faults []string
 	for _, name := range slices.Sorted(maps.Keys(d.quota.Spec.Hard)) {
-		hard, used, added, asked := d.quota.Spec.Hard[name], d.quota.Status.Used[name], more[name], wanted[name]
+		hard := d.quota.Spec.Hard[name]
+		used := d.quota.Status.Used[name]
+		added := more[name]
+		asked := wanted[name]
 		total := used.DeepCopy()
 		total.Add(added)
 		if asked.Sign() > 0 && total.Cmp(hard) > 0 {
@@ -185,7 +193,8 @@ func (p *podCheck) checkPassing(w workload, lasting map[string]usage) {
 	policy := p.at(w.Stage)
 	for _, quota := range policy.quotas {
 		d := demand{quota: quota, limits: policy.limits}
-		own, more := d.of(w.podSet), usage{}
+		own := d.of(w.podSet)
+		more := usage{}
 		more.add(own, 1)
 		for name, amount := range lasting[quota.Name] {
 			// An ordinary Job may be done before the other pods start.
@@ -205,7 +214,8 @@ func (p *podCheck) checkPassing(w workload, lasting map[string]usage) {
 
 // tally returns the least that the operation adds for good, and what it is likely to need on the way.
 func (p *podCheck) tally(d demand) (sure, likely usage) {
-	sure, likely = usage{}, usage{}
+	sure = usage{}
+	likely = usage{}
 	surge := usage{}
 	for _, w := range p.workloads {
 		if w.passes() || (w.uncertain && w.count > 0) {

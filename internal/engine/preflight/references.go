@@ -118,7 +118,9 @@ func (r *references) addEnvironment(container *corev1.Container) {
 }
 
 func referencesOf(step Step) []manifest.ID {
-	found, id, object := references{namespace: step.GetNamespace()}, step.ID(), step.Object.Object
+	found := references{namespace: step.GetNamespace()}
+	id := step.ID()
+	object := step.Object.Object
 	switch pods := podsOf(step.Unstructured); {
 	case pods != nil:
 		found.addPods(pods)
@@ -197,7 +199,8 @@ func (c *Checker) look(ctx context.Context, client *cluster.Client, id manifest.
 }
 
 func (c *Checker) describeAbsent(step Step, id manifest.ID) plan.Finding {
-	message, remedy := "it refers to "+c.Secrets.Text(id.String()), "Create it, or name another in the chart's values."
+	message := "it refers to " + c.Secrets.Text(id.String())
+	remedy := "Create it, or name another in the chart's values."
 	switch maker := c.possibleMaker(step, id); {
 	case c.declares(id):
 		message += ", which the release creates only after this hook has run"

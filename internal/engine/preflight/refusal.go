@@ -38,7 +38,8 @@ func (o *PlannedChanges) Refusal(object manifest.Object, err error) (plan.Findin
 	if apierrors.IsUnauthorized(err) || (!cluster.IsAPIError(err) && !errors.Is(err, cluster.ErrAPIUnavailable)) {
 		return plan.Finding{}, false
 	}
-	raw, message := err.Error(), o.Secrets.Text(object.Scrub(err).Error())
+	raw := err.Error()
+	message := o.Secrets.Text(object.Scrub(err).Error())
 	blocking := func(code, remedy string) (plan.Finding, bool) {
 		return finding.Error(code, id.String(), message, remedy), true
 	}

@@ -51,7 +51,8 @@ type replacement struct {
 // ReplacedVolumes blocks a revision that starts a workload on an empty volume while its data stays in another claim.
 // It reads nothing unless the manifests show such a change.
 func (g DataGuard) ReplacedVolumes(ctx context.Context, readers func(namespace string) Readers, s Succession) ([]plan.Finding, error) {
-	replacements, claims := s.replacements(), map[string]liveClaims{}
+	replacements := s.replacements()
+	claims := map[string]liveClaims{}
 	for _, r := range replacements {
 		for _, m := range append([]mount{r.old}, r.successors...) {
 			namespace := m.workload.Namespace
@@ -107,17 +108,21 @@ func (w byWorkload) has(m mount) bool {
 }
 
 func (s Succession) replacements() (found []replacement) {
-	earlier, planned := s.earlierMounts(), allMounts(s.Planned)
+	earlier := s.earlierMounts()
+	planned := allMounts(s.Planned)
 	established := s.Settled
 	if established == nil {
 		established = s.Unfinished
 	}
-	before, after, existing := groupMounts(allMounts(established)), groupMounts(planned), sets.New[manifest.ID]()
+	before := groupMounts(allMounts(established))
+	after := groupMounts(planned)
+	existing := sets.New[manifest.ID]()
 	for _, object := range established {
 		existing.Insert(manifest.IDOf(object))
 	}
 	added := slices.DeleteFunc(slices.Clone(planned), before.has)
-	together, seen := groupMounts(allMounts(s.Planned, s.Hooks)), byWorkload{}
+	together := groupMounts(allMounts(s.Planned, s.Hooks))
+	seen := byWorkload{}
 	for _, old := range earlier {
 		if old.isScratch() || after.has(old) || seen.has(old) {
 			continue

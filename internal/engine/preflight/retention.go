@@ -77,7 +77,8 @@ func DeletesClaimsWhenScaled(set *unstructured.Unstructured) bool {
 
 // ScaleLoss blocks a write that takes pods from a StatefulSet whose retention policy then deletes their claims.
 func (g DataGuard) ScaleLoss(ctx context.Context, readers Readers, live, planned *unstructured.Unstructured) ([]plan.Finding, error) {
-	before, after := ordinalsOf(live), ordinalsOf(planned)
+	before := ordinalsOf(live)
+	after := ordinalsOf(planned)
 	if !DeletesClaimsWhenScaled(planned) || (after.first <= before.first && before.end <= after.end) {
 		return nil, nil
 	}
@@ -119,7 +120,8 @@ func readClaims(ctx context.Context, readers Readers, namespace string) (liveCla
 	claims := liveClaims{bound: map[string]bool{}, unlisted: err != nil}
 	for _, claim := range listed {
 		if claim.GetDeletionTimestamp() == nil {
-			claims.bound[claim.GetName()], claims.names = text(claim.Object, "spec", "volumeName") != "", append(claims.names, claim.GetName())
+			claims.bound[claim.GetName()] = text(claim.Object, "spec", "volumeName") != ""
+			claims.names = append(claims.names, claim.GetName())
 		}
 	}
 	slices.Sort(claims.names)

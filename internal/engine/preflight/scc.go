@@ -186,7 +186,8 @@ func (c *constraints) check(ctx context.Context, namespace metav1.ObjectMeta, wo
 			findings = append(findings, finding.Unchecked(finding.PolicyUnknown, "", "pods were "+assumedSCCs))
 		}
 	}
-	refused, doubted := map[string][]workload{}, map[string]bool{}
+	refused := map[string][]workload{}
+	doubted := map[string]bool{}
 	for _, w := range workloads {
 		if !w.starts() || !underSCC(namespace, w) {
 			continue
@@ -208,7 +209,8 @@ func (c *constraints) check(ctx context.Context, namespace metav1.ObjectMeta, wo
 
 // admission says whether there is an SCC that admits a workload's pods and that its account may use.
 func (c *constraints) admission(ctx context.Context, namespace metav1.ObjectMeta, w workload) (presence, error) {
-	account, candidates := podAccount{namespace: namespace.Name, name: w.account()}, c.admitting(namespace, w)
+	account := podAccount{namespace: namespace.Name, name: w.account()}
+	candidates := c.admitting(namespace, w)
 	if slices.ContainsFunc(candidates, account.listedIn) {
 		return present, nil
 	}
@@ -283,7 +285,8 @@ func (c *constraints) describe(namespace metav1.ObjectMeta, workloads []workload
 			}
 		}
 	}
-	message, remedy := "no SCC admits the pods of "+some(users), "Change the pods' security context, or write an SCC for them."
+	message := "no SCC admits the pods of " + some(users)
+	remedy := "Change the pods' security context, or write an SCC for them."
 	if names := c.narrowest(namespace, workloads); len(names) > 0 {
 		message = fmt.Sprintf("it needs the SCC %s for the pods of %s", strings.Join(names, " and "), some(users))
 		remedy = "Let the account use that SCC, as the output of `skeg rbac` does, or change the pods' security context."
@@ -296,7 +299,8 @@ func (c *constraints) describe(namespace metav1.ObjectMeta, workloads []workload
 	}
 	found := finding.Error(finding.SCCDenied, account.String(), c.Secrets.Text(message), remedy)
 	if doubted {
-		found.Severity, found.Message = plan.SeverityUnchecked, found.Message+"; whether it may use an SCC that admits them could not be told"
+		found.Severity = plan.SeverityUnchecked
+		found.Message = found.Message + "; whether it may use an SCC that admits them could not be told"
 	} else if !slices.ContainsFunc(workloads, func(w workload) bool { return !w.uncertain }) {
 		found.Severity = plan.SeverityWarning
 	}

@@ -116,7 +116,8 @@ func (o *objections) unlessID(s strategy, field string, id *int64, annotation st
 // refuses lists what the SCC does not allow in a pod. What the pod leaves unset, the SCC fills in.
 func (s scc) refuses(pod *corev1.Pod, namespace metav1.ObjectMeta) []string {
 	const prefix = "openshift.io/sa.scc."
-	uids, spec := namespace.Annotations[prefix+"uid-range"], &pod.Spec
+	uids := namespace.Annotations[prefix+"uid-range"]
+	spec := &pod.Spec
 	groups := cmp.Or(namespace.Annotations[prefix+"supplemental-groups"], uids)
 	shared := cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
 	var found objections
@@ -136,7 +137,8 @@ func (s scc) refuses(pod *corev1.Pod, namespace metav1.ObjectMeta) []string {
 	}
 	for _, container := range containersOf(spec) {
 		own := cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
-		user, nonRoot := cmp.Or(own.RunAsUser, shared.RunAsUser), cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot)
+		user := cmp.Or(own.RunAsUser, shared.RunAsUser)
+		nonRoot := cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot)
 		found.unlessID(s.RunAsUser, "runAsUser", user, uids)
 		found.unless(s.RunAsUser.Type != mustRunAsNonRoot || user != nil || nonRoot == nil || *nonRoot, "runAsNonRoot false")
 		found.unless(s.admitsSELinux(cmp.Or(own.SELinuxOptions, shared.SELinuxOptions), namespace.Annotations[prefix+"mcs"]), "these seLinuxOptions")
@@ -225,41 +227,65 @@ func defaultSCCs() []scc {
 	anyID := strategy{Type: runAsAny}
 	var all []scc
 	derive := func(base scc, name string, change func(*scc)) scc {
-		base.Name, base.Groups = name, nil
+		base.Name = name
+		base.Groups = nil
 		change(&base)
 		all = append(all, base)
 		return base
 	}
 	tighten := func(s *scc) {
-		s.PrivilegeEscalation, s.SeccompProfiles = new(false), []string{"runtime/default"}
-		s.Capabilities, s.DroppedCapabilities = []corev1.Capability{"NET_BIND_SERVICE"}, []corev1.Capability{"ALL"}
+		s.PrivilegeEscalation = new(false)
+		s.SeccompProfiles = []string{"runtime/default"}
+		s.Capabilities = []corev1.Capability{"NET_BIND_SERVICE"}
+		s.DroppedCapabilities = []corev1.Capability{"ALL"}
 	}
 	inUserNamespace := func(s *scc, first int64) {
 		const last = 65534
-		s.UserNamespaceLevel, s.RunAsUser.Min, s.RunAsUser.Max = "RequirePodLevel", &first, new(int64(last))
+		s.UserNamespaceLevel = "RequirePodLevel"
+		s.RunAsUser.Min = &first
+		s.RunAsUser.Max = new(int64(last))
 		s.FSGroup.Ranges = []idRange{{Min: first, Max: last}}
 	}
 	restricted := derive(scc{}, "restricted", func(s *scc) {
-		s.Volumes, s.SupplementalGroups = baseVolumes(), anyID
-		s.RunAsUser.Type, s.FSGroup.Type, s.SELinux.Type = mustRunAsRange, mustRunAs, mustRunAs
+		s.Volumes = baseVolumes()
+		s.SupplementalGroups = anyID
+		s.RunAsUser.Type = mustRunAsRange
+		s.FSGroup.Type = mustRunAs
+		s.SELinux.Type = mustRunAs
 	})
 	derive(restricted, "restricted-v2", func(s *scc) { tighten(s); s.Groups = []string{authenticated} })
 	derive(restricted, "restricted-v3", func(s *scc) { tighten(s); inUserNamespace(s, 1000); s.Groups = []string{authenticated} })
 	derive(restricted, "nested-container", func(s *scc) {
 		inUserNamespace(s, 0)
-		s.Capabilities, s.SeccompProfiles = []corev1.Capability{"SETUID", "SETGID"}, []string{every}
+		s.Capabilities = []corev1.Capability{"SETUID", "SETGID"}
+		s.SeccompProfiles = []string{every}
 	})
-	nonRoot := derive(restricted, "nonroot", func(s *scc) { s.RunAsUser.Type, s.FSGroup = mustRunAsNonRoot, anyID })
+	nonRoot := derive(restricted, "nonroot", func(s *scc) {
+		s.RunAsUser.Type = mustRunAsNonRoot
+		s.FSGroup = anyID
+	})
 	derive(nonRoot, "nonroot-v2", tighten)
 	anyUID := derive(nonRoot, "anyuid", func(s *scc) { s.RunAsUser = anyID })
 	hostMount := derive(anyUID, "hostmount-anyuid", func(s *scc) { s.Volumes = append(baseVolumes(), "hostPath", "nfs") })
 	derive(hostMount, "hostmount-anyuid-v2", func(s *scc) { s.SELinux = anyID })
-	hostNetwork := derive(restricted, "hostnetwork", func(s *scc) { s.HostNetwork, s.HostPorts = true, true })
+	hostNetwork := derive(restricted, "hostnetwork", func(s *scc) {
+		s.HostNetwork = true
+		s.HostPorts = true
+	})
 	derive(hostNetwork, "hostnetwork-v2", tighten)
-	hostAccess := derive(hostNetwork, "hostaccess", func(s *scc) { s.HostPID, s.HostIPC, s.Volumes = true, true, append(baseVolumes(), "hostPath") })
+	hostAccess := derive(hostNetwork, "hostaccess", func(s *scc) {
+		s.HostPID = true
+		s.HostIPC = true
+		s.Volumes = append(baseVolumes(), "hostPath")
+	})
 	derive(hostAccess, "privileged", func(s *scc) {
-		s.Privileged, s.RunAsUser, s.FSGroup, s.SELinux = true, anyID, anyID, anyID
-		s.Volumes, s.SeccompProfiles, s.Capabilities = []string{every}, []string{every}, []corev1.Capability{every}
+		s.Privileged = true
+		s.RunAsUser = anyID
+		s.FSGroup = anyID
+		s.SELinux = anyID
+		s.Volumes = []string{every}
+		s.SeccompProfiles = []string{every}
+		s.Capabilities = []corev1.Capability{every}
 	})
 	return all
 }

@@ -39,7 +39,8 @@ func (c *Checker) checkSchemas(ctx context.Context) ([]plan.Finding, error) {
 		if _, read := job.Schemas[kind.String()]; !read {
 			job.Schemas[kind.String()] = rawSchemaOf(crd, kind.Version)
 		}
-		steps, job.Objects = append(steps, step), append(job.Objects, customResource{kind.String(), step.Object.Object, step.Posted})
+		steps = append(steps, step)
+		job.Objects = append(job.Objects, customResource{kind.String(), step.Object.Object, step.Posted})
 	}
 	if len(steps) == 0 {
 		return nil, nil

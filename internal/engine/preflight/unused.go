@@ -17,10 +17,12 @@ import (
 func (g DataGuard) UnusedClaims(
 	ctx context.Context, readers func(namespace string) Readers, left []manifest.ClaimName, planned []*unstructured.Unstructured,
 ) ([]plan.Finding, error) {
-	mounts, empty := allMounts(planned), Succession{Planned: planned}.emptyClaims()
+	mounts := allMounts(planned)
+	empty := Succession{Planned: planned}.emptyClaims()
 	unused := map[string][]manifest.ID{}
 	for _, name := range left {
-		id, old := claimID(name.Namespace, name.Name), mount{claim: name}
+		id := claimID(name.Namespace, name.Name)
+		old := mount{claim: name}
 		if !g.allows(id) && !slices.ContainsFunc(mounts, old.sharesClaim) && !slices.Contains(unused[id.Namespace], id) {
 			unused[id.Namespace] = append(unused[id.Namespace], id)
 		}

@@ -66,7 +66,9 @@ func podsOf(object *unstructured.Unstructured) *podSet {
 		return nil
 	}
 	set := &podSet{count: *cmp.Or(spec.Replicas, spec.Parallelism, new(int64(1))), claims: spec.VolumeClaimTemplates}
-	set.pod.Namespace, set.pod.Labels, set.pod.Annotations = object.GetNamespace(), spec.Template.Labels, spec.Template.Annotations
+	set.pod.Namespace = object.GetNamespace()
+	set.pod.Labels = spec.Template.Labels
+	set.pod.Annotations = spec.Template.Annotations
 	set.pod.Spec = spec.Template.Spec
 	for _, claim := range set.claims {
 		set.pod.Spec.Volumes = append(slices.DeleteFunc(set.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name }),
@@ -153,10 +155,12 @@ func (w *workload) census() {
 		value, _, _ := unstructured.NestedInt64(w.Before.Object, "status", field)
 		return value
 	}
-	all, updated := "replicas", "updatedReplicas"
+	all := "replicas"
+	updated := "updatedReplicas"
 	switch w.GetKind() {
 	case "DaemonSet":
-		all, updated = "currentNumberScheduled", "updatedNumberScheduled"
+		all = "currentNumberScheduled"
+		updated = "updatedNumberScheduled"
 	case "ReplicaSet", "ReplicationController":
 		updated = all
 	}

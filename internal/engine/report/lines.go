@@ -53,7 +53,8 @@ type lines []line
 func (l *lines) add(depth int, mark rune, text string) {
 	for i, part := range strings.Split(strings.TrimRight(Printable(text), "\n"), "\n") {
 		if i == 1 {
-			depth, mark = depth+1, plain
+			depth = depth + 1
+			mark = plain
 		}
 		*l = append(*l, line{depth, mark, part})
 	}
@@ -209,7 +210,8 @@ func (l *lines) lineDiff(before, after string) {
 		l.add(2, plain, "only the final line break differs")
 		return
 	}
-	before, after = ended(before), ended(after)
+	before = ended(before)
+	after = ended(after)
 	unified, err := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), context)
 	if err != nil {
 		l.add(2, plain, "the text changes; -o json shows it")

@@ -31,9 +31,11 @@ var ErrTooLarge = errors.New("the release record would exceed the 1 MiB that a S
 // EncodeRecord writes a revision in Helm's format. One that does not fit is stored without the chart's files
 // and then its templates, which helm does not need to read, roll back or uninstall it.
 func EncodeRecord(release *helm.Release) ([]byte, error) {
-	stored, chart := *release, *release.Chart
+	stored := *release
+	chart := *release.Chart
 	stored.Chart = &chart
-	level, room := gzip.BestSpeed, recordLimit-roomPerHook*len(release.Hooks)
+	level := gzip.BestSpeed
+	room := recordLimit - roomPerHook*len(release.Hooks)
 	if !release.Info.Status.IsPending() {
 		room = corev1.MaxSecretSize
 	}
@@ -41,7 +43,10 @@ func EncodeRecord(release *helm.Release) ([]byte, error) {
 		func() {},
 		func() { level = gzip.BestCompression },
 		func() { chart.Files = nil },
-		func() { chart.Templates, chart.Schema = nil, nil },
+		func() {
+			chart.Templates = nil
+			chart.Schema = nil
+		},
 	} {
 		shrink()
 		packed, err := packRecord(stored, level)

@@ -91,7 +91,8 @@ func (s Store) Outlast(ctx context.Context, base Snapshot) error {
 		case err != nil:
 			return fmt.Errorf("read the lock of release %s in namespace %s: %w", s.Release, s.Namespace, err)
 		}
-		holder, moved := liveHolder(secret.ObjectMeta, time.Now()), secret.ResourceVersion != base.stateMeta.ResourceVersion
+		holder := liveHolder(secret.ObjectMeta, time.Now())
+		moved := secret.ResourceVersion != base.stateMeta.ResourceVersion
 		switch {
 		case moved && holder != "":
 			return fmt.Errorf("%w: %s", ErrLocked, holder)

@@ -103,7 +103,8 @@ func (s Store) Lock(ctx context.Context, base Snapshot, state State, holder stri
 		return nil, err
 	}
 	renewal, stop := context.WithCancel(context.WithoutCancel(ctx))
-	lock.lost, lock.stop = lost, stop
+	lock.lost = lost
+	lock.stop = stop
 	go lock.keepAlive(renewal)
 	return lock, nil
 }
@@ -223,7 +224,8 @@ func (l *Lock) save(ctx context.Context, state State, hold bool) error {
 }
 
 func (l *Lock) write(ctx context.Context, packed []byte, hold bool) error {
-	began, life := time.Now(), lifeFor(l.Latency())
+	began := time.Now()
+	life := lifeFor(l.Latency())
 	next := &corev1.Secret{ObjectMeta: *l.secret.ObjectMeta.DeepCopy(), Type: stateType, Data: map[string][]byte{stateKey: packed}}
 	delete(next.Annotations, holderAnnotation)
 	delete(next.Annotations, renewedAnnotation)

@@ -21,7 +21,8 @@ func (s Store) MoveTo(ctx context.Context, to Store, holder string) error {
 	if err != nil {
 		return err
 	}
-	ours, theirs := here.State.Manager, there.State.Manager
+	ours := here.State.Manager
+	theirs := there.State.Manager
 	if len(there.Headers) > 0 && (ours == nil || theirs == nil || *ours != *theirs) {
 		return fmt.Errorf("namespace %s already has the records of another release named %s; choose another spec.storageNamespace", to.Namespace, to.Release)
 	}

@@ -108,7 +108,8 @@ func (o *Operation) Wrote(index int) {
 	at, _ := slices.BinarySearch(o.Ahead, index)
 	o.Ahead = slices.Insert(o.Ahead, at, index)
 	for len(o.Ahead) > 0 && o.Ahead[0] == o.Done {
-		o.Done, o.Ahead = o.Done+1, o.Ahead[1:]
+		o.Done = o.Done + 1
+		o.Ahead = o.Ahead[1:]
 	}
 }
 
@@ -116,10 +117,13 @@ func (o *Operation) Wrote(index int) {
 // and one that is running may end first.
 func (o *Operation) Rewound(writes []Write) *Operation {
 	rewound := *o
-	rewound.Writes, rewound.Done, rewound.Ahead = writes, 0, nil
+	rewound.Writes = writes
+	rewound.Done = 0
+	rewound.Ahead = nil
 	rewound.Deletes = o.Deletes[len(o.Deletes)-o.Remaining(PhaseDelete, len(o.Deletes)):]
 	if phases := o.Phases(); slices.Index(phases, o.Phase) > slices.Index(phases, PhaseApply) {
-		rewound.Phase, rewound.Drain = PhaseApply, o.RunningHook()
+		rewound.Phase = PhaseApply
+		rewound.Drain = o.RunningHook()
 		if rewound.Drain != nil {
 			rewound.Phase = PhaseDrain
 		}

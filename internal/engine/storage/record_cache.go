@@ -57,7 +57,11 @@ func (s Store) updateCache(ctx context.Context, use func(*recordCache)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.namespace != s.Namespace || r.release != s.Release {
-		r.namespace, r.release, r.headers, r.listed, r.secrets = s.Namespace, s.Release, nil, false, map[string]*corev1.Secret{}
+		r.namespace = s.Namespace
+		r.release = s.Release
+		r.headers = nil
+		r.listed = false
+		r.secrets = map[string]*corev1.Secret{}
 	}
 	use(r)
 }
@@ -68,7 +72,8 @@ func (s Store) noteList(ctx context.Context, headers []Header, began time.Time) 
 		return
 	}
 	s.updateCache(ctx, func(r *recordCache) {
-		r.headers, r.listed = slices.Clone(headers), true
+		r.headers = slices.Clone(headers)
+		r.listed = true
 		cluster.ReadCacheOf(ctx).Observe(AllRecords(), cluster.ObservedVersion{At: began})
 		for _, header := range headers {
 			name := s.recordName(header.Revision)
@@ -102,7 +107,8 @@ func (s Store) written(ctx context.Context, name string, secret *corev1.Secret, 
 
 func (s Store) cachedHeaders(ctx context.Context) (headers []Header, known bool) {
 	s.updateCache(ctx, func(r *recordCache) {
-		headers, known = slices.Clone(r.headers), r.listed && cluster.MayUseCached(ctx, AllRecords())
+		headers = slices.Clone(r.headers)
+		known = r.listed && cluster.MayUseCached(ctx, AllRecords())
 	})
 	return headers, known
 }
@@ -161,7 +167,8 @@ func (s Store) decode(ctx context.Context, secret *corev1.Secret) (release *helm
 
 // copyAsStored passes all but the chart through JSON, which gives numbers and times the types that reading the record would.
 func copyAsStored(release *helm.Release) (*helm.Release, error) {
-	lean, copied := *release, &helm.Release{}
+	lean := *release
+	copied := &helm.Release{}
 	lean.Chart = nil
 	text, err := json.Marshal(&lean)
 	if err == nil {

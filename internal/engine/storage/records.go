@@ -202,7 +202,8 @@ func (s Store) put(ctx context.Context, record *Record) error {
 	if err != nil {
 		return err
 	}
-	secret.UID, secret.ResourceVersion = record.Header.UID, record.Header.ResourceVersion
+	secret.UID = record.Header.UID
+	secret.ResourceVersion = record.Header.ResourceVersion
 	began := time.Now()
 	secret, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{FieldManager: cluster.FieldManager})
 	if s.written(ctx, s.recordName(record.Version), secret, err, began); err == nil {
@@ -222,7 +223,8 @@ func (s Store) catchUp(ctx context.Context, record *Record) error {
 	if !current.Same(record.Header) && !current.Same(Header{UID: record.Header.UID, Status: record.Info.Status}) {
 		return ErrStale
 	}
-	record.Header, record.Labels = current, secret.Labels
+	record.Header = current
+	record.Labels = secret.Labels
 	return nil
 }
 

@@ -46,7 +46,8 @@ func (s Store) Load(ctx context.Context) (Snapshot, error) {
 		if snapshot.State, err = decodeState(secret.Data[stateKey]); err != nil {
 			return Snapshot{}, fmt.Errorf("read Secret %s/%s: %w", s.Namespace, secret.Name, err)
 		}
-		snapshot.stateMeta, snapshot.Holder = secret.ObjectMeta, liveHolder(secret.ObjectMeta, time.Now())
+		snapshot.stateMeta = secret.ObjectMeta
+		snapshot.Holder = liveHolder(secret.ObjectMeta, time.Now())
 		snapshot.HolderSilent = snapshot.Holder != "" && leaseOf(secret.ObjectMeta).looksAbandoned(time.Now())
 	}
 	if snapshot.Headers, err = s.Headers(ctx); err != nil {
@@ -81,7 +82,8 @@ func (s *Snapshot) recoverOperation() {
 	var open bool
 	switch {
 	case operation.Inputs != nil && s.has(operation.Inputs.AttemptID):
-		s.State.Last, s.State.Held = operation.Inputs, operation.Held
+		s.State.Last = operation.Inputs
+		s.State.Held = operation.Held
 		open = last.AttemptID == operation.Inputs.AttemptID && (last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
 		if last.Status == common.StatusDeployed {
 			operation.Phase = PhaseFinish
@@ -91,7 +93,8 @@ func (s *Snapshot) recoverOperation() {
 	}
 	// A repair is planned afresh, and an operation without a record has changed none of the release's objects.
 	if !open {
-		s.State.Operation, s.State.Overdue = nil, cmp.Or(operation.DisplacedHook(), s.State.Overdue)
+		s.State.Operation = nil
+		s.State.Overdue = cmp.Or(operation.DisplacedHook(), s.State.Overdue)
 	}
 }
 

@@ -87,7 +87,8 @@ func deflate(text []byte, level int, end func(*flate.Writer) error) []byte {
 func envelop(blocks []byte, texts ...[]byte) []byte {
 	var sum, size uint32
 	for _, text := range texts {
-		sum, size = crc32.Update(sum, crc32.IEEETable, text), size+uint32(len(text)) //nolint:gosec // gzip keeps the size modulo 2^32.
+		sum = crc32.Update(sum, crc32.IEEETable, text)
+		size = size + uint32(len(text)) //nolint:gosec // gzip keeps the size modulo 2^32.
 	}
 	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(slices.Concat([]byte(gzipHeader), blocks), sum), size)
 }

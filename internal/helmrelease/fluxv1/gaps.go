@@ -23,7 +23,8 @@ func (g *gapList) add(applies bool, field, message string) {
 // Unhonoured lists the fields that have no effect when the operator serves the resource with a version of Helm.
 func (r *HelmRelease) Unhonoured(helm string) []Gap {
 	var gaps gapList
-	spec, chart := r.Spec, r.Spec.Chart
+	spec := r.Spec
+	chart := r.Spec.Chart
 	for _, field := range r.unknown {
 		gaps.add(true, field, r.APIVersion+" has no such field, so it has no effect; correct it or remove it")
 	}
@@ -65,7 +66,8 @@ func (r *HelmRelease) Unhonoured(helm string) []Gap {
 // servedOnly lists the fields that the operator honours, but that skeg.dev/v1 cannot say.
 func (r *HelmRelease) servedOnly() []Gap {
 	var gaps gapList
-	spec, rollback := r.Spec, r.Spec.Rollback
+	spec := r.Spec
+	rollback := r.Spec.Rollback
 	if login := r.Login(); login != nil {
 		gaps.add(login.Namespace != r.Namespace, "spec.chart.secretRef", r.copyAdvice(login.Namespace, login.Name))
 	}

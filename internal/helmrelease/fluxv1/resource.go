@@ -243,6 +243,7 @@ func (r *HelmRelease) dropNewerFields() {
 func drop[T comparable](r *HelmRelease, name string, field *T) {
 	var unset T
 	if *field != unset {
-		*field, r.unknown = unset, append(r.unknown, name)
+		*field = unset
+		r.unknown = append(r.unknown, name)
 	}
 }

@@ -175,12 +175,16 @@ func (r *HelmRelease) During(stage Stage, spec v1.HelmReleaseSpec) v1.HelmReleas
 	case StageUpgrade:
 		spec.FailurePolicy = cmp.Or(spec.FailurePolicy, v1.FailureStop)
 	case StageInstall:
-		spec.Wait, spec.FailurePolicy, spec.MaxRetries = waitIf(r.Waits(true)), v1.FailureRetry, nil
+		spec.Wait = waitIf(r.Waits(true))
+		spec.FailurePolicy = v1.FailureRetry
+		spec.MaxRetries = nil
 	case StageTest:
 		spec.Timeout = &metav1.Duration{Duration: Timeout(r.Spec.Test.Timeout)}
 	case StageRollback:
 		rollback := r.Spec.Rollback
-		spec.Wait, spec.Timeout, spec.Recreate = waitIf(rollback.Wait), &metav1.Duration{Duration: Timeout(rollback.Timeout)}, nil
+		spec.Wait = waitIf(rollback.Wait)
+		spec.Timeout = &metav1.Duration{Duration: Timeout(rollback.Timeout)}
+		spec.Recreate = nil
 		if rollback.DisableHooks {
 			spec.Hooks = v1.HooksSkip
 		}

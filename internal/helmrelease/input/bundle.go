@@ -95,7 +95,8 @@ func (l *loader) addBundle(o object) {
 }
 
 func bundleSchema() *schema {
-	text, boolean := &schema{Type: "string"}, &schema{Type: "boolean"}
+	text := &schema{Type: "string"}
+	boolean := &schema{Type: "boolean"}
 	fields := func(properties map[string]*schema, required ...string) *schema {
 		return &schema{Type: "object", Properties: properties, Required: required}
 	}

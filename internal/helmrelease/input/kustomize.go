@@ -132,9 +132,11 @@ func builtObject(res *resource.Resource, dir, root string, sources map[string][]
 	switch {
 	case origin == nil || origin.Path == "":
 	case origin.Repo != "":
-		o.file, o.dir = origin.Repo+"//"+origin.Path, ""
+		o.file = origin.Repo + "//" + origin.Path
+		o.dir = ""
 	case strings.Contains(origin.Path, "://"):
-		o.file, o.dir = origin.Path, ""
+		o.file = origin.Path
+		o.dir = ""
 	default:
 		o.file = originFile(dir, root, origin.Path)
 		o.dir = filepath.Dir(o.file)
@@ -148,7 +150,8 @@ func originFile(dir, root, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	short, exact := filepath.Join(dir, path), filepath.Join(root, path)
+	short := filepath.Join(dir, path)
+	exact := filepath.Join(root, path)
 	a, errShort := os.Stat(short)
 	b, errExact := os.Stat(exact)
 	if errShort == nil && errExact == nil && os.SameFile(a, b) {

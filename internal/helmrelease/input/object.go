@@ -78,7 +78,8 @@ func (l *loader) id(o object) string {
 
 // add takes the kinds that skeg reads and leaves the others alone.
 func (l *loader) add(o object, mustBeObject bool) {
-	apiVersion, kind := o.text("apiVersion"), o.text("kind")
+	apiVersion := o.text("apiVersion")
+	kind := o.text("kind")
 	items, hasItems := o.fields()["items"].([]any)
 	switch {
 	case slices.ContainsFunc(o.surprises(), repeatsKind):
@@ -109,7 +110,8 @@ func (o object) item(i int) object {
 	item := o
 	item.at = o.at.Key("items").Index(i)
 	if fields := item.fields(); fields != nil && fields["kind"] == nil && fields["apiVersion"] == nil {
-		fields["apiVersion"], fields["kind"] = o.text("apiVersion"), strings.TrimSuffix(o.text("kind"), "List")
+		fields["apiVersion"] = o.text("apiVersion")
+		fields["kind"] = strings.TrimSuffix(o.text("kind"), "List")
 	}
 	return item
 }

@@ -25,7 +25,8 @@ func Validate(release *v1.HelmRelease) error {
 	if err := convert(v1.HelmRelease{ObjectMeta: release.ObjectMeta, Spec: release.Spec}, &fields); err != nil {
 		return fmt.Errorf("spec.values: is not JSON: %w", err)
 	}
-	fields["apiVersion"], fields["kind"] = v1.GroupVersion.String(), v1.Kind
+	fields["apiVersion"] = v1.GroupVersion.String()
+	fields["kind"] = v1.Kind
 	var errs []error
 	for _, p := range check(fields) {
 		errs = append(errs, p)
@@ -128,7 +129,8 @@ func (c *checker) unknown(s *schema, key string, path yamltext.Path) string {
 	if !near {
 		// An abbreviation or a longer name: repo, chartName.
 		if i := slices.IndexFunc(s.names(), func(n string) bool { return len(key) > 2 && strings.HasPrefix(n, key) }); i >= 0 {
-			name, near = s.names()[i], true
+			name = s.names()[i]
+			near = true
 		}
 	}
 	elsewhere := c.root.Properties["spec"].find(key, pathOf("spec"))

@@ -85,7 +85,8 @@ func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructu
 
 // TryAbsent returns what a dry run would create, or nil unless that succeeds and shows that the object does not exist.
 func (c *Client) TryAbsent(ctx context.Context, resource Resource, object *unstructured.Unstructured) *unstructured.Unstructured {
-	pinned, began := object.DeepCopy(), time.Now()
+	pinned := object.DeepCopy()
+	began := time.Now()
 	pinned.SetResourceVersion(NoVersion)
 	result, err := c.Apply(ctx, resource, pinned, DryRun)
 	// An aggregated API may ignore the version, but then it answers with the one that the object has.

@@ -120,7 +120,8 @@ func (m *ReadCache) keep(resource Resource, id manifest.ID, live *unstructured.U
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen[id], m.objects[id] = sighting, cachedObject{resource, live}
+	m.seen[id] = sighting
+	m.objects[id] = cachedObject{resource, live}
 }
 
 // drop forgets an object that may have changed in an unknown way, unless it is still at the given version.

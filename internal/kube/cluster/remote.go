@@ -93,7 +93,8 @@ type breaker struct {
 
 func (b breaker) RoundTrip(request *http.Request) (*http.Response, error) {
 	b.mu.Lock()
-	cause, taken := b.cause, b.trying
+	cause := b.cause
+	taken := b.trying
 	trial := cause != nil && !taken
 	b.trying = taken || trial
 	b.mu.Unlock()

@@ -118,6 +118,8 @@ func (s *sharing) ask(request *http.Request, a *answer) (*http.Response, error) 
 
 func (a *answer) replay(request *http.Request) *http.Response {
 	response := *a.response
-	response.Request, response.Header, response.Body = request, a.response.Header.Clone(), io.NopCloser(bytes.NewReader(a.body))
+	response.Request = request
+	response.Header = a.response.Header.Clone()
+	response.Body = io.NopCloser(bytes.NewReader(a.body))
 	return &response
 }

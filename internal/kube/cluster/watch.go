@@ -40,7 +40,9 @@ type Observer struct {
 func Watch(ctx context.Context, scope Scope, observer Observer) {
 	watcher := scopeWatcher{objects: scope.Client.Resource(scope.Resource).Namespace(scope.Namespace), scope: scope, observer: observer}
 	quickly := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 8, Cap: 15 * time.Second}
-	backoff, reported, lost := quickly, false, false
+	backoff := quickly
+	reported := false
+	lost := false
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := watcher.follow(ctx)
@@ -56,7 +58,8 @@ func Watch(ctx context.Context, scope Scope, observer Observer) {
 		if unreachable && !lost && observer.Lost != nil {
 			observer.Lost()
 		}
-		reported, lost = apierrors.IsForbidden(err), unreachable
+		reported = apierrors.IsForbidden(err)
+		lost = unreachable
 		if time.Since(began) > quickly.Cap {
 			backoff = quickly
 		}

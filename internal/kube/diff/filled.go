@@ -14,7 +14,9 @@ func FilledKeys(desired, live *unstructured.Unstructured) (paths []Path) {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared, data, owners := manifest.Data(desired), manifest.Data(live), OwnersOf(live)
+	declared := manifest.Data(desired)
+	data := manifest.Data(live)
+	owners := OwnersOf(live)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		if path := Fields("data", key); manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) && owners.Other(path) != "" {
 			paths = append(paths, path)

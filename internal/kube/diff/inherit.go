@@ -29,7 +29,9 @@ func Inherit(object *unstructured.Unstructured) *unstructured.Unstructured {
 		return object
 	}
 	merged := owners[first].ManagedFieldsEntry
-	merged.Manager, merged.Operation, merged.FieldsV1 = cluster.FieldManager, metav1.ManagedFieldsOperationUpdate, metav1.NewFieldsV1(string(fields))
+	merged.Manager = cluster.FieldManager
+	merged.Operation = metav1.ManagedFieldsOperationUpdate
+	merged.FieldsV1 = metav1.NewFieldsV1(string(fields))
 	entries := []metav1.ManagedFieldsEntry{merged}
 	for _, other := range owners {
 		if !inherited(other) {

@@ -127,7 +127,8 @@ func (o Owners) Locate(object *unstructured.Unstructured, pointer string) Path {
 				}
 			}
 		}
-		path, shape = path.with(element), shape.WithPrefix(element)
+		path = path.with(element)
+		shape = shape.WithPrefix(element)
 		node, _ = child(node, element)
 	}
 	return path

@@ -118,7 +118,8 @@ func edit(node any, path Path, to any, remove bool) any {
 	if len(path) == 0 {
 		return to
 	}
-	element, last := path[0], len(path) == 1
+	element := path[0]
+	last := len(path) == 1
 	if element.FieldName != nil {
 		mapping, isMapping := node.(map[string]any)
 		name := *element.FieldName

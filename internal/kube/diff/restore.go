@@ -113,7 +113,8 @@ func (r *restoration) mergeItems(live, desired []any, owned ownership) ([]any, b
 		if at := slices.IndexFunc(keys, func(key fieldpath.PathElement) bool { return identifies(key, want) }); at >= 0 {
 			merged = append(merged, r.merge(live[at], want, owned.under(keys[at])))
 		} else {
-			merged, missing = append(merged, runtime.DeepCopyJSONValue(want)), true
+			merged = append(merged, runtime.DeepCopyJSONValue(want))
+			missing = true
 		}
 	}
 	for i, key := range keys {

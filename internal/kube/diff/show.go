@@ -26,9 +26,11 @@ type Presenter struct {
 func (p Presenter) Show(differences []Difference) []plan.Field {
 	fields := make([]plan.Field, len(differences))
 	for i, difference := range differences {
-		before, after := difference.Before, difference.After
+		before := difference.Before
+		after := difference.After
 		if p.isSecretData(difference.Path) {
-			before, after = hidden(before), hidden(after)
+			before = hidden(before)
+			after = hidden(after)
 		} else {
 			before, after = hideBoth(p.Secrets, p.Secrets.Holds, lastName(difference.Path), before, after)
 		}

@@ -140,7 +140,8 @@ func (e Examiner) applyCheck(ctx context.Context, at int, live *unstructured.Uns
 		place := fmt.Sprintf("spec.healthChecks[%d].%s", at, rule.field)
 		switch result, err := e.Rules.run(ctx, ruleJob{Expression: rule.expression, Object: live.Object}); {
 		case result.FieldMissing:
-			state, message = Progressing, place+" is not true yet: "+e.quote(err.Error())
+			state = Progressing
+			message = place + " is not true yet: " + e.quote(err.Error())
 		case err != nil:
 			return Broken, place + " cannot be evaluated: " + e.quote(err.Error())
 		case result.Holds && rule.state == Ready:
@@ -148,7 +149,8 @@ func (e Examiner) applyCheck(ctx context.Context, at int, live *unstructured.Uns
 		case result.Holds:
 			return Failed, place + " is true" + e.ownWords(live)
 		default:
-			state, message = Broken, place+" is false"+e.ownWords(live)
+			state = Broken
+			message = place + " is false" + e.ownWords(live)
 		}
 	}
 	return state, message

@@ -47,7 +47,8 @@ func (e Examiner) Examine(ctx context.Context, object manifest.Object, live *uns
 	}
 	// The release's own rule decides, and the pods only explain.
 	found := e.look(ctx, live).cause()
-	found.state, found.crashLoop = Progressing, false
+	found.state = Progressing
+	found.crashLoop = false
 	return verdict.with(found)
 }
 
@@ -70,7 +71,8 @@ func (e Examiner) Explain(ctx context.Context, verdict Result, live *unstructure
 		return e.look(ctx, live).explain(verdict)
 	case verdict.Object.IsCore(claimKind):
 		found := e.newScene(live).claimCause(e.readClaim(ctx, live))
-		verdict.State, verdict.Message = found.state, found.text
+		verdict.State = found.state
+		verdict.Message = found.text
 	default:
 		verdict.Message = e.quote(verdict.Message)
 	}
@@ -118,9 +120,11 @@ func (v Result) with(found cause) Result {
 	if found.text == "" {
 		return v
 	}
-	v.Message, v.Log = v.Message+"; "+found.text, found.log
+	v.Message = v.Message + "; " + found.text
+	v.Log = found.log
 	if found.state.gravity() > v.State.gravity() {
-		v.State, v.crashLoop = found.state, found.crashLoop
+		v.State = found.state
+		v.crashLoop = found.crashLoop
 	}
 	return v
 }

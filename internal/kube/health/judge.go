@@ -100,9 +100,11 @@ func Judge(object manifest.Object, live *unstructured.Unstructured) Result {
 	case live == nil && Ends(object):
 		verdict.Message = "gone, as a finished " + id.Kind + " may be"
 	case live == nil:
-		verdict.State, verdict.Message = Missing, "missing"
+		verdict.State = Missing
+		verdict.Message = "missing"
 	case live.GetDeletionTimestamp() != nil:
-		verdict.State, verdict.Message = Broken, Terminating(live)
+		verdict.State = Broken
+		verdict.Message = Terminating(live)
 	case flag(live, "spec", "paused") && id.Group == "apps", flag(live, "spec", "suspend") && id.IsJob():
 		verdict.Message = "paused"
 	case isApps(live, "DaemonSet") && updatesOnDelete(live) && Observed(live) &&
@@ -154,14 +156,18 @@ func established(crd *unstructured.Unstructured) (State, string) {
 // Outcome says how a Job or Pod ended: Ready, Failed, or Progressing while it has not.
 func Outcome(live *unstructured.Unstructured) Result {
 	verdict := Result{Object: manifest.IDOf(live), State: Progressing, Message: "not finished"}
-	phase, failed := text(live, "status", "phase"), Condition(live, "Failed")
+	phase := text(live, "status", "phase")
+	failed := Condition(live, "Failed")
 	switch {
 	case phase == "Succeeded", Condition(live, "Complete")["status"] == "True":
-		verdict.State, verdict.Message = Ready, ""
+		verdict.State = Ready
+		verdict.Message = ""
 	case phase == "Failed":
-		verdict.State, verdict.Message = Failed, "failed"
+		verdict.State = Failed
+		verdict.Message = "failed"
 	case failed["status"] == "True":
-		verdict.State, verdict.Message = Failed, describe(failed)
+		verdict.State = Failed
+		verdict.Message = describe(failed)
 	}
 	return verdict
 }

@@ -53,7 +53,8 @@ func (s *scene) podCause(pod *corev1.Pod) cause {
 	// The init containers of a Job may take as long as its others.
 	patient := ReadyIgnoringPods(s.live) || runsToEnd(pod) && found.log.Container != ""
 	if found.state == Progressing && !patient && s.overdue(unreadySince(pod)) {
-		found.state, found.text = Broken, found.text+" (for over "+s.deadline().String()+")"
+		found.state = Broken
+		found.text = found.text + " (for over " + s.deadline().String() + ")"
 	}
 	return found
 }
@@ -69,7 +70,8 @@ func (s *scene) wasReady(pod *corev1.Pod) bool {
 		return false
 	}
 	// The kubelet gives a new pod its start time and its Ready condition together, so a later change was from True.
-	ready, started := podCondition(pod, corev1.PodReady), pod.Status.StartTime
+	ready := podCondition(pod, corev1.PodReady)
+	started := pod.Status.StartTime
 	if ready != nil && started != nil && ready.LastTransitionTime.Sub(started.Time) > time.Second {
 		return true
 	}
@@ -84,7 +86,8 @@ func (s *scene) containerCause(pod *corev1.Pod, container corev1.ContainerStatus
 	if container.State.Waiting != nil {
 		reason = container.State.Waiting.Reason
 	}
-	subject, ended := "has container "+container.Name, container.State.Terminated
+	subject := "has container " + container.Name
+	ended := container.State.Terminated
 	found := cause{state: Broken}
 	switch {
 	case reason == "InvalidImageName":
@@ -102,10 +105,12 @@ func (s *scene) containerCause(pod *corev1.Pod, container corev1.ContainerStatus
 		// While a container waits, its log is that of its last run.
 		found.log = Log{Pod: pod.Name, Container: container.Name, previous: container.State.Running != nil}
 		if container.RestartCount >= hopelessRestarts && s.blamesRollout(pod) {
-			found.state, found.crashLoop = Failed, true
+			found.state = Failed
+			found.crashLoop = true
 		}
 	case ended != nil && ended.ExitCode != 0:
-		found.text, found.log = subject+" that ended with "+exit(ended), Log{Pod: pod.Name, Container: container.Name}
+		found.text = subject + " that ended with " + exit(ended)
+		found.log = Log{Pod: pod.Name, Container: container.Name}
 	case reason == "", reason == "ContainerCreating", reason == "PodInitializing":
 		return cause{}
 	default:

@@ -34,7 +34,9 @@ func ReadyIgnoringPods(live *unstructured.Unstructured) bool {
 func (s *scene) doubt(verdict Result) Result {
 	found := s.cause()
 	if found.state.Unhealthy() {
-		verdict.State, verdict.Message, verdict.Log = Broken, found.text, found.log
+		verdict.State = Broken
+		verdict.Message = found.text
+		verdict.Log = found.log
 	}
 	return verdict
 }
@@ -96,12 +98,14 @@ func (s *scene) refusal() cause {
 		message, _ = failure["message"].(string)
 		current = (s.newest != nil || s.live.GetGeneration() == 1) && s.isNew(timeOf(failure, "lastTransitionTime"))
 	} else if event := latest(s.events[s.live.GetUID()], "FailedCreate"); event != nil {
-		at, written := lastSeen(event), specWritten(s.live)
+		at := lastSeen(event)
+		written := specWritten(s.live)
 		if at.Before(written) || len(s.pods) > 0 && at.Before(s.pods[len(s.pods)-1].CreationTimestamp.Time) {
 			return cause{}
 		}
 		// Times are in whole seconds, so an Event from the second of a change may be about the template before it.
-		message, current = event.Message, (s.live.GetGeneration() == 1 || at.After(written)) && s.isNew(at)
+		message = event.Message
+		current = (s.live.GetGeneration() == 1 || at.After(written)) && s.isNew(at)
 	} else {
 		return cause{}
 	}

@@ -119,7 +119,8 @@ func (c *Contents) HooksFor(event helm.HookEvent) []int {
 		}
 	}
 	slices.SortStableFunc(indexes, func(a, b int) int {
-		left, right := c.Hooks[a].Spec, c.Hooks[b].Spec
+		left := c.Hooks[a].Spec
+		right := c.Hooks[b].Spec
 		return cmp.Or(cmp.Compare(left.Weight, right.Weight), cmp.Compare(left.Name, right.Name))
 	})
 	return indexes

@@ -62,7 +62,8 @@ func OfARelease(live *unstructured.Unstructured) bool {
 
 // Owner describes who manages a live object, or returns "" when nobody is known to.
 func Owner(live *unstructured.Unstructured) string {
-	annotations, labels := live.GetAnnotations(), live.GetLabels()
+	annotations := live.GetAnnotations()
+	labels := live.GetLabels()
 	const fluxName, fluxNamespace = "kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"
 	switch {
 	case annotations[nameAnnotation] != "":

@@ -73,7 +73,8 @@ func (p *Parser) Define(definitions []Definition) {
 // Parse reads the objects of a manifest in order. source names documents that do not name their own.
 func (p *Parser) Parse(source, text string) ([]Object, error) {
 	if p.budget == nil {
-		p.budget, p.read = yamltext.NewBudget(maxParsed), map[sourced][]Object{}
+		p.budget = yamltext.NewBudget(maxParsed)
+		p.read = map[sourced][]Object{}
 	}
 	var objects []Object
 	for document := range documents(text) {
@@ -104,7 +105,8 @@ func documents(text string) iter.Seq[string] {
 		for rest != "" {
 			document := rest
 			if at := strings.Index(rest, "\n---"); at >= 0 {
-				document, rest = rest[:at+1], rest[at+len("\n---"):]
+				document = rest[:at+1]
+				rest = rest[at+len("\n---"):]
 			} else {
 				rest = ""
 			}

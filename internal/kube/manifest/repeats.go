@@ -46,7 +46,8 @@ func dropRepeatsIn(node any) []string {
 		for _, field := range slices.Sorted(maps.Keys(node)) {
 			if list, ok := node[field].([]any); ok {
 				kept, repeats := lastOfEach(field, list)
-				node[field], dropped = kept, append(dropped, repeats...)
+				node[field] = kept
+				dropped = append(dropped, repeats...)
 			}
 			dropped = append(dropped, dropRepeatsIn(node[field])...)
 		}

@@ -32,14 +32,16 @@ func (s *Set) GaugeFunc(name, help string, labels prometheus.Labels, read func()
 // Gauge adds a gauge that the caller sets.
 func (s *Set) Gauge(name, help string, labels ...string) *prometheus.GaugeVec {
 	vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
-	s.Descriptions, s.Collectors = append(s.Descriptions, Description{name, "gauge", help, labels}), append(s.Collectors, vector)
+	s.Descriptions = append(s.Descriptions, Description{name, "gauge", help, labels})
+	s.Collectors = append(s.Collectors, vector)
 	return vector
 }
 
 // Histogram adds a histogram.
 func (s *Set) Histogram(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
 	vector := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
-	s.Descriptions, s.Collectors = append(s.Descriptions, Description{name, "histogram", help, labels}), append(s.Collectors, vector)
+	s.Descriptions = append(s.Descriptions, Description{name, "histogram", help, labels})
+	s.Collectors = append(s.Collectors, vector)
 	return vector
 }
 

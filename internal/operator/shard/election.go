@@ -109,7 +109,8 @@ func (e *Election) round(ctx context.Context) (claimed bool, err error) {
 		if name := e.shardName(index); holderOf(v.shards[name]) != e.holder && !v.live[name] {
 			err := e.write(ctx, name, v.shards[name], e.holder)
 			if errs = append(errs, unlessRace(err)); err == nil {
-				room, claimed = room-1, true
+				room = room - 1
+				claimed = true
 			}
 		}
 	}
@@ -210,9 +211,12 @@ func (e *Election) write(ctx context.Context, name string, lease *coordinationv1
 	}
 	now := metav1.NowMicro()
 	if holder != "" && holder != holderOf(lease) {
-		next.Spec.AcquireTime, next.Spec.LeaseTransitions = &now, new(ptr.Deref(next.Spec.LeaseTransitions, -1)+1)
+		next.Spec.AcquireTime = &now
+		next.Spec.LeaseTransitions = new(ptr.Deref(next.Spec.LeaseTransitions, -1) + 1)
 	}
-	next.Spec.HolderIdentity, next.Spec.RenewTime, next.Spec.LeaseDurationSeconds = &holder, &now, new(int32(leaseLife/time.Second))
+	next.Spec.HolderIdentity = &holder
+	next.Spec.RenewTime = &now
+	next.Spec.LeaseDurationSeconds = new(int32(leaseLife / time.Second))
 	if lease == nil {
 		_, err = e.leases.Create(ctx, next, metav1.CreateOptions{FieldManager: "skeg"})
 	} else {

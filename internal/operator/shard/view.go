@@ -77,10 +77,12 @@ func (e *Election) look(ctx context.Context) (view, error) {
 			seen[lease.Name] = sighting{lease.ResourceVersion, time.Now()}
 		}
 		live := holderOf(lease) != "" && time.Since(seen[lease.Name].since) < leaseLife
-		count, isReplica := lease.Labels[countLabel], lease.Labels[replicaLabel] != ""
+		count := lease.Labels[countLabel]
+		isReplica := lease.Labels[replicaLabel] != ""
 		switch {
 		case lease.Name == e.replicaName():
-			v.own, v.replicas = lease, append(v.replicas, lease)
+			v.own = lease
+			v.replicas = append(v.replicas, lease)
 		case isReplica && !live:
 			v.departed = append(v.departed, lease)
 		case count != strconv.Itoa(e.table.count):
@@ -90,7 +92,8 @@ func (e *Election) look(ctx context.Context) (view, error) {
 		case isReplica:
 			v.replicas = append(v.replicas, lease)
 		default:
-			v.shards[lease.Name], v.live[lease.Name] = lease, live
+			v.shards[lease.Name] = lease
+			v.live[lease.Name] = live
 		}
 	}
 	// Whoever held a Lease that was deleted may not have noticed yet.
@@ -99,7 +102,8 @@ func (e *Election) look(ctx context.Context) (view, error) {
 			last = sighting{since: time.Now()}
 		}
 		if _, listed := seen[name]; !listed && time.Since(last.since) < 2*lookEvery {
-			seen[name], v.live[name] = last, true
+			seen[name] = last
+			v.live[name] = true
 		}
 	}
 	e.seen = seen

@@ -47,7 +47,8 @@ func Build(files []*archive.BufferedFile) (*chart.Chart, error) {
 		// A broken one is left for the loader to report.
 		if values, ok := parseValues(file.Data); ok {
 			standIn := []byte("\n")
-			files[i], byStandIn[&standIn[0]] = &archive.BufferedFile{Name: file.Name, ModTime: file.ModTime, Data: standIn}, defaults{file.Data, values}
+			files[i] = &archive.BufferedFile{Name: file.Name, ModTime: file.ModTime, Data: standIn}
+			byStandIn[&standIn[0]] = defaults{file.Data, values}
 		}
 	}
 	built, err := loader.LoadFiles(files)

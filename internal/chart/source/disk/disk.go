@@ -100,7 +100,8 @@ func (c *Cache) Draft(write func(io.Writer) error) (*Draft, error) {
 	if err != nil {
 		return nil, unwritable(err)
 	}
-	d, sum := &Draft{File: file, cache: c}, sha256.New()
+	d := &Draft{File: file, cache: c}
+	sum := sha256.New()
 	if err := write(io.MultiWriter(draftWriter{d}, sum)); err != nil {
 		d.Discard()
 		return nil, err
@@ -168,7 +169,8 @@ func (c *Cache) Grew(name string, size int64) {
 	if c.grown += size; c.trimmed && c.grown < c.limit/32 {
 		return
 	}
-	c.trimmed, c.grown = true, 0
+	c.trimmed = true
+	c.grown = 0
 	c.trim(name)
 }
 

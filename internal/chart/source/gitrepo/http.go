@@ -31,7 +31,9 @@ func connectHTTP(ctx context.Context, client *http.Client, repository *url.URL) 
 		return nil, err
 	}
 	u = *response.Request.URL // the repository may have moved
-	u.Path, u.RawPath, u.RawQuery = strings.TrimSuffix(u.Path, "info/refs")+"git-upload-pack", "", ""
+	u.Path = strings.TrimSuffix(u.Path, "info/refs") + "git-upload-pack"
+	u.RawPath = ""
+	u.RawQuery = ""
 	return &httpConnection{response.Body, client, &u}, nil
 }
 

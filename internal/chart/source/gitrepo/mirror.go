@@ -202,7 +202,8 @@ func (m Mirror) plan(offer *packp.AdvRefs, commit string, byHash bool) (request 
 		}
 	}
 	slices.Sort(request.wants)
-	request.wants, request.haves = slices.Compact(request.wants), had
+	request.wants = slices.Compact(request.wants)
+	request.haves = had
 	return request, true
 }
 

@@ -114,7 +114,8 @@ func (r *packReader) nextLine() error {
 	case len(line) == 0 && r.begun:
 		return io.EOF
 	case len(line) > 0 && line[0] == dataBand:
-		r.pending, r.begun = line[1:], true
+		r.pending = line[1:]
+		r.begun = true
 	case len(line) > 0 && line[0] == errorBand:
 		return serverSaid(strings.TrimSpace(string(line[1:])))
 	}

@@ -84,7 +84,8 @@ func (r Remote) connect(ctx context.Context) (connection, error) {
 }
 
 func readAdvertisement(c connection) (*packp.AdvRefs, error) {
-	offer, limited := packp.NewAdvRefs(), &io.LimitedReader{R: c, N: maxAdvertisement}
+	offer := packp.NewAdvRefs()
+	limited := &io.LimitedReader{R: c, N: maxAdvertisement}
 	err := offer.Decode(limited)
 	var said *pktline.ErrorLine
 	switch {

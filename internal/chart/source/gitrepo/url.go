@@ -23,7 +23,8 @@ var scpStyle = regexp.MustCompile(`^(?:([^@/:]+)@)?(\[[0-9a-fA-F:]+\]|[\w.-]{2,}
 func ParseURL(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
 	if m := scpStyle.FindStringSubmatch(raw); m != nil && !strings.Contains(raw, "://") && !strings.Contains(m[3], "@") {
-		u, err = &url.URL{Scheme: "ssh", Host: m[2], Path: m[3]}, nil
+		u = &url.URL{Scheme: "ssh", Host: m[2], Path: m[3]}
+		err = nil
 		if m[1] != "" {
 			u.User = url.User(m[1])
 		}
@@ -40,7 +41,8 @@ func ParseURL(raw string) (*url.URL, error) {
 	if u.RawQuery != "" || u.Fragment != "" {
 		return nil, fmt.Errorf("the git URL %q goes on after a ? or #; remove that, and name a branch or tag in chart.ref", remote.Redact(raw))
 	}
-	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	u.Path = strings.TrimRight(u.Path, "/")
+	u.RawPath = ""
 	return u, nil
 }
 

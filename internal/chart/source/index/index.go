@@ -73,9 +73,11 @@ func scanStream(file *io.SectionReader) (*Index, error) {
 	start := make([]byte, 512)
 	n, _ := file.ReadAt(start, 0)
 	text := bytes.TrimLeft(start[:n], "\xEF\xBB\xBF \t\r\n")
-	x, scan := &Index{sections: map[string]section{}, parse: parseYAML}, scanYAML
+	x := &Index{sections: map[string]section{}, parse: parseYAML}
+	scan := scanYAML
 	if bytes.HasPrefix(text, []byte("{")) {
-		x.parse, scan = parseJSON, scanJSON
+		x.parse = parseJSON
+		scan = scanJSON
 	}
 	offset := int64(len(start[:n]) - len(bytes.TrimPrefix(start[:n], []byte("\xEF\xBB\xBF"))))
 	err := scan(io.NewSectionReader(file, offset, file.Size()), func(name string, start, end int64) error {
@@ -173,7 +175,8 @@ func decodeWhole(r io.Reader) (map[string]*yaml.Node, error) {
 func fieldsOf(node *yaml.Node) map[string]*yaml.Node {
 	fields := map[string]*yaml.Node{}
 	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		key, value := node.Content[i], node.Content[i+1]
+		key := node.Content[i]
+		value := node.Content[i+1]
 		fields[cmp.Or(key.Alias, key).Value] = cmp.Or(value.Alias, value)
 	}
 	return fields

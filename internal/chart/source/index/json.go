@@ -50,7 +50,8 @@ func (s jsonStream) each(visit func(key string) error) error {
 func (s jsonStream) skip(string) error { return s.Decode(&json.RawMessage{}) }
 
 func scanJSON(r io.Reader, found func(name string, start, end int64) error) error {
-	s, listed := newJSONStream(r), false
+	s := newJSONStream(r)
+	listed := false
 	err := s.each(func(key string) error {
 		if key != "entries" {
 			return s.skip(key)

@@ -100,7 +100,9 @@ func (s *yamlScanner) visit(l line) error {
 		return nil
 	}
 	err := s.endChart(l.offset)
-	s.indent, s.name, s.start = l.indent, name, l.offset
+	s.indent = l.indent
+	s.name = name
+	s.start = l.offset
 	return err
 }
 
@@ -111,7 +113,8 @@ func (s *yamlScanner) visitTop(l line) error {
 		if len(value) > 0 {
 			return errNotIndex
 		}
-		s.listed, s.inside = true, true
+		s.listed = true
+		s.inside = true
 	case "apiVersion", "generated", "serverInfo", "publicKeys", "annotations":
 		s.inside = false
 		return s.endChart(l.offset)
@@ -163,10 +166,12 @@ func (p *yamlParser) visit(l line) {
 		return
 	case l.startsItem() && (p.indent < 0 || l.indent == p.indent):
 		p.flush()
-		p.indent, p.keyIndent = l.indent, 0
+		p.indent = l.indent
+		p.keyIndent = 0
 		p.piece = append(p.piece, "-\n"...)
 		rest := bytes.TrimLeft(l.text[1:], " ")
-		l.indent, l.text = l.indent+len(l.text)-len(rest), rest
+		l.indent = l.indent + len(l.text) - len(rest)
+		l.text = rest
 	case p.indent < 0 || l.indent <= p.indent:
 		return
 	}
@@ -180,7 +185,8 @@ func (p *yamlParser) visitField(l line) {
 		if len(l.text) == 0 || l.text[0] == '#' || bytes.ContainsAny(l.text[:1], "&!") && !bytes.Contains(l.text, []byte(" ")) {
 			return
 		}
-		p.keyIndent, p.flow = l.indent, l.text[0] == '{'
+		p.keyIndent = l.indent
+		p.flow = l.text[0] == '{'
 	}
 	if !p.flow && l.indent == p.keyIndent && !l.startsItem() {
 		key, _, _ := l.key()
@@ -203,5 +209,6 @@ func (p *yamlParser) flush() {
 	if yaml.Unmarshal(p.piece, &document) == nil && len(document.Content) == 1 {
 		decodeNodes(document.Content[0].Content, p.found)
 	}
-	p.piece, p.keep = p.piece[:0], false
+	p.piece = p.piece[:0]
+	p.keep = false
 }

@@ -167,9 +167,13 @@ func guarded[V any](ctx context.Context, q Query[V], previous V) (value V, err e
 }
 
 func (e *entry[V]) record(value V, err error, began, now time.Time) {
-	e.inFlight, e.began, e.err = nil, began, err
+	e.inFlight = nil
+	e.began = began
+	e.err = err
 	if err == nil {
-		e.value, e.checked, e.backoff = value, began, 0
+		e.value = value
+		e.checked = began
+		e.backoff = 0
 		return
 	}
 	e.backoff = min(max(2*e.backoff, firstBackoff), maxBackoff)
@@ -177,7 +181,8 @@ func (e *entry[V]) record(value V, err error, began, now time.Time) {
 	if !errors.Is(err, fault.ErrUnavailable) {
 		// The source has answered, so what it said earlier no longer stands.
 		var none V
-		e.value, e.checked = none, time.Time{}
+		e.value = none
+		e.checked = time.Time{}
 	}
 }
 

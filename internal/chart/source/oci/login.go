@@ -56,7 +56,8 @@ func (l Login) For(host, repository string) Login {
 			fit = 1 + len(path)
 		}
 		if fit > bestFit && slices.Contains(namesOf(serverOf(host)), name) {
-			best, bestFit = map[string]json.RawMessage{key: config.Auths[key]}, fit
+			best = map[string]json.RawMessage{key: config.Auths[key]}
+			bestFit = fit
 		}
 	}
 	config.Auths = best

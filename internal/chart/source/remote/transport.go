@@ -110,7 +110,8 @@ func (t *transport) unreachable(r *http.Request, cause error) error {
 	case errors.As(cause, &untrusted):
 		remedy = "if a private authority signed it, put that in ca.crt of the chart.secretRef Secret"
 	case errors.As(cause, &notTLS):
-		cause, remedy = errors.New("it does not speak TLS"), "use http://, or chart.plainHTTP for a registry"
+		cause = errors.New("it does not speak TLS")
+		remedy = "use http://, or chart.plainHTTP for a registry"
 	case strings.Contains(cause.Error(), "remote error: tls:"):
 		remedy = "if it wants a client certificate, put one in tls.crt and tls.key of the chart.secretRef Secret"
 	case errors.As(cause, &socket) && socket.Source != nil:

@@ -29,7 +29,8 @@ func Covers(origin string, u *url.URL) bool {
 func Redact(raw string) string {
 	scheme, rest, ok := strings.Cut(raw, "://")
 	if scheme += "://"; !ok {
-		scheme, rest = "", raw
+		scheme = ""
+		rest = raw
 	}
 	if query := strings.IndexAny(rest, "?#"); query >= 0 {
 		if strings.Contains(rest[query:], "@") {

@@ -92,7 +92,9 @@ func (c *Cosign) isSubjectOf(payload []byte) bool {
 }
 
 func (c *Cosign) signed(message, signature []byte) bool {
-	sum256, sum384, sum512 := sha256.Sum256(message), sha512.Sum384(message), sha512.Sum512(message)
+	sum256 := sha256.Sum256(message)
+	sum384 := sha512.Sum384(message)
+	sum512 := sha512.Sum512(message)
 	return slices.ContainsFunc(c.keys, func(key crypto.PublicKey) bool {
 		switch key := key.(type) {
 		case *ecdsa.PublicKey: // for the larger curves, the hash depends on cosign's version

@@ -45,9 +45,11 @@ func (r *Registry) LoadCosigned(layout CosignLayout) Cosigned {
 	var signed Cosigned
 	require.NoError(r.t, json.Unmarshal(data, &signed))
 	for _, upload := range signed.Uploads {
-		method, path := http.MethodPut, upload.Path
+		method := http.MethodPut
+		path := upload.Path
 		if repository, digest, ok := strings.Cut(path, "/blobs/"); ok {
-			method, path = http.MethodPost, repository+"/blobs/uploads/?digest="+digest
+			method = http.MethodPost
+			path = repository + "/blobs/uploads/?digest=" + digest
 		} else if r.options.Referrers && strings.HasSuffix(path, strings.Replace(signed.Digest, ":", "-", 1)) {
 			continue // cosign writes the fallback tag only where it is needed
 		}

@@ -51,7 +51,8 @@ func (g *Git) env() []string {
 
 func (g *Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Env, cmd.Dir = g.env(), g.Root
+	cmd.Env = g.env()
+	cmd.Dir = g.Root
 	return cmd
 }
 
@@ -101,7 +102,8 @@ func (g *Git) Daemon() string {
 		}
 		defer file.Close()
 		cmd := g.command(g.t.Context(), "daemon", "--inetd", "--export-all", "--log-destination=none", "--base-path="+g.Root)
-		cmd.Stdin, cmd.Stdout = file, file
+		cmd.Stdin = file
+		cmd.Stdout = file
 		_ = cmd.Run() // the client sees any failure
 	})
 }

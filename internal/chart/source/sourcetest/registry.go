@@ -51,11 +51,13 @@ func NewRegistry(t testing.TB, options RegistryOptions) *Registry {
 	r.ExpireTokens()
 	server := options.Options
 	if options.Tokens {
-		server.Username, server.Password = "", ""
+		server.Username = ""
+		server.Password = ""
 	}
 	r.Server = NewServer(t, server, http.HandlerFunc(r.serve))
 	if options.Username != "" {
-		r.credentials["username"], r.credentials["password"] = []byte(options.Username), []byte(options.Password)
+		r.credentials["username"] = []byte(options.Username)
+		r.credentials["password"] = []byte(options.Password)
 	}
 	r.Repository = "oci://" + r.Host() + "/charts"
 	return r
@@ -133,7 +135,8 @@ func (r *Registry) Push(chart Files) string {
 // PushArchive is Push for an archive, and the provenance file beside it.
 func (r *Registry) PushArchive(archive string) string {
 	r.t.Helper()
-	home, args := r.t.TempDir(), []string{"push", archive, r.Repository}
+	home := r.t.TempDir()
+	args := []string{"push", archive, r.Repository}
 	for key, flag := range map[string]string{"ca.crt": "--ca-file", "tls.crt": "--cert-file", "tls.key": "--key-file"} {
 		if data, ok := r.credentials[key]; ok {
 			args = append(args, flag, filepath.Join(Files{key: string(data)}.Write(r.t, home), key))

@@ -57,8 +57,10 @@ func (r *Repository) Add(charts ...Files) {
 	for _, chart := range charts {
 		var entry indexEntry
 		require.NoError(r.t, yaml.Unmarshal([]byte(chart["Chart.yaml"]), &entry))
-		archive, name := chart.Archive(r.t), entry.Name+"-"+entry.Version+".tgz"
-		entry.Digest, entry.URLs = fmt.Sprintf("%x", sha256.Sum256(archive)), []string{name}
+		archive := chart.Archive(r.t)
+		name := entry.Name + "-" + entry.Version + ".tgz"
+		entry.Digest = fmt.Sprintf("%x", sha256.Sum256(archive))
+		entry.URLs = []string{name}
 		r.entries[name] = entry
 		r.Put(name, archive)
 	}

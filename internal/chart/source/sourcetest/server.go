@@ -147,7 +147,8 @@ func (s *Server) tlsConfig(t testing.TB, clientCert bool) *tls.Config {
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12}
 	if clientCert {
 		s.credentials["tls.crt"], s.credentials["tls.key"] = selfSigned(t)
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs = x509.NewCertPool()
 		config.ClientCAs.AppendCertsFromPEM(s.credentials["tls.crt"])
 	}
 	return config

@@ -95,7 +95,8 @@ func (g *Git) serveSSH(socket net.Conn, config *ssh.ServerConfig) {
 func (g *Git) uploadPack(channel ssh.Channel, repository string) {
 	defer channel.Close()
 	cmd := g.command(g.t.Context(), "upload-pack", filepath.Join(g.Root, repository))
-	cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
+	cmd.Stdout = channel
+	cmd.Stderr = channel.Stderr()
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return

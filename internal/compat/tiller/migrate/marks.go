@@ -60,7 +60,8 @@ func (p *Plan) planMarks(ctx context.Context, standing []attempt) error {
 	for i, v := range verdicts {
 		p.Findings = append(p.Findings, v.findings...)
 		if v.mark != nil {
-			p.marks, p.Marks = append(p.marks, *v.mark), append(p.Marks, v.mark.id.String())
+			p.marks = append(p.marks, *v.mark)
+			p.Marks = append(p.Marks, v.mark.id.String())
 		}
 		if c := candidates[i]; c.deployed && !outlivesUninstall(c.forms[0]) {
 			expected++
@@ -104,16 +105,19 @@ func (p *Plan) candidates(ctx context.Context, standing []attempt) (candidates [
 			c := byID[object.ID()]
 			if c == nil {
 				c = &candidate{deployed: deployed, began: a.began.Truncate(time.Second)}
-				byID[object.ID()], candidates = c, append(candidates, c)
+				byID[object.ID()] = c
+				candidates = append(candidates, c)
 			}
-			c.forms, c.ended = append(c.forms[:min(len(c.forms), 1)], object), a.entry.modified
+			c.forms = append(c.forms[:min(len(c.forms), 1)], object)
+			c.ended = a.entry.modified
 		}
 	}
 	return candidates, nil
 }
 
 func (p *Plan) judge(ctx context.Context, c *candidate) (verdict, error) {
-	id, client := c.forms[0].ID(), p.request.Target.Reader
+	id := c.forms[0].ID()
+	client := p.request.Target.Reader
 	if id.IsCore("Pod") {
 		return verdict{}, nil
 	}

@@ -210,7 +210,8 @@ func (p *Plan) checkDestination(ctx context.Context, latest *helm.Release) error
 	_, err := p.request.Target.Reader.Core.Secrets(p.Namespace).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch missing := apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause); {
 	case missing && latest.Info.Status == common.StatusUninstalled:
-		p.Reason, p.gone = "it was deleted, and so was its namespace", true
+		p.Reason = "it was deleted, and so was its namespace"
+		p.gone = true
 	case missing:
 		p.gone = true
 		p.block(finding.NamespaceMissing, "Namespace/"+p.Namespace, "it is gone, and Helm keeps a release's records in its namespace",

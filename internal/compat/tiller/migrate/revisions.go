@@ -90,9 +90,11 @@ func revisionOf(e entry, record *helm.Release, deployed int, rendered time.Time)
 	}
 	switch {
 	case r.Status == common.StatusDeployed && e.revision != deployed:
-		r.Status, r.Note = common.StatusSuperseded, "a later revision replaced it"
+		r.Status = common.StatusSuperseded
+		r.Note = "a later revision replaced it"
 	case r.Status.IsPending():
-		r.Status, r.Note = common.StatusFailed, "Tiller never finished it"
+		r.Status = common.StatusFailed
+		r.Note = "Tiller never finished it"
 	}
 	return r
 }

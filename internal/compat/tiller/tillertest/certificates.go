@@ -34,8 +34,12 @@ func NewCertificates(t testing.TB, flaws ...func(ca, server, client *x509.Certif
 			NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(48 * time.Hour),
 		}
 	}
-	ca, server, client := template("Tiller CA"), template(Hostname, x509.ExtKeyUsageServerAuth), template("operator", x509.ExtKeyUsageClientAuth)
-	ca.IsCA, ca.BasicConstraintsValid, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	ca := template("Tiller CA")
+	server := template(Hostname, x509.ExtKeyUsageServerAuth)
+	client := template("operator", x509.ExtKeyUsageClientAuth)
+	ca.IsCA = true
+	ca.BasicConstraintsValid = true
+	ca.KeyUsage = x509.KeyUsageCertSign
 	server.DNSNames = []string{Hostname}
 	for _, flaw := range flaws {
 		flaw(ca, server, client)

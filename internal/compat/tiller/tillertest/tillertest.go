@@ -53,10 +53,15 @@ func (o Options) settings(t testing.TB) settings {
 	if o.Kubeconfig != "" {
 		config, err := clientcmd.BuildConfigFromFlags("", o.Kubeconfig)
 		require.NoError(t, err)
-		s.Host, s.CA, s.Cert, s.Key = config.Host, config.CAData, config.CertData, config.KeyData
+		s.Host = config.Host
+		s.CA = config.CAData
+		s.Cert = config.CertData
+		s.Key = config.KeyData
 	}
 	if o.TLS != nil {
-		s.TLSCA, s.TLSCert, s.TLSKey = o.TLS.CA, o.TLS.ServerCert, o.TLS.ServerKey
+		s.TLSCA = o.TLS.CA
+		s.TLSCert = o.TLS.ServerCert
+		s.TLSKey = o.TLS.ServerKey
 	}
 	return s
 }
@@ -124,7 +129,8 @@ func (s *Server) Restart() {
 	require.NoError(s.t, err)
 	defer output.Close()
 	cmd := command(s.t, "serve", s.options.settings(s.t))
-	cmd.Stdout, cmd.Stderr = input, os.Stderr
+	cmd.Stdout = input
+	cmd.Stderr = os.Stderr
 	s.child, err = sandbox.StartChild(cmd)
 	_ = input.Close()
 	require.NoError(s.t, err)
@@ -192,7 +198,8 @@ func command[Input any](t testing.TB, mode string, input Input) *exec.Cmd {
 	encoded, err := json.Marshal(input)
 	require.NoError(t, err)
 	cmd := exec.Command(program(t), mode) //nolint:noctx // A server runs until Stop.
-	cmd.Stdin, cmd.Env = bytes.NewReader(encoded), []string{}
+	cmd.Stdin = bytes.NewReader(encoded)
+	cmd.Env = []string{}
 	return cmd
 }
 
@@ -210,7 +217,8 @@ func program(t testing.TB) string {
 		var stderr bytes.Buffer
 		build := exec.CommandContext(t.Context(), "go", "tool", "-n", "helm2")
 		build.Dir = filepath.Join(testenv.Root(t), "internal", "compat", "tiller", "tillertest", "helm2")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off"), &stderr
+		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+		build.Stderr = &stderr
 		path, err := build.Output()
 		require.NoError(t, err, "build the test Tiller: %s", &stderr)
 		built.path = strings.TrimSpace(string(path))

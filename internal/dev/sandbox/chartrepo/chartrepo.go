@@ -70,7 +70,8 @@ func (r *Repository) Add(path string) error {
 	if err != nil {
 		return fmt.Errorf("package chart %s: %w", path, err)
 	}
-	name, version := loaded.Name(), loaded.Metadata.Version
+	name := loaded.Name()
+	version := loaded.Metadata.Version
 	file := name + "-" + version + ".tgz"
 
 	r.mutex.Lock()
@@ -118,7 +119,8 @@ func (r *Repository) serve(w http.ResponseWriter, request *http.Request) {
 	file := strings.TrimPrefix(request.URL.Path, "/")
 	r.mutex.Lock()
 	r.requests[file]++
-	content, status := r.files[file], r.status
+	content := r.files[file]
+	status := r.status
 	r.mutex.Unlock()
 
 	switch {

@@ -58,7 +58,8 @@ func (d *demo) runSkeg(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("run skeg %s: %w", args[0], err)
 	}
@@ -75,7 +76,8 @@ func (d *demo) startOperator(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	d.operator, err = sandbox.StartChild(cmd)
 	fmt.Println("(runs in the background)")
 	return err
