@@ -38,7 +38,8 @@ type controller struct {
 func startSkeg(ctx context.Context, st *stage) (tool, error) {
 	c := &controller{
 		stage: st, resources: "/apis/skeg.dev/v1/helmreleases", declare: st.declareForSkeg,
-		arguments: append([]string{st.skeg, "operator", "--listen", "127.0.0.1:0", "--operator-namespace", "default"}, strings.Fields(st.skegFlags)...),
+		arguments: append([]string{st.skeg, "operator", "--listen", "127.0.0.1:0", "--operator-namespace", "default"},
+			strings.Fields(st.skegFlags)...),
 	}
 	if err := st.installCRDs(ctx, string(crd.Manifest())); err != nil {
 		return nil, err
@@ -68,7 +69,9 @@ func startFlux(ctx context.Context, st *stage) (tool, error) {
 	}
 	c := &controller{
 		stage: st, resources: "/apis/helm.toolkit.fluxcd.io/v2/helmreleases",
-		arguments: []string{filepath.Join(st.flux, "helm-controller"), "--concurrent", "40", "--metrics-addr", "0", "--health-addr", "127.0.0.1:0"},
+		arguments: []string{
+			filepath.Join(st.flux, "helm-controller"), "--concurrent", "40", "--metrics-addr", "0", "--health-addr", "127.0.0.1:0",
+		},
 		declare: func(release int, values []byte) string {
 			return fmt.Sprintf(`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: %s, namespace: %s},
 spec: {interval: 1h, chartRef: {kind: HelmChart, name: chart, namespace: default}, values: %s}}`, nameOf(release), namespaceOf(release), values)
@@ -89,7 +92,8 @@ func (st *stage) offerChartToFlux(ctx context.Context) error {
 spec: {chart: chart, interval: 1h, sourceRef: {kind: HelmRepository, name: repository}}}`); err != nil {
 		return err
 	}
-	charts, err := st.admin.Discovery.Resource(ctx, schema.GroupVersionKind{Group: "source.toolkit.fluxcd.io", Version: "v1", Kind: "HelmChart"})
+	charts, err := st.admin.Discovery.Resource(ctx,
+		schema.GroupVersionKind{Group: "source.toolkit.fluxcd.io", Version: "v1", Kind: "HelmChart"})
 	if err != nil {
 		return err
 	}
@@ -113,7 +117,9 @@ func (c *controller) start(ctx context.Context) error {
 	if c.child, err = sandbox.StartChild(command); err != nil {
 		return err
 	}
-	return c.awaitRequests(ctx, sandbox.Query{Verb: "watch", Resource: "helmreleases", Since: began}, func(found []sandbox.Request) bool { return len(found) > 0 })
+	return c.awaitRequests(ctx, sandbox.Query{Verb: "watch", Resource: "helmreleases", Since: began}, func(found []sandbox.Request) bool {
+		return len(found) > 0
+	})
 }
 
 // awaitRequests polls the audit log for the tool's requests.
@@ -147,7 +153,9 @@ func (c *controller) deploy(ctx context.Context, revision int) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.awaitReady(ctx, int64(revision)) })
 	group.Go(func() error {
-		return each(ctx, c.scenario.releases, writers, func(ctx context.Context, i int) error { return applyYAML(ctx, c.admin, c.declare(i, values)) })
+		return each(ctx, c.scenario.releases, writers, func(ctx context.Context, i int) error {
+			return applyYAML(ctx, c.admin, c.declare(i, values))
+		})
 	})
 	return group.Wait()
 }

@@ -30,7 +30,8 @@ func (helmCLI) stop() {}
 func (st *stage) deployWithHelm(ctx context.Context, namespace, name string, revision int, flags ...string) error {
 	values, err := st.valuesOf(revision)
 	if err == nil {
-		_, err = st.runHelm(ctx, values, append([]string{"upgrade", "--install", name, st.archive, "--namespace", namespace, "--values", "-"}, flags...)...)
+		_, err = st.runHelm(ctx, values, append([]string{"upgrade", "--install", name, st.archive, "--namespace", namespace, "--values", "-"},
+			flags...)...)
 	}
 	return err
 }

@@ -139,7 +139,9 @@ func (st *stage) measurePhase(ctx context.Context, work func() error) (phase, er
 		return phase{}, err
 	}
 	count := st.scenario.releases
-	measured := phase{took: took, cpu: (st.toolCPU() - cpu) / time.Duration(count), clusterCPU: (cpuOf(st.controlPlane) - clusterCPU) / time.Duration(count)}
+	measured := phase{
+		took: took, cpu: (st.toolCPU() - cpu) / time.Duration(count), clusterCPU: (cpuOf(st.controlPlane) - clusterCPU) / time.Duration(count),
+	}
 	requests, err := st.box.Audit(sandbox.Query{User: toolUser, Since: began})
 	if measured.requests = float64(len(requests)) / float64(count); st.requests {
 		printRequests(requests, count)
@@ -166,7 +168,8 @@ func (st *stage) verify(ctx context.Context, s sample, revision int) error {
 		for _, object := range objects {
 			id := object.ID()
 			if kind := (manifest.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace}); !listed[kind] {
-				if listed[kind], err = true, st.list(ctx, object.GroupVersionKind(), id.Namespace, func(id manifest.ID, found map[string]any) { live[id] = marked(found) }); err != nil {
+				if listed[kind], err = true, st.list(ctx, object.GroupVersionKind(), id.Namespace,
+					func(id manifest.ID, found map[string]any) { live[id] = marked(found) }); err != nil {
 					return err
 				}
 			}

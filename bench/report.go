@@ -40,7 +40,8 @@ func total(r result) float64 { return (r.install.took + r.upgrade.took).Seconds(
 
 func row(tool string, results []result) string {
 	both := func(format string, of func(phase) float64) string {
-		return fmt.Sprintf(format, median(results, func(r result) float64 { return of(r.install) }), median(results, func(r result) float64 { return of(r.upgrade) }))
+		return fmt.Sprintf(format, median(results, func(r result) float64 { return of(r.install) }),
+			median(results, func(r result) float64 { return of(r.upgrade) }))
 	}
 	own := both("%.0f, %.0f ms", func(p phase) float64 { return p.cpu.Seconds() * 1000 })
 	peak := fmt.Sprintf("%d MiB", median(results, func(r result) int64 { return r.peakBytes })>>20)
@@ -49,7 +50,8 @@ func row(tool string, results []result) string {
 		peak = ""
 	}
 	return "| " + strings.Join([]string{
-		tool, both("%.1f s | %.1f s", func(p phase) float64 { return p.took.Seconds() }), both("%.1f, %.1f", func(p phase) float64 { return p.requests }),
+		tool, both("%.1f s | %.1f s", func(p phase) float64 { return p.took.Seconds() }),
+		both("%.1f, %.1f", func(p phase) float64 { return p.requests }),
 		own, both("%.0f, %.0f ms", func(p phase) float64 { return p.clusterCPU.Seconds() * 1000 }), peak,
 	}, " | ") + " |"
 }
@@ -69,7 +71,8 @@ func printTable(s scenario, tools []string, results map[string][]result) {
 	if len(skeg) > 0 && skeg[0].rest != nil {
 		fmt.Printf("\nskeg at rest: %.2f%% of a core, %d writes. A restart: %.1f s, %d writes; a change during it began in %.2f s.\n",
 			median(skeg, func(r result) float64 { return r.rest.core * 100 }), median(skeg, func(r result) int { return r.rest.writes }),
-			median(skeg, func(r result) float64 { return r.rest.restart.Seconds() }), median(skeg, func(r result) int { return r.rest.restartWrites }),
+			median(skeg, func(r result) float64 { return r.rest.restart.Seconds() }),
+			median(skeg, func(r result) int { return r.rest.restartWrites }),
 			median(skeg, func(r result) float64 { return r.rest.changeBegan.Seconds() }))
 	}
 }

@@ -29,7 +29,8 @@ func newBundle(definition Definition, place func(yamltext.Path) string) (*Bundle
 	if len(definition.Releases) == 0 {
 		return nil, errors.New("the bundle has no HelmRelease of skeg.dev/v1")
 	}
-	if i := slices.IndexFunc(definition.Releases, func(r Release) bool { return r.HelmRelease == nil || r.Chart == nil || r.Chart.files == nil }); i >= 0 {
+	if i := slices.IndexFunc(definition.Releases,
+		func(r Release) bool { return r.HelmRelease == nil || r.Chart == nil || r.Chart.files == nil }); i >= 0 {
 		return nil, fmt.Errorf("release %d of the bundle lacks its HelmRelease, or a Chart from LoadChart", i)
 	}
 	definition, err := definition.clone()
@@ -39,7 +40,9 @@ func newBundle(definition Definition, place func(yamltext.Path) string) (*Bundle
 	for i, release := range definition.Releases {
 		given := release.HelmRelease
 		given.Spec.Chart = v1.Chart{Path: release.Chart.name}
-		definition.Releases[i].HelmRelease = &v1.HelmRelease{ObjectMeta: metav1.ObjectMeta{Name: given.Name, Namespace: given.Namespace}, Spec: given.Spec}
+		definition.Releases[i].HelmRelease = &v1.HelmRelease{
+			ObjectMeta: metav1.ObjectMeta{Name: given.Name, Namespace: given.Namespace}, Spec: given.Spec,
+		}
 	}
 	if err := check(definition, place); err != nil {
 		return nil, err

@@ -73,7 +73,8 @@ func (c *checker) releases() {
 		}
 	}
 	for _, release := range c.Releases {
-		if cycle := engine.Cycle(keyOf(release.HelmRelease), func(name types.NamespacedName) *v1.HelmRelease { return byName[name] }); cycle != "" {
+		if cycle := engine.Cycle(keyOf(release.HelmRelease),
+			func(name types.NamespacedName) *v1.HelmRelease { return byName[name] }); cycle != "" {
 			c.errs = append(c.errs, fmt.Errorf("release %s: dependsOn forms a cycle: %s; remove one of its links", release, cycle))
 			return
 		}

@@ -70,7 +70,9 @@ type Target struct {
 
 // clone shares nothing with d but the charts, which nobody can change.
 func (d Definition) clone() (Definition, error) {
-	out := Definition{Name: d.Name, Releases: slices.Clone(d.Releases), Profiles: map[string]Profile{}, SecretInputs: slices.Clone(d.SecretInputs)}
+	out := Definition{
+		Name: d.Name, Releases: slices.Clone(d.Releases), Profiles: map[string]Profile{}, SecretInputs: slices.Clone(d.SecretInputs),
+	}
 	for i, release := range out.Releases {
 		files := make(map[string][]byte, len(release.Files))
 		for name, data := range release.Files {

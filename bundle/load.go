@@ -63,7 +63,9 @@ type BuildOptions struct {
 // Build is [Load] for a folder on the disk. It fetches every chart and dependency from repositories, registries and git.
 // Secrets in the folder serve chart.secretRef and chart.verify, and are not kept.
 func Build(ctx context.Context, dir string, options BuildOptions) (*Bundle, error) {
-	charts, err := source.New(source.Options{CacheDir: options.CacheDir, UserCredentials: options.UserCredentials, DockerConfig: options.UserCredentials})
+	charts, err := source.New(source.Options{
+		CacheDir: options.CacheDir, UserCredentials: options.UserCredentials, DockerConfig: options.UserCredentials,
+	})
 	if err != nil {
 		return nil, err
 	}

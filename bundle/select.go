@@ -175,7 +175,8 @@ func (s *selector) addSecrets(given map[string][]byte) error {
 		case secret.Base64:
 			text = base64.StdEncoding.EncodeToString(value)
 		case !utf8.Valid(value):
-			return fmt.Errorf("the secret input %s is not UTF-8 text, which Helm's record would damage; give text, or declare it with base64: true", secret.Name)
+			return fmt.Errorf("the secret input %s is not UTF-8 text, which Helm's record would damage; give text, or declare it with base64: true",
+				secret.Name)
 		default:
 			text = string(value)
 		}

@@ -65,7 +65,8 @@ func (c *Client) PlanBundle(ctx context.Context, set *bundle.Set, options Bundle
 	if err != nil {
 		return nil, err
 	}
-	planned, err := c.planner.Declared(ctx, releases, batch.Options{PlanOptions: engine.PlanOptions{Force: options.Force}, AllowDowngrade: options.AllowDowngrade})
+	planned, err := c.planner.Declared(ctx, releases,
+		batch.Options{PlanOptions: engine.PlanOptions{Force: options.Force}, AllowDowngrade: options.AllowDowngrade})
 	if err != nil {
 		return nil, publicError(ctx, err)
 	}

@@ -121,7 +121,9 @@ func publicParts(err error) []error {
 func aboutRelease(internal *batch.Error) *Error {
 	public := &Error{Namespace: internal.Release.Object.Namespace, Name: internal.Release.Object.Name, Err: internal.Err}
 	if internal.Plan != nil {
-		public.Findings = slices.DeleteFunc(slices.Clone(internal.Plan.Findings), func(found plan.Finding) bool { return found.Severity != plan.SeverityError })
+		public.Findings = slices.DeleteFunc(slices.Clone(internal.Plan.Findings), func(found plan.Finding) bool {
+			return found.Severity != plan.SeverityError
+		})
 	}
 	if failure, failed := errors.AsType[*execute.Failure](internal.Err); failed {
 		public.kind = ErrFailed

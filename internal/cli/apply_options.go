@@ -49,7 +49,8 @@ func (a *app) carryOut(ctx context.Context, planned *batch.Batch, c applyOptions
 		return err
 	}
 	if c.expect != "" && strings.TrimPrefix(c.expect, "sha256:") != strings.TrimPrefix(combined.Digest, "sha256:") {
-		return fmt.Errorf("the plan is now %s, not the expected %s; nothing was written, so review this plan and give its digest", combined.Digest, c.expect)
+		return fmt.Errorf("the plan is now %s, not the expected %s; nothing was written, so review this plan and give its digest",
+			combined.Digest, c.expect)
 	}
 	for _, err := range planned.Refusals() {
 		if c.before == nil || !errors.Is(err, engine.ErrManaged) {

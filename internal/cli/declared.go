@@ -61,7 +61,9 @@ func (a *app) chooseDeclared(ctx context.Context, d *declaredFlags, names []stri
 	}
 	releases := cluster.With(options)
 	a.warnOfUnread(files, chosen, releases)
-	inherits := slices.ContainsFunc(chosen, func(declared input.Release) bool { return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore })
+	inherits := slices.ContainsFunc(chosen, func(declared input.Release) bool {
+		return declared.Object.Spec.GlobalValues != v1.GlobalValuesIgnore
+	})
 	if d.noGlobals || !inherits {
 		a.warnOfUnreadSettings(unread, &d.settings)
 		return releases, chosen, nil

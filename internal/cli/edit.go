@@ -117,7 +117,8 @@ func (a *app) awaitSync(ctx context.Context, releases *engine.Engine, resource *
 			err = errors.New("it was deleted")
 		}
 		// A later request by someone else answers this one too.
-		if err != nil || current.Status.LastHandledSync != current.Annotations[v1.SyncAnnotation] || current.Status.LastHandledSync == resource.Status.LastHandledSync {
+		if err != nil || current.Status.LastHandledSync != current.Annotations[v1.SyncAnnotation] ||
+			current.Status.LastHandledSync == resource.Status.LastHandledSync {
 			return false, err
 		}
 		ready = meta.FindStatusCondition(current.Status.Conditions, v1.ConditionReady)

@@ -21,7 +21,8 @@ func bindDryRun(command *cobra.Command, dryRun *bool) {
 }
 
 func (a *app) bindBackupDir(command *cobra.Command) {
-	command.Flags().StringVar(&a.backupDir, "backup-dir", "", "Folder for backups of CRDs and their objects (default: skeg/backups in the user's configuration folder)")
+	command.Flags().StringVar(&a.backupDir, "backup-dir", "",
+		"Folder for backups of CRDs and their objects (default: skeg/backups in the user's configuration folder)")
 }
 
 // assumedCluster is what charts see of the cluster in a command that reads none.
@@ -32,7 +33,8 @@ type assumedCluster struct {
 
 func bindAssumedCluster(command *cobra.Command) *assumedCluster {
 	c := &assumedCluster{}
-	command.Flags().StringVar(&c.kubeVersion, "kube-version", "", "Kubernetes version that charts see (default: that of skeg's client libraries)")
+	command.Flags().StringVar(&c.kubeVersion, "kube-version", "",
+		"Kubernetes version that charts see (default: that of skeg's client libraries)")
 	command.Flags().StringSliceVarP(&c.apiVersions, "api-versions", "a", nil, "API versions that charts see besides the built-in ones")
 	return c
 }

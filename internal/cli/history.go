@@ -51,7 +51,8 @@ func (a *app) historyCommand() *cobra.Command {
 		rows := [][]string{{"REVISION", "UPDATED", "STATUS", "CHART", "VERSION", "DESCRIPTION"}}
 		for _, revision := range revisions {
 			rows = append(rows, []string{
-				strconv.Itoa(revision.Revision), revision.Updated.UTC().Format(time.RFC3339), revision.Status, revision.Chart, revision.Version, revision.Description,
+				strconv.Itoa(revision.Revision), revision.Updated.UTC().Format(time.RFC3339), revision.Status, revision.Chart, revision.Version,
+				revision.Description,
 			})
 		}
 		a.terminal.printTable("", rows)

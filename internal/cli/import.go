@@ -53,11 +53,15 @@ Without --create-secrets the cluster is only read.`,
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&i.allNamespaces, "all-namespaces", "A", false, "Import from all namespaces of the cluster")
-	flags.StringVar(&i.secretsFile, "secrets-file", "", "Write the Secrets that the resources refer to into this new file, readable only by you")
+	flags.StringVar(&i.secretsFile, "secrets-file", "",
+		"Write the Secrets that the resources refer to into this new file, readable only by you")
 	flags.BoolVar(&i.createSecrets, "create-secrets", false, "Create those Secrets in the cluster; one that exists is never changed")
-	flags.StringArrayVar(&i.checkouts, "checkout", nil, "flux, argocd: URL=FOLDER, a checkout of a git repository with values files; repeatable")
-	flags.StringArrayVar(&i.repositories, "repository", nil, "helm: [CHART=]URL, where the charts came from; repeatable (default: look in helm's repositories)")
-	flags.BoolVar(&i.options.InlineValues, "inline-values", false, "helm: print the stored values that do not look secret, instead of putting all in a Secret")
+	flags.StringArrayVar(&i.checkouts, "checkout", nil,
+		"flux, argocd: URL=FOLDER, a checkout of a git repository with values files; repeatable")
+	flags.StringArrayVar(&i.repositories, "repository", nil,
+		"helm: [CHART=]URL, where the charts came from; repeatable (default: look in helm's repositories)")
+	flags.BoolVar(&i.options.InlineValues, "inline-values", false,
+		"helm: print the stored values that do not look secret, instead of putting all in a Secret")
 	flags.StringVar(&i.options.GitRef, "git-default-ref", "", "legacy: the old operator's flag of that name (default: master)")
 	i.yes = bindYes(command)
 	i.output = bindFormat[releaseList[importer.Result]](command)
@@ -130,7 +134,9 @@ func (i *importing) readPairs() error {
 func (a *app) importSource(i *importing) (source importer.Source, where string, err error) {
 	namespace, _ := a.cluster.namespace()
 	if i.fromFiles() {
-		set, err := input.Load(input.Options{Files: i.files, Kustomize: i.kustomize, LoadRestrictor: i.loadRestrictor, Stdin: os.Stdin, Raw: true})
+		set, err := input.Load(input.Options{
+			Files: i.files, Kustomize: i.kustomize, LoadRestrictor: i.loadRestrictor, Stdin: os.Stdin, Raw: true,
+		})
 		if err != nil {
 			return nil, "", err
 		}

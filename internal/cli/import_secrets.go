@@ -87,7 +87,8 @@ func (a *app) createSecrets(ctx context.Context, secrets []corev1.Secret) error 
 		if apierrors.IsAlreadyExists(err) {
 			var existing *corev1.Secret
 			outcome = "unchanged"
-			if existing, err = api.Get(ctx, secret.Name, metav1.GetOptions{}); err == nil && !maps.EqualFunc(existing.Data, secret.Data, bytes.Equal) {
+			if existing, err = api.Get(ctx, secret.Name, metav1.GetOptions{}); err == nil &&
+				!maps.EqualFunc(existing.Data, secret.Data, bytes.Equal) {
 				err = errors.New("it exists with other content, and is left as it is; delete it to have it made anew")
 			}
 		}

@@ -94,7 +94,9 @@ func (a *app) installCRDs(ctx context.Context, legacyAPIs, yes bool) error {
 	return releases.InstallCRDs(ctx, others, func(op plan.Op, id manifest.ID) error {
 		return a.terminal.confirm(ctx, yes, fmt.Sprintf("This will %s %s. Go on?", op, id))
 	}, func(op plan.Op, id manifest.ID) {
-		a.terminal.print(id.String() + " " + map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpKeep: "is left as it is", "": "is up to date"}[op] + "\n")
+		a.terminal.print(id.String() + " " + map[plan.Op]string{
+			plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpKeep: "is left as it is", "": "is up to date",
+		}[op] + "\n")
 	})
 }
 

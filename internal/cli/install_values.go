@@ -51,7 +51,9 @@ func (a *app) addInstallValues(ctx context.Context, release *v1.HelmRelease, f i
 	}
 	inline, err := json.Marshal(withoutNulled(given, given))
 	release.Spec.Values = &runtime.RawExtension{Raw: inline}
-	layer := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: keptValues}, Data: map[string]string{"values.yaml": string(kept)}}
+	layer := corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: keptValues}, Data: map[string]string{"values.yaml": string(kept)},
+	}
 	return releases.With(engine.Options{BackupDir: a.backupDir, ConfigMaps: []corev1.ConfigMap{layer}}), err
 }
 

@@ -35,7 +35,8 @@ type legacyFlags struct {
 func (l *legacyFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&l.enabled, "legacy-apis", false, "Also serve the Flux Helm Operator's helm.fluxcd.io/v1 and flux.weave.works/v1beta1")
 	own := pflag.NewFlagSet("legacy", pflag.ContinueOnError)
-	own.StringSliceVar(&l.HelmVersions, "enabled-helm-versions", []string{fluxv1.Helm2, fluxv1.Helm3}, "v2 is Tiller and v3 skeg's engine; the first is the default. Also from HELM_VERSION")
+	own.StringSliceVar(&l.HelmVersions, "enabled-helm-versions", []string{fluxv1.Helm2, fluxv1.Helm3},
+		"v2 is Tiller and v3 skeg's engine; the first is the default. Also from HELM_VERSION")
 	own.StringVar(&l.GitRef, "git-default-ref", fluxv1.DefaultGitRef, "Branch of a chart in git that names none")
 	own.DurationVar(&l.StatusInterval, "status-update-interval", 10*time.Second, "How often to refresh status.releaseStatus")
 	own.StringSliceVar(&l.imports, "helm-repository-import", nil, "Logins of chart repositories, as v2:PATH or v3:PATH of a repositories.yaml")
@@ -49,7 +50,8 @@ func (l *legacyFlags) bind(flags *pflag.FlagSet) {
 	own.StringVar(&tls.CertPath, "tiller-tls-cert-path", "/etc/fluxd/helm/tls.crt", "Client certificate for Tiller")
 	own.StringVar(&tls.CACertPath, "tiller-tls-ca-cert-path", "", "Authority of Tiller's certificate")
 	own.StringVar(&tls.Hostname, "tiller-tls-hostname", "", "Name that Tiller's certificate must have (default: the host dialled)")
-	own.BoolVar(&l.outOfCluster, "convert-tiller-out-cluster", false, "Convert only the records that --convert-release-storage names (default: wherever they are)")
+	own.BoolVar(&l.outOfCluster, "convert-tiller-out-cluster", false,
+		"Convert only the records that --convert-release-storage names (default: wherever they are)")
 	own.StringVar(&l.convertStorage, "convert-release-storage", "secrets", "Where Tiller kept its records: secrets or configmaps")
 	own.VisitAll(func(flag *pflag.Flag) { flag.Usage = "Legacy: " + flag.Usage })
 	flags.AddFlagSet(own)
@@ -95,7 +97,8 @@ func isHelmVersion(version string) bool { return version == fluxv1.Helm2 || vers
 func (l *legacyFlags) check() error {
 	switch {
 	case len(l.HelmVersions) == 0 || slices.ContainsFunc(l.HelmVersions, func(version string) bool { return !isHelmVersion(version) }):
-		return fmt.Errorf("--enabled-helm-versions or HELM_VERSION is %q; use v2, v3 or both, with a comma between", strings.Join(l.HelmVersions, ","))
+		return fmt.Errorf("--enabled-helm-versions or HELM_VERSION is %q; use v2, v3 or both, with a comma between",
+			strings.Join(l.HelmVersions, ","))
 	case l.StatusInterval <= 0:
 		return errors.New("--status-update-interval must be above zero")
 	case l.convertStorage != "secrets" && l.convertStorage != "configmaps":
@@ -126,5 +129,6 @@ func arguments(argv []string) []string {
 		return []string{"--version"}
 	}
 	// The old default comes first, so that a given --workers wins.
-	return append([]string{"operator", "--legacy-apis", "--workers=2"}, slices.DeleteFunc(slices.Clone(argv[1:]), func(arg string) bool { return arg == "--version=false" })...)
+	return append([]string{"operator", "--legacy-apis", "--workers=2"},
+		slices.DeleteFunc(slices.Clone(argv[1:]), func(arg string) bool { return arg == "--version=false" })...)
 }

@@ -22,7 +22,8 @@ type limitFlags struct {
 
 func (l *limitFlags) bind(flags *pflag.FlagSet) {
 	timeout, _ := time.ParseDuration(defaultRenderTimeout) // A malformed one is zero, which limits refuses.
-	flags.DurationVar(&l.renderTimeout, "render-timeout", timeout, "Time limit of one render; a release's spec.timeout applies if it is shorter")
+	flags.DurationVar(&l.renderTimeout, "render-timeout", timeout,
+		"Time limit of one render; a release's spec.timeout applies if it is shorter")
 	flags.StringVar(&l.renderMemory, "render-memory", "512Mi", "Memory limit of one render")
 }
 

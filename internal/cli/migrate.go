@@ -42,7 +42,8 @@ With -n, only releases of that namespace are converted.`,
 	flags.StringVar(&m.source.Storage, "storage", "", "Where Tiller keeps them: configmaps or secrets (default: whichever has the release)")
 	flags.BoolVar(&m.all, "all", false, "Convert every release that Tiller has")
 	bindDryRun(command, &m.dryRun)
-	_ = command.RegisterFlagCompletionFunc("storage", cobra.FixedCompletions([]string{migrate.ConfigMaps, migrate.Secrets}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("storage",
+		cobra.FixedCompletions([]string{migrate.ConfigMaps, migrate.Secrets}, cobra.ShellCompDirectiveNoFileComp))
 	command.RunE = func(command *cobra.Command, names []string) error {
 		if m.all == (len(names) > 0) {
 			return errors.New("name the releases to convert or give --all, but not both")
@@ -91,7 +92,8 @@ func (a *app) planMigrations(ctx context.Context, m migration, names []string) (
 		}
 	}
 	if len(plans)+len(errs) == 0 {
-		return nil, fmt.Errorf("namespace %s has no records of Tiller's to convert; check --tiller-namespace, --storage and -n", m.source.Namespace)
+		return nil, fmt.Errorf("namespace %s has no records of Tiller's to convert; check --tiller-namespace, --storage and -n",
+			m.source.Namespace)
 	}
 	return plans, errors.Join(errs...)
 }

@@ -44,10 +44,12 @@ Anywhere else it needs a kubeconfig, and the CRD from skeg install --crds-only.`
 	f.legacy.bind(flags)
 	flags.StringVar(&a.cluster.overrides.ClusterInfo.Server, "master", "", "Address of the API server, in place of the kubeconfig's")
 	flags.StringVar(&f.AllowNamespace, "allow-namespace", "", "Serve only the HelmReleases of this namespace (default: all)")
-	flags.DurationVar(&f.Interval, "charts-sync-interval", 3*time.Minute, "Default of spec.interval: how often to look for newer charts and check every object")
+	flags.DurationVar(&f.Interval, "charts-sync-interval", 3*time.Minute,
+		"Default of spec.interval: how often to look for newer charts and check every object")
 	flags.DurationVar(&f.gitPollInterval, "git-poll-interval", 5*time.Minute, "How often to ask git repositories for new commits")
 	flags.IntVar(&f.Workers, "workers", 8, "How many releases are worked on at once; waiting ones do not count")
-	flags.BoolVar(&f.LeaderElect, "leader-elect", false, "Work only while holding a Lease in the operator's namespace, so that several replicas can run")
+	flags.BoolVar(&f.LeaderElect, "leader-elect", false,
+		"Work only while holding a Lease in the operator's namespace, so that several replicas can run")
 	flags.IntVar(&f.Shards, "shards", 1, "Spread the releases over this many Leases, which the replicas share out; above 1 it implies --leader-elect")
 	flags.StringVarP(&f.Listen, "listen", "l", ":3030", "Address for /healthz, /readyz, /metrics and /api/v1/sync-git")
 	flags.StringVar(&f.logFormat, "log-format", "fmt", "Format of the log: fmt or json")
@@ -103,7 +105,8 @@ func (a *app) operatorOptions(f operatorFlags) (options operator.Options, err er
 	}
 	sources := source.Options{
 		CacheDir: a.cacheDir, GitTimeout: f.settings.gitTimeout, GitPollInterval: f.gitPollInterval,
-		SkipDependencies: options.Settings.SkipDependencies, AllowedSources: options.Settings.AllowedSources, DockerConfig: true, Logger: options.Log,
+		SkipDependencies: options.Settings.SkipDependencies, AllowedSources: options.Settings.AllowedSources, DockerConfig: true,
+		Logger: options.Log,
 	}
 	if options.Charts, err = source.New(sources); err != nil {
 		return options, err

@@ -71,7 +71,9 @@ and uninstall a release, and nothing else. It only reads. Run it again when the 
 	return command
 }
 
-func (a *app) rbacOf(ctx context.Context, releases *engine.Engine, declared input.Release, account string, requiredOnly bool) ([]rbacPart, error) {
+func (a *app) rbacOf(
+	ctx context.Context, releases *engine.Engine, declared input.Release, account string, requiredOnly bool,
+) ([]rbacPart, error) {
 	release := declared.Object
 	name := nameOf(declared.Object)
 	// The account may have no rights yet, so the caller reads the values.

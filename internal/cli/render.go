@@ -62,7 +62,9 @@ With -f or -k it reads no cluster. Without, it takes the named HelmReleases and 
 	return command
 }
 
-func renderOne(ctx context.Context, releases *engine.Engine, declared input.Release, capabilities render.Capabilities, includeCRDs bool) (renderedRelease, error) {
+func renderOne(
+	ctx context.Context, releases *engine.Engine, declared input.Release, capabilities render.Capabilities, includeCRDs bool,
+) (renderedRelease, error) {
 	inputs, err := releases.Resolve(ctx, declared, 0)
 	if err != nil {
 		return renderedRelease{}, err
@@ -83,7 +85,9 @@ func renderOne(ctx context.Context, releases *engine.Engine, declared input.Rele
 	if includeCRDs {
 		rendered.Manifest = rendered.CRDs + rendered.Manifest
 	}
-	return renderedRelease{Name: declared.Object.Name, Namespace: declared.Object.Namespace, Manifest: rendered.Manifest, Findings: finding.Arrange(findings, nil)}, nil
+	return renderedRelease{
+		Name: declared.Object.Name, Namespace: declared.Object.Namespace, Manifest: rendered.Manifest, Findings: finding.Arrange(findings, nil),
+	}, nil
 }
 
 func (a *app) printRendered(all []renderedRelease, output *format[releaseList[renderedRelease]]) error {

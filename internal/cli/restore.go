@@ -94,7 +94,8 @@ func (a *app) loadBackup(ctx context.Context, secrets backup.Secrets, name strin
 	if loaded, err = backup.SavedSecrets(secrets).Load(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 		return loaded, err
 	}
-	return nil, fmt.Errorf("%s is no file, and no backup in the folder or in namespace %s; `skeg backup --list` shows them", name, secrets.Namespace)
+	return nil, fmt.Errorf("%s is no file, and no backup in the folder or in namespace %s; `skeg backup --list` shows them", name,
+		secrets.Namespace)
 }
 
 func (a *app) sayRestored(step *backup.Step, err error) {
@@ -133,7 +134,8 @@ func restoreText(restore *backup.Restore) string {
 			lines = append(lines, "              without "+strings.Join(step.DroppedFields, ", ")+", which the present CRD does not have")
 		}
 		if len(step.DroppedOwners) > 0 && step.Op.Writes() {
-			lines = append(lines, "              without its reference to "+strings.Join(step.DroppedOwners, ", ")+", which is gone or would close a cycle")
+			lines = append(lines, "              without its reference to "+strings.Join(step.DroppedOwners, ", ")+
+				", which is gone or would close a cycle")
 		}
 	}
 	lines = append(lines, fmt.Sprintf("%d to create, %d to overwrite, %d to get their status, %d kept although they differ, %d unchanged",

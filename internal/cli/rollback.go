@@ -59,7 +59,9 @@ A release that an operator manages is suspended first, so that the operator does
 	return command
 }
 
-func (a *app) rollBack(ctx context.Context, releases *engine.Engine, declared input.Release, revision int, how applyOptions) (suspended bool, err error) {
+func (a *app) rollBack(
+	ctx context.Context, releases *engine.Engine, declared input.Release, revision int, how applyOptions,
+) (suspended bool, err error) {
 	planned, err := a.planner(releases).Rollback(ctx, declared, revision)
 	if err != nil {
 		return false, err

@@ -83,7 +83,8 @@ func (a *app) root() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
 	a.cluster.bind(root.PersistentFlags())
-	root.PersistentFlags().StringVar(&a.cacheDir, "cache-dir", "", "Folder for cached charts and git mirrors (default: skeg in the user's cache folder)")
+	root.PersistentFlags().StringVar(&a.cacheDir, "cache-dir", "",
+		"Folder for cached charts and git mirrors (default: skeg in the user's cache folder)")
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -93,7 +94,11 @@ func (a *app) root() *cobra.Command {
 		{"Ship releases in one file:", []*cobra.Command{a.bundleCommand()}},
 		{"Move to skeg:", []*cobra.Command{a.importCommand(), a.migrateCommand()}},
 		{"Save and restore custom resources:", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
-		{"Run and steer the operator:", []*cobra.Command{a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false)}},
+		{
+			"Run and steer the operator:", []*cobra.Command{
+				a.installCommand(), a.operatorCommand(), a.syncCommand(), a.suspendCommand(true), a.suspendCommand(false),
+			},
+		},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -35,7 +35,8 @@ func (s *selection) bindFiles(command *cobra.Command, content, otherFiles string
 	flags := command.Flags()
 	flags.StringArrayVarP(&s.files, "filename", "f", nil, "File or folder with "+content+otherFiles+", or - for standard input; repeatable")
 	flags.StringArrayVarP(&s.kustomize, "kustomize", "k", nil, "Kustomize folder with "+content+"; repeatable")
-	flags.StringVar(&s.loadRestrictor, "load-restrictor", "LoadRestrictionsRootOnly", "LoadRestrictionsNone lets -k read files outside its folder")
+	flags.StringVar(&s.loadRestrictor, "load-restrictor", "LoadRestrictionsRootOnly",
+		"LoadRestrictionsNone lets -k read files outside its folder")
 }
 
 func (a *app) bindSelection(command *cobra.Command, s *selection) {
@@ -109,7 +110,9 @@ func (a *app) choose(ctx context.Context, s *selection, files *input.Set, names 
 	return nil, errors.New("no release was given; use -f, -k or a name")
 }
 
-func chooseNamed(ctx context.Context, s *selection, files *input.Set, namespace string, names []string, cluster *engine.Engine) ([]input.Release, error) {
+func chooseNamed(
+	ctx context.Context, s *selection, files *input.Set, namespace string, names []string, cluster *engine.Engine,
+) ([]input.Release, error) {
 	var chosen []input.Release
 	for _, name := range names {
 		inFiles := slices.DeleteFunc(slices.Clone(files.Releases), func(declared input.Release) bool { return declared.Object.Name != name })

@@ -30,8 +30,10 @@ type settingsFlags struct {
 func (s *settingsFlags) bind(flags *pflag.FlagSet, namespaceDefault string) {
 	s.bindTenancy(flags, namespaceDefault)
 	s.limitFlags.bind(flags)
-	flags.StringArrayVar(&s.globals, "global-values", nil, "Base values for all releases, as secret/NAME[:KEY] or configmap/NAME[:KEY]; repeatable, later wins")
-	flags.StringArrayVar(&s.allowedSources, "allow-source", nil, "Use only charts, dependencies and values whose URL starts with this; repeatable (default: any)")
+	flags.StringArrayVar(&s.globals, "global-values", nil,
+		"Base values for all releases, as secret/NAME[:KEY] or configmap/NAME[:KEY]; repeatable, later wins")
+	flags.StringArrayVar(&s.allowedSources, "allow-source", nil,
+		"Use only charts, dependencies and values whose URL starts with this; repeatable (default: any)")
 	flags.BoolVar(&s.updateDeps, "update-chart-deps", true, "Fetch the missing dependencies of charts from git or a folder")
 	flags.DurationVar(&s.gitTimeout, "git-timeout", 20*time.Second, "Time limit of one git operation")
 }
@@ -43,7 +45,8 @@ func (s *settingsFlags) over(settings engine.Settings) (engine.Settings, error) 
 	}
 	if s.flags.Changed("default-service-account") {
 		if s.defaultAccount != "" && len(validation.IsDNS1123Subdomain(s.defaultAccount)) > 0 {
-			return settings, fmt.Errorf("--default-service-account %q is not the name of a ServiceAccount; give it without a namespace", s.defaultAccount)
+			return settings, fmt.Errorf("--default-service-account %q is not the name of a ServiceAccount; give it without a namespace",
+				s.defaultAccount)
 		}
 		settings.DefaultServiceAccount = s.defaultAccount
 	}
@@ -80,16 +83,19 @@ func (a *app) engineOptions(d *declaredFlags, files *input.Set, published engine
 		UserCredentials: true, DockerConfig: true, AllowedSources: settings.AllowedSources,
 	})
 	return engine.Options{
-		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace, DefaultServiceAccount: settings.DefaultServiceAccount,
-		Secrets: files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir, Limits: limits,
+		Charts: charts, Globals: settings.Globals, OperatorNamespace: d.settings.operatorNamespace,
+		DefaultServiceAccount: settings.DefaultServiceAccount,
+		Secrets:               files.Secrets, ConfigMaps: files.ConfigMaps, UserKeys: true, BackupDir: a.backupDir, Limits: limits,
 	}, err
 }
 
 // bindTenancy binds the only settings that matter to a command that writes from what is stored.
 func (s *settingsFlags) bindTenancy(flags *pflag.FlagSet, namespaceDefault string) {
 	s.flags = flags
-	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault, "The operator's namespace, which holds its settings and the global values")
-	flags.StringVar(&s.defaultAccount, "default-service-account", "", "Tenant mode: releases outside the operator's namespace act as this ServiceAccount of their own namespace, unless they name another")
+	flags.StringVar(&s.operatorNamespace, "operator-namespace", namespaceDefault,
+		"The operator's namespace, which holds its settings and the global values")
+	flags.StringVar(&s.defaultAccount, "default-service-account", "",
+		"Tenant mode: releases outside the operator's namespace act as this ServiceAccount of their own namespace, unless they name another")
 }
 
 // actAsOperatorWould returns an engine that acts as a tenant's account. A tenant can write its own records,

@@ -160,8 +160,9 @@ func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engin
 func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
 	status := releaseStatus{
 		Name: resource.Name, Namespace: resource.Namespace, Revision: found.Latest, tree: found,
-		ReleaseName: found.Identity.ReleaseName, TargetNamespace: found.Identity.TargetNamespace, StorageNamespace: found.Identity.StorageNamespace,
-		Conditions: resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
+		ReleaseName: found.Identity.ReleaseName, TargetNamespace: found.Identity.TargetNamespace,
+		StorageNamespace: found.Identity.StorageNamespace,
+		Conditions:       resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
 	}
 	status.Ready, status.Message = found.Readiness(resource)
 	// What an operator said before the suspension no longer holds.

@@ -39,7 +39,9 @@ func buildVersion() version {
 }
 
 func (a *app) versionCommand() *cobra.Command {
-	command := &cobra.Command{Use: "version", Short: "Print the versions of skeg and of its Helm libraries", Example: "  skeg version -o json", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "version", Short: "Print the versions of skeg and of its Helm libraries", Example: "  skeg version -o json", Args: cobra.NoArgs,
+	}
 	output := bindFormat[version](command)
 	command.RunE = func(*cobra.Command, []string) error {
 		built := buildVersion()

@@ -18,7 +18,9 @@ import (
 // may have an owner among each. It reports on the recreated objects and the hooks, and leaves the dropped ones to the caller.
 func (o *objectPlanner) judgeDeletions(ctx context.Context, dropped, kept []*unstructured.Unstructured) (preflight.Verdicts, error) {
 	replaced := o.replacedObjects()
-	cascade := preflight.Cascade{Guard: o.dataGuard(), Readers: o.dataReaders(), Release: o.owner, Dropped: dropped, Replaced: replaced, Kept: kept}
+	cascade := preflight.Cascade{
+		Guard: o.dataGuard(), Readers: o.dataReaders(), Release: o.owner, Dropped: dropped, Replaced: replaced, Kept: kept,
+	}
 	verdicts, err := cascade.Judge(ctx)
 	if err != nil {
 		return verdicts, err

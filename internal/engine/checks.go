@@ -62,7 +62,8 @@ func (o *objectPlanner) unservedBehindRefusals(ctx context.Context, steps []pref
 
 // namespaceNeeds covers a namespace that spec.createNamespace would have made, had skeg been allowed to see that it is missing.
 func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames) []preflight.Need {
-	if !o.release.Spec.CreateNamespace || o.createdNamespace() != nil || len(o.stored.Headers) > 0 || slices.Contains(o.result.provides.namespaces, o.owner.Namespace) {
+	if !o.release.Spec.CreateNamespace || o.createdNamespace() != nil || len(o.stored.Headers) > 0 ||
+		slices.Contains(o.result.provides.namespaces, o.owner.Namespace) {
 		return nil
 	}
 	id := manifest.ID{Kind: "Namespace", Name: o.owner.Namespace}
@@ -121,7 +122,8 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	for _, id := range o.plannedChanges.Trials.Unread() {
 		operation.Needs = append(operation.Needs, names.needs(id, "get", "delete")...)
 		// Reported here too, so that the plan stays blocked should the access review disagree.
-		o.findings = append(o.findings, finding.Error(finding.Forbidden, id.String(), "it is due for deletion, and may not be read", "Grant get and delete on it."))
+		o.findings = append(o.findings, finding.Error(finding.Forbidden, id.String(), "it is due for deletion, and may not be read",
+			"Grant get and delete on it."))
 	}
 	for _, deleted := range decided.Deletes {
 		operation.Needs = append(operation.Needs, names.needs(deleted.ID, "delete")...)
@@ -181,7 +183,9 @@ func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, s
 }
 
 // hookSteps lists an event's hooks. left says, for each hook that has run, whether its object is still there.
-func (o *objectPlanner) hookSteps(names resourceNames, event helm.HookEvent, stage preflight.Stage, left map[manifest.ID]bool) []preflight.Step {
+func (o *objectPlanner) hookSteps(
+	names resourceNames, event helm.HookEvent, stage preflight.Stage, left map[manifest.ID]bool,
+) []preflight.Step {
 	var steps []preflight.Step
 	for i, run := range o.state.Operation.Hooks {
 		// A hook that is kept from the last attempt has been started already.

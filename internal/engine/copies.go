@@ -100,7 +100,9 @@ func objectOf(copied storage.Copy) map[string]any {
 	data := map[string]any{}
 	object := map[string]any{
 		"apiVersion": "v1", "kind": copied.Kind, "data": data,
-		"metadata": map[string]any{"namespace": copied.Namespace, "name": copied.Name, "labels": map[string]any{}, "annotations": map[string]any{}},
+		"metadata": map[string]any{
+			"namespace": copied.Namespace, "name": copied.Name, "labels": map[string]any{}, "annotations": map[string]any{},
+		},
 	}
 	for key, value := range copied.Data {
 		data[key] = string(value)

@@ -33,7 +33,8 @@ func droppedSecretKeys(previous, object manifest.Object, live *unstructured.Unst
 	var dropped []diff.Path
 	for _, difference := range diff.Compare(previous.Unstructured, object.Unstructured) {
 		path := difference.Path
-		if _, stays := path.Get(live.Object); stays && difference.After == nil && len(path) == 2 && path.Within(diff.Fields("data")) && owners.Other(path) == "" {
+		if _, stays := path.Get(live.Object); stays && difference.After == nil && len(path) == 2 && path.Within(diff.Fields("data")) &&
+			owners.Other(path) == "" {
 			dropped = append(dropped, path)
 		}
 	}

@@ -20,7 +20,9 @@ import (
 
 // preview asks the server what a write would make of a live object, and returns the differences
 // along with the owners that give its lists their keys.
-func (o *objectPlanner) preview(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write storage.Write) ([]diff.Difference, diff.Owners, error) {
+func (o *objectPlanner) preview(
+	ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write storage.Write,
+) ([]diff.Difference, diff.Owners, error) {
 	resource, err := o.client.Discovery.Resource(ctx, object.GroupVersionKind())
 	if err != nil {
 		return nil, nil, err
@@ -140,7 +142,9 @@ func (o *objectPlanner) tryElsewhere(ctx context.Context, d *decision, resource 
 }
 
 // tryForm keeps only a refusal of the object's form. The server validates before it looks whether the name is taken.
-func (o *objectPlanner) tryForm(ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object, standIn *unstructured.Unstructured) error {
+func (o *objectPlanner) tryForm(
+	ctx context.Context, d *decision, resource cluster.Resource, object manifest.Object, standIn *unstructured.Unstructured,
+) error {
 	_, err := o.client.Create(ctx, resource, standIn, cluster.DryRun)
 	if err == nil || apierrors.IsAlreadyExists(err) {
 		return nil

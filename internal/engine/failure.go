@@ -15,7 +15,8 @@ import (
 func attempt(in *Inputs) string {
 	spec := in.Release.Spec
 	return digestOf([]any{
-		in.Digest(), spec.ServiceAccountName, spec.Timeout, spec.Wait, spec.Hooks, spec.CRDs, spec.Adopt, spec.Test, spec.Recreate, spec.HealthChecks,
+		in.Digest(), spec.ServiceAccountName, spec.Timeout, spec.Wait, spec.Hooks, spec.CRDs, spec.Adopt, spec.Test, spec.Recreate,
+		spec.HealthChecks,
 	})
 }
 

@@ -27,7 +27,8 @@ func wanted(object manifest.Object, path diff.Path) string {
 func (p *planner) givenUpConflicts(object manifest.Object, owners diff.Owners) []storage.FieldConflict {
 	var lost []storage.FieldConflict
 	for _, contest := range p.stored.State.FieldConflicts {
-		if contest.GaveUp && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) && owners.Other(contest.Path) == contest.Manager {
+		if contest.GaveUp && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) &&
+			owners.Other(contest.Path) == contest.Manager {
 			lost = append(lost, contest)
 		}
 	}

@@ -116,7 +116,9 @@ func (p *planner) checkRival(ctx context.Context, seen sighting) error {
 // isTakingOver says whether mere doubt counts. Marks outlast a hand-over, so it does only until skeg has made a revision.
 func (p *planner) isTakingOver() bool { return p.lastInputs() == nil }
 
-func (p *planner) askAbout(ctx context.Context, client *cluster.Client, mark ownership.ForeignOwner, scope ownership.Scope) (served bool, err error) {
+func (p *planner) askAbout(
+	ctx context.Context, client *cluster.Client, mark ownership.ForeignOwner, scope ownership.Scope,
+) (served bool, err error) {
 	apis, err := client.Discovery.APIs(ctx)
 	if err != nil {
 		return false, err

@@ -44,7 +44,9 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	operation.IgnoreTestFailures = o.runsTests(operation.Action) && o.release.Spec.Test.IgnoreFailures
 	for _, event := range o.hookEvents() {
 		for _, index := range contents.HooksFor(event) {
-			operation.Hooks = append(operation.Hooks, storage.HookRun{Hook: index, Event: event, Target: storage.Target{ID: contents.Hooks[index].ID()}})
+			operation.Hooks = append(operation.Hooks, storage.HookRun{
+				Hook: index, Event: event, Target: storage.Target{ID: contents.Hooks[index].ID()},
+			})
 		}
 	}
 	decisions, err := cluster.Each(ctx, operation.Hooks, func(run storage.HookRun) (decision, error) {
@@ -57,7 +59,8 @@ func (o *objectPlanner) planHooks(ctx context.Context) error {
 	somethingRan := false
 	for i, run := range operation.Hooks {
 		if decisions[i].change.Op == plan.OpKeep {
-			if first := slices.IndexFunc(operation.Hooks, func(other storage.HookRun) bool { return other.ID == run.ID }); first == i && run.Event == o.stored.State.Overdue.Event {
+			if first := slices.IndexFunc(operation.Hooks, func(other storage.HookRun) bool { return other.ID == run.ID }); first == i &&
+				run.Event == o.stored.State.Overdue.Event {
 				operation.Hooks[i].UID = decisions[i].write.UID
 				operation.Hooks[i].Phase = helm.HookPhaseRunning
 				operation.Hooks[i].Started = o.stored.State.Overdue.Started

@@ -19,7 +19,9 @@ import (
 )
 
 // ignoredFields lists the fields of an object that keep their live value, in repairs and in upgrades alike.
-func (o *objectPlanner) ignoredFields(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) ([]diff.Path, error) {
+func (o *objectPlanner) ignoredFields(
+	ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners,
+) ([]diff.Path, error) {
 	paths := append(injectedBundles(object, owners), o.liveKeys(object, live, owners)...)
 	if id := object.ID(); id.Group == "rbac.authorization.k8s.io" && id.Kind == "ClusterRole" && object.Object["aggregationRule"] != nil {
 		paths = append(paths, diff.Fields("rules"))
@@ -73,7 +75,9 @@ func injectedBundles(object manifest.Object, owners diff.Owners) []diff.Path {
 
 func replicas() diff.Path { return diff.Fields("spec", "replicas") }
 
-func (o *objectPlanner) autoscaled(ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) (bool, error) {
+func (o *objectPlanner) autoscaled(
+	ctx context.Context, object manifest.Object, live *unstructured.Unstructured, owners diff.Owners,
+) (bool, error) {
 	count := func(of *unstructured.Unstructured) (int64, bool) {
 		value, _ := replicas().Get(of.Object)
 		number, ok := value.(int64)

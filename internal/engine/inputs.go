@@ -123,7 +123,9 @@ func (e *Engine) lendsLogins(declared input.Release) bool {
 
 func (e *Engine) newInputs(declared input.Release, chart *source.Chart, layers *values.Layers) *Inputs {
 	release := declared.Object
-	in := &Inputs{Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil, limits: e.options.Limits}
+	in := &Inputs{
+		Release: release, Chart: chart, Layers: layers, inFile: declared.Dir != "" || declared.Chart != nil, limits: e.options.Limits,
+	}
 	in.findings = append(append(in.findings, declared.Findings...), layers.Findings...)
 	if chart.Stale != nil {
 		in.findings = append(in.findings, finding.Warning(finding.SourceStale, "",

@@ -21,7 +21,9 @@ import (
 
 // InstallCRDs creates or updates skeg's own CRD and its admission policy, creates the CRDs of the YAML documents in legacy that
 // are missing, and waits until they are served. approve hears of each write first, and done of each object. An empty op means up to date.
-func (e *Engine) InstallCRDs(ctx context.Context, legacy []byte, approve func(plan.Op, manifest.ID) error, done func(plan.Op, manifest.ID)) error {
+func (e *Engine) InstallCRDs(
+	ctx context.Context, legacy []byte, approve func(plan.Op, manifest.ID) error, done func(plan.Op, manifest.ID),
+) error {
 	parser := manifest.Parser{ClusterWide: func(schema.GroupKind) bool { return true }}
 	// The policy comes first, so that no HelmRelease can be written without it.
 	objects, err := parser.Parse("the embedded CRD and policy", string(crd.AdmissionPolicy())+"\n---\n"+string(crd.Manifest()))
@@ -49,7 +51,9 @@ func (e *Engine) InstallCRDs(ctx context.Context, legacy []byte, approve func(pl
 	return nil
 }
 
-func (e *Engine) installObject(ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error) (plan.Op, error) {
+func (e *Engine) installObject(
+	ctx context.Context, definition manifest.Object, update bool, approve func(plan.Op, manifest.ID) error,
+) (plan.Op, error) {
 	id := definition.ID()
 	op := plan.OpCreate
 	resource, err := e.Reader().Discovery.Resource(ctx, definition.GroupVersionKind())

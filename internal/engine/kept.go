@@ -89,9 +89,12 @@ func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept storage.Kept, fi
 	for _, deleted := range o.state.Operation.Deletes {
 		id := deleted.ID
 		// After helm, the table does not describe the Secrets.
-		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.lastInputs() == nil) || slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
-			return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool { return to.Object() == id.String() })
-		})
+		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.lastInputs() == nil) ||
+			slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
+				return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool {
+					return to.Object() == id.String()
+				})
+			})
 		if !generates && !id.IsCore("Secret") {
 			continue
 		}
@@ -128,7 +131,8 @@ func (o *objectPlanner) deletes(id manifest.ID) bool {
 func (o *objectPlanner) isCollected(claim *unstructured.Unstructured) bool {
 	owners := claim.GetOwnerReferences()
 	announced := slices.ContainsFunc(o.result.Changes, func(change plan.Change) bool {
-		return change.Op == plan.OpKeep && change.Kind == claim.GetKind() && change.Namespace == claim.GetNamespace() && change.Name == claim.GetName()
+		return change.Op == plan.OpKeep && change.Kind == claim.GetKind() && change.Namespace == claim.GetNamespace() &&
+			change.Name == claim.GetName()
 	})
 	return len(owners) > 0 && !announced && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
 		return !slices.ContainsFunc(o.state.Operation.Deletes, func(target storage.Target) bool { return target.UID == owner.UID })
@@ -169,7 +173,8 @@ func (o *objectPlanner) announceKept(kept storage.Kept, claims []string, collect
 		remedy = "Delete it together with the claims: skeg may not read them or their volumes, so it cannot tie it to them."
 	}
 	o.findings = append(o.findings, finding.Warning(finding.GeneratedValuesKept, id,
-		"it keeps the release's passwords and other generated values, because these claims stay: "+phrase.List(claims, 5)+"; a reinstall takes them back",
+		"it keeps the release's passwords and other generated values, because these claims stay: "+phrase.List(claims, 5)+
+			"; a reinstall takes them back",
 		remedy))
 }
 

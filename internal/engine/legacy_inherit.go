@@ -44,7 +44,8 @@ func (p *planner) inherit(ctx context.Context, old *fluxv1.HelmRelease, in *Inpu
 	case tried && old.OutOfRetries() && len(headers) > 1:
 		failed := headers[len(headers)-2].Revision
 		if same, err = p.madeFrom(ctx, failed, old, in); same {
-			p.block(finding.RetriesExhausted, fmt.Sprintf("this declaration failed as revision %d, was rolled back and is not tried again", failed), remedy)
+			p.block(finding.RetriesExhausted, fmt.Sprintf("this declaration failed as revision %d, was rolled back and is not tried again",
+				failed), remedy)
 		}
 	}
 	return p.blocked(), err
@@ -69,7 +70,9 @@ func (p *planner) madeFrom(ctx context.Context, revision int, old *fluxv1.HelmRe
 		return false, stageError(StageSource, err)
 	}
 	// Helm stores other default values than the chart's when it reuses or imports some.
-	rewritten := old.ReusesValues() || slices.ContainsFunc(metadata.Dependencies, func(d *chart.Dependency) bool { return len(d.ImportValues) > 0 })
+	rewritten := old.ReusesValues() || slices.ContainsFunc(metadata.Dependencies, func(d *chart.Dependency) bool {
+		return len(d.ImportValues) > 0
+	})
 	return sameMetadata(record.Chart.Metadata, metadata) && sameFiles(record.Chart, files) &&
 		(rewritten || sameDefaults(record.Chart.Values, files, len(metadata.Dependencies) > 0)), nil
 }

@@ -160,7 +160,9 @@ func (r *legacyResolver) readLayers(ctx context.Context) (documents []values.Doc
 		data, err := r.read(ctx, layer)
 		switch {
 		case err == nil:
-			documents = append(documents, values.Document{Source: layer.Field, Data: data, Secret: layer.Origin == fluxv1.FromSecret, Optional: layer.Optional})
+			documents = append(documents, values.Document{
+				Source: layer.Field, Data: data, Secret: layer.Origin == fluxv1.FromSecret, Optional: layer.Optional,
+			})
 		case layer.Optional && errors.Is(err, fs.ErrNotExist):
 		case layer.Optional && layer.Origin == fluxv1.FromURL && !errors.Is(err, source.ErrInvalid) && ctx.Err() == nil:
 			skipped = append(skipped, fmt.Errorf("%s: %w", layer.Field, err))

@@ -74,6 +74,7 @@ func (l Limits) compileRules(ctx context.Context, release *v1.HelmRelease) error
 func (l Limits) rules(release *v1.HelmRelease) health.Rules {
 	return health.Rules{
 		Runner: l.runner(release), Memory: l.verdicts,
-		Owner: fmt.Sprint(release.Namespace, "/", release.Name, "/", release.UID, "/", release.Generation, "/", release.Annotations[v1.SyncAnnotation]),
+		Owner: fmt.Sprint(release.Namespace, "/", release.Name, "/", release.UID, "/", release.Generation, "/",
+			release.Annotations[v1.SyncAnnotation]),
 	}
 }

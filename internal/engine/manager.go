@@ -69,7 +69,8 @@ func (p *planner) checkRemoteManager(ctx context.Context, recorded storage.Manag
 		}
 	}
 	if p.release.Spec.Adopt != v1.AdoptAny {
-		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s, which reaches it through a kubeconfig", p.result.Identity, recorded),
+		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s, which reaches it through a kubeconfig",
+			p.result.Identity, recorded),
 			"Work through that resource. If it is gone, set spec.adopt to Any once to take the release over.")
 	}
 	return nil
@@ -117,7 +118,8 @@ func (p *planner) checkLegacyManager(ctx context.Context, recorded storage.Manag
 			return nil
 		}
 	}
-	p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the %s HelmRelease %s", p.result.Identity, recorded.APIVersion, recorded),
+	p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the %s HelmRelease %s", p.result.Identity,
+		recorded.APIVersion, recorded),
 		fmt.Sprintf("Give this one another spec.releaseName. To hand the release over, run `kubectl annotate %s %s -n %s %s=true`.",
 			resource.GroupResource(), recorded.Name, recorded.Namespace, fluxv1.HandOverAnnotation))
 	return nil

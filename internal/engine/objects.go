@@ -55,7 +55,9 @@ func (p *planner) newObjectPlanner(t target) *objectPlanner {
 }
 
 func changeOf(op plan.Op, object *unstructured.Unstructured) plan.Change {
-	return plan.Change{Op: op, APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+	return plan.Change{
+		Op: op, APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(),
+	}
 }
 
 // note adds a decision to the plan, and what it brings to the outlook for later objects.
@@ -168,7 +170,9 @@ func creation(object manifest.Object) decision {
 	}
 }
 
-func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object, terminating *unstructured.Unstructured) (decision, error) {
+func (o *objectPlanner) decideCreate(
+	ctx context.Context, object manifest.Object, terminating *unstructured.Unstructured,
+) (decision, error) {
 	d := creation(object)
 	id := object.ID()
 	if _, was := o.deployed.objects().Find(id); was && holdsData(id) {
@@ -184,7 +188,8 @@ func (o *objectPlanner) decideCreate(ctx context.Context, object manifest.Object
 
 func (o *objectPlanner) volumeMissing(id manifest.ID) plan.Finding {
 	if o.mayStartEmpty || slices.Contains(o.release.Spec.AllowDataLoss, v1.DataReference{Kind: id.Kind, Name: id.Name}) {
-		return finding.Warning(finding.VolumeMissing, id.String(), "it was deleted, and this plan creates an empty one", "To keep the old data, restore it before applying.")
+		return finding.Warning(finding.VolumeMissing, id.String(), "it was deleted, and this plan creates an empty one",
+			"To keep the old data, restore it before applying.")
 	}
 	return finding.Error(finding.VolumeMissing, id.String(), "it was deleted, and this plan would put an empty one in its place",
 		"Restore it. To start empty, use `skeg sync --force` or `skeg apply --force`.")
@@ -194,7 +199,9 @@ func holdsData(id manifest.ID) bool {
 	return id.IsCore("PersistentVolumeClaim") || id.IsCore("PersistentVolume")
 }
 
-func (o *objectPlanner) decideUpdate(ctx context.Context, op plan.Op, object manifest.Object, live, alternate *unstructured.Unstructured) (decision, error) {
+func (o *objectPlanner) decideUpdate(
+	ctx context.Context, op plan.Op, object manifest.Object, live, alternate *unstructured.Unstructured,
+) (decision, error) {
 	id := object.ID()
 	owners := diff.OwnersOf(live)
 	previous, known := o.liveRevision().objects().Find(id)

@@ -109,7 +109,8 @@ func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Pl
 			p.result.Managed = nil
 		}
 		if p.last != nil && p.last.namespace != p.result.TargetNamespace {
-			p.block(finding.IdentityChanged, fmt.Sprintf("the release is installed in namespace %s, not %s", p.last.namespace, p.result.TargetNamespace),
+			p.block(finding.IdentityChanged, fmt.Sprintf("the release is installed in namespace %s, not %s", p.last.namespace,
+				p.result.TargetNamespace),
 				"Restore spec.targetNamespace. To move a release, delete it and declare it anew.")
 			return nil
 		}

@@ -37,10 +37,13 @@ func (l *rightsCollector) objects(ctx context.Context, account string, uses []pr
 	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: l.release.Namespace, Name: account}
 	required := l.required.Rules()
 	optional := l.diagnosis.Without(l.required).Rules()
-	result := &RBAC{Required: grantAll(name, "required", subject, required), Optional: grantAll(name+":diagnosis", "optional", subject, optional)}
+	result := &RBAC{
+		Required: grantAll(name, "required", subject, required), Optional: grantAll(name+":diagnosis", "optional", subject, optional),
+	}
 	for _, use := range uses {
 		pods := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: use.Namespace, Name: use.Account}
-		result.SCCs = append(result.SCCs, grantAll(name+":scc:"+use.Account, "scc", pods, map[string][]rbacv1.PolicyRule{use.Namespace: use.Rules})...)
+		result.SCCs = append(result.SCCs, grantAll(name+":scc:"+use.Account, "scc", pods,
+			map[string][]rbacv1.PolicyRule{use.Namespace: use.Rules})...)
 	}
 	namespaces := slices.Concat(slices.Collect(maps.Keys(required)), slices.Collect(maps.Keys(optional)), []string{subject.Namespace})
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
@@ -53,7 +56,8 @@ func (l *rightsCollector) objects(ctx context.Context, account string, uses []pr
 	_, err := l.client.Core.ServiceAccounts(subject.Namespace).Get(ctx, account, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		result.Missing = append(result.Missing, &corev1.ServiceAccount{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: metav1.ObjectMeta{Namespace: subject.Namespace, Name: account},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: subject.Namespace, Name: account},
 		})
 		err = nil
 	}

@@ -63,7 +63,9 @@ func (e *Engine) References(release *v1.HelmRelease) []values.Reference {
 		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.SecretRef.Name})
 	}
 	if chart.Verify != nil {
-		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.Verify.SecretRef.Name})
+		references = append(references, values.Reference{
+			Kind: values.KindSecret, Namespace: release.Namespace, Name: chart.Verify.SecretRef.Name,
+		})
 	}
 	if remote := release.Spec.KubeConfig; remote != nil {
 		references = append(references, values.Reference{Kind: values.KindSecret, Namespace: release.Namespace, Name: remote.SecretRef.Name})
@@ -94,7 +96,9 @@ func (r sourceReader) Secret(ctx context.Context, namespace, name string) (data 
 	// The operator has no stand-ins, so the account's right to a global Secret counts even where one is given.
 	if guarded {
 		if data, err = r.liveSecret(ctx, namespace, name); forbidsSecret(err) {
-			return nil, &withheldError{secret: manifest.ID{Kind: "Secret", Namespace: namespace, Name: name}, namespace: r.namespace, account: r.account}
+			return nil, &withheldError{
+				secret: manifest.ID{Kind: "Secret", Namespace: namespace, Name: name}, namespace: r.namespace, account: r.account,
+			}
 		}
 	}
 	for _, given := range slices.Backward(r.engine.options.Secrets) {

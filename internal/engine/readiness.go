@@ -14,7 +14,8 @@ import (
 // CurrentReadyCondition returns the Ready condition if an operator keeps it true to the current spec, and otherwise nil.
 func CurrentReadyCondition(resource *v1.HelmRelease) *metav1.Condition {
 	ready := meta.FindStatusCondition(resource.Status.Conditions, v1.ConditionReady)
-	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend || resource.Status.ObservedGeneration != resource.Generation {
+	if ready == nil || ready.Status == metav1.ConditionUnknown || resource.Spec.Suspend ||
+		resource.Status.ObservedGeneration != resource.Generation {
 		return nil
 	}
 	return ready

@@ -82,7 +82,8 @@ func (o *objectPlanner) recheck(ctx context.Context, in *Inputs, objects []manif
 			change := changeOf(seen.write.Op, seen.object.Unstructured)
 			change.Fields = o.present(seen)
 			if seen.live != nil {
-				change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
+				change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live,
+					diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
 			}
 			o.result.Changes = append(o.result.Changes, change)
 			o.digestInputs = append(o.digestInputs, seen.object.ID())

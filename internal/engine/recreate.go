@@ -26,7 +26,8 @@ func (o *objectPlanner) considerRecreate(ctx context.Context, d *decision, objec
 			continue
 		}
 		if loss := o.dataGuard().Loss(ctx, live); loss != "" {
-			d.findings[at] = finding.Error(finding.DataKept, id.String(), "an immutable field changes, and it is not recreated because "+loss, consentRemedy(id))
+			d.findings[at] = finding.Error(finding.DataKept, id.String(), "an immutable field changes, and it is not recreated because "+loss,
+				consentRemedy(id))
 			return nil
 		}
 		d.findings = slices.Delete(d.findings, at, at+1)

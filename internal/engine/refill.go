@@ -39,7 +39,9 @@ func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
 func (o *objectPlanner) planRefill(context.Context) error {
 	for _, copied := range o.state.Copies {
 		object, _ := o.target.contents.Find(copied.ID)
-		at := slices.IndexFunc(o.state.Operation.Writes, func(write storage.Write) bool { return write.ID == copied.ID && write.Op == plan.OpCreate })
+		at := slices.IndexFunc(o.state.Operation.Writes, func(write storage.Write) bool {
+			return write.ID == copied.ID && write.Op == plan.OpCreate
+		})
 		declared := manifest.Data(object.Unstructured)
 		keys := slices.DeleteFunc(slices.Clone(copied.Filled), func(key string) bool {
 			value, has := declared[key]

@@ -81,7 +81,9 @@ func newRenderJob(in *Inputs, release render.Release) renderJob {
 }
 
 // run does a job for the chart, under the limits. The result is never nil.
-func (in *Inputs) run(ctx context.Context, job renderJob, answer func(context.Context, renderQuestion) (renderAnswer, error)) (*renderResult, error) {
+func (in *Inputs) run(
+	ctx context.Context, job renderJob, answer func(context.Context, renderQuestion) (renderAnswer, error),
+) (*renderResult, error) {
 	stage := StageRender
 	result, err := renderTask().Run(ctx, in.limits.runner(in.Release), isolate.Call[renderJob, renderQuestion, renderAnswer]{
 		What: "the render of chart " + in.Chart.Name, Answer: answer,
@@ -103,7 +105,9 @@ func (in *Inputs) run(ctx context.Context, job renderJob, answer func(context.Co
 }
 
 // renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
-func (p *planner) renderTarget(ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup) (t target, result *renderResult, err error) {
+func (p *planner) renderTarget(
+	ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup,
+) (t target, result *renderResult, err error) {
 	planned := p.result.provides.definitions
 	lookup := lookupIn(planned)
 	crdFindings := []plan.Finding(nil)

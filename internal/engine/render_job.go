@@ -230,7 +230,8 @@ func checkOutputSize(output *render.Output) error {
 		}
 	}
 	if size > maxRenderedText {
-		return limit.Errorf("the templates print more than %d MiB, which is the limit, and %s prints the most; split the release", maxRenderedText>>20, largest)
+		return limit.Errorf("the templates print more than %d MiB, which is the limit, and %s prints the most; split the release",
+			maxRenderedText>>20, largest)
 	}
 	return nil
 }

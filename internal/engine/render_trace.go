@@ -72,7 +72,9 @@ func (t *tracing) traceError(ctx context.Context, tracer *redact.Tracer, failure
 	tracer.Message(failure.Error(), other)
 }
 
-func (t *tracing) traceOutput(ctx context.Context, tracer *redact.Tracer, contents *manifest.Contents, output *render.Output, parser *manifest.Parser) {
+func (t *tracing) traceOutput(
+	ctx context.Context, tracer *redact.Tracer, contents *manifest.Contents, output *render.Output, parser *manifest.Parser,
+) {
 	tracer.Public.Add(drawnNames(contents, output.Secrets, t.lookups.secrets())...)
 	actual := documentsOf(contents, output.Notes)
 	if t.switches {
@@ -94,7 +96,9 @@ func (t *tracing) traceOutput(ctx context.Context, tracer *redact.Tracer, conten
 	tracer.Guess(actual)
 }
 
-func (t *tracing) renderWith(ctx context.Context, standIns redact.StandIns, held stablevalues.Table, parser *manifest.Parser) ([]redact.Document, error) {
+func (t *tracing) renderWith(
+	ctx context.Context, standIns redact.StandIns, held stablevalues.Table, parser *manifest.Parser,
+) ([]redact.Document, error) {
 	input := t.job.Input
 	input.Values = t.values.MapSecrets(standIns.For)
 	input.Held = held

@@ -50,7 +50,8 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	mode := driftOf(p.release.Spec).Mode
 	if p.lastInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
 		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
-			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), "Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
+			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision),
+			"Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
 	}
 	if p.lastInputs() == nil || p.last.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
@@ -59,7 +60,9 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	}
 
 	o := p.newObjectPlanner(target{contents: standing.contents})
-	objects := slices.DeleteFunc(slices.Clone(standing.contents.Objects), func(object manifest.Object) bool { return only != nil && !only(object.ID()) })
+	objects := slices.DeleteFunc(slices.Clone(standing.contents.Objects), func(object manifest.Object) bool {
+		return only != nil && !only(object.ID())
+	})
 	inspections, err := cluster.Each(ctx, objects, func(object manifest.Object) (inspection, error) { return o.inspect(ctx, object, mode) })
 	if err != nil {
 		return err
@@ -80,7 +83,8 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 		switch {
 		case seen.write == nil:
 		case mode == v1.DriftReport:
-			survey.Drift = append(survey.Drift, o.describeDrift(seen, "Run `skeg sync --force` or `skeg apply --force`, or set spec.drift.mode to Repair."))
+			survey.Drift = append(survey.Drift, o.describeDrift(seen,
+				"Run `skeg sync --force` or `skeg apply --force`, or set spec.drift.mode to Repair."))
 		default:
 			o.addRepair(operation, seen)
 		}
@@ -150,7 +154,8 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
 	case live == nil && holdsData(id):
-		seen.drift = append(seen.drift, finding.Warning(finding.VolumeMissing, id.String(), "it was deleted, and skeg does not replace it with an empty one",
+		seen.drift = append(seen.drift, finding.Warning(finding.VolumeMissing, id.String(),
+			"it was deleted, and skeg does not replace it with an empty one",
 			"Restore it, or run `skeg sync --force` to create an empty one."))
 	case live == nil:
 		var d decision
@@ -158,7 +163,8 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 		seen.write = creation(object).write
 		o.keepIfRefused(&seen, d)
 	case !o.isOurs(live):
-		seen.drift = append(seen.drift, finding.Warning(finding.Drifted, id.String(), "it now belongs to "+manifest.Owner(live)+", so skeg leaves it alone",
+		seen.drift = append(seen.drift, finding.Warning(finding.Drifted, id.String(),
+			"it now belongs to "+manifest.Owner(live)+", so skeg leaves it alone",
 			"Remove it from this release's chart or values."))
 	default:
 		err = o.inspectFields(ctx, &seen)
@@ -171,7 +177,8 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	live := diff.Inherit(seen.live)
 	seen.owners = diff.OwnersOf(live)
 	// The stored version may no longer be served, and then there is nothing to compare with.
-	if seen.uncompared = live.GetAPIVersion() != object.GetAPIVersion(); seen.uncompared || diff.Settled(object.Unstructured, live, seen.owners) {
+	if seen.uncompared = live.GetAPIVersion() != object.GetAPIVersion(); seen.uncompared ||
+		diff.Settled(object.Unstructured, live, seen.owners) {
 		return nil
 	}
 	for _, contest := range o.givenUpConflicts(object, seen.owners) {
@@ -211,7 +218,8 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 // keepIfRefused reports a repair that the server would refuse, so that it does not hold up the others.
 func (o *objectPlanner) keepIfRefused(seen *inspection, d decision) {
 	for _, found := range d.findings {
-		if found.Severity == plan.SeverityError && found.Code != finding.NamespaceMissing || found.Code == finding.NamespaceMissing && !o.declaresNamespace(seen.object) {
+		if found.Severity == plan.SeverityError && found.Code != finding.NamespaceMissing ||
+			found.Code == finding.NamespaceMissing && !o.declaresNamespace(seen.object) {
 			drift := o.describeDrift(*seen, found.Remedy)
 			drift.Message += "; it cannot be repaired: " + found.Message
 			seen.drift = append(seen.drift, drift)
@@ -268,7 +276,8 @@ func (o *objectPlanner) addRepair(operation *storage.Operation, seen inspection)
 	change := changeOf(seen.write.Op, seen.object.Unstructured)
 	change.Fields = o.present(seen)
 	if seen.live != nil {
-		change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live, diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
+		change.Reason = savedFirst(o.secretSaver().unrecorded(seen.live,
+			diff.Keeping(seen.object.Unstructured, seen.live, seen.write.IgnoredFields)))
 	}
 	o.result.Changes = append(o.result.Changes, change)
 	o.digestInputs = append(o.digestInputs, seen.object.ID())

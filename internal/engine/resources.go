@@ -107,7 +107,8 @@ func (e *Engine) Annotate(ctx context.Context, namespace, name string, annotatio
 }
 
 func (e *Engine) edit(ctx context.Context, namespace, name string, patch []byte) error {
-	_, err := e.clients.Writer.In(HelmReleases(), namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "skeg"})
+	_, err := e.clients.Writer.In(HelmReleases(), namespace).Patch(ctx, name, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: "skeg"})
 	if err != nil {
 		return fmt.Errorf("update the HelmRelease %s/%s: %w", namespace, name, err)
 	}

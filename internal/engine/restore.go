@@ -13,7 +13,9 @@ import (
 )
 
 // previewWrite is preview, except that a write which fails over a person's edit becomes one that undoes the edit.
-func (o *objectPlanner) previewWrite(ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *storage.Write) ([]diff.Difference, diff.Owners, error) {
+func (o *objectPlanner) previewWrite(
+	ctx context.Context, d *decision, object manifest.Object, live *unstructured.Unstructured, write *storage.Write,
+) ([]diff.Difference, diff.Owners, error) {
 	object = write.Desired(object)
 	differences, shape, refusal := o.preview(ctx, d, object, live, *write)
 	if !apierrors.IsInvalid(refusal) {

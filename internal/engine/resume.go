@@ -29,7 +29,8 @@ func (p *planner) planResume() {
 	deletes := operation.Deletes
 	for _, target := range deletes[len(deletes)-operation.Remaining(storage.PhaseDelete, len(deletes)):] {
 		p.result.Changes = append(p.result.Changes, plan.Change{
-			Op: plan.OpDelete, APIVersion: p.apis.PreferredVersion(target.GroupKind()), Kind: target.Kind, Namespace: target.Namespace, Name: target.Name,
+			Op: plan.OpDelete, APIVersion: p.apis.PreferredVersion(target.GroupKind()), Kind: target.Kind, Namespace: target.Namespace,
+			Name: target.Name,
 		})
 	}
 	for _, run := range operation.Hooks {

@@ -49,9 +49,11 @@ func (p *planner) rollbackTarget(revision int) (storage.Header, error) {
 		}
 	}
 	if revision == 0 {
-		return storage.Header{}, fmt.Errorf("the release %s has no earlier revision that succeeded; `skeg history` lists them all", p.result.Identity)
+		return storage.Header{}, fmt.Errorf("the release %s has no earlier revision that succeeded; `skeg history` lists them all",
+			p.result.Identity)
 	}
-	return storage.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept", p.result.Identity, revision)
+	return storage.Header{}, fmt.Errorf("the release %s has no revision %d; `skeg history` lists those that are kept",
+		p.result.Identity, revision)
 }
 
 // planRollback takes back an operation that failed.
@@ -77,9 +79,13 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
 	operation.RollbackTo = header.Revision
 	operation.Held = p.stored.State.Held.After(back)
-	operation.Inputs = &storage.RevisionInputs{AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version}}
+	operation.Inputs = &storage.RevisionInputs{
+		AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version},
+	}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
-	record := &helm.Release{Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision}}
+	record := &helm.Release{
+		Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision},
+	}
 	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
 		return err
 	}

@@ -26,16 +26,19 @@ func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
 			if changed[change.Namespace] == nil {
 				namespaces = append(namespaces, change.Namespace)
 			}
-			changed[change.Namespace] = append(changed[change.Namespace], manifest.ID{Kind: change.Kind, Namespace: change.Namespace, Name: change.Name})
+			changed[change.Namespace] = append(changed[change.Namespace],
+				manifest.ID{Kind: change.Kind, Namespace: change.Namespace, Name: change.Name})
 		}
 	}
 	var findings []plan.Finding
 	for _, namespace := range namespaces {
-		for _, kind := range []schema.GroupKind{{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}} {
+		for _, kind := range []schema.GroupKind{{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"},
+			{Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}} {
 			workloads, err := p.list(ctx, kind, namespace)
 			if err != nil {
 				workloads = p.ownWorkloads(kind, namespace)
-				findings = append(findings, finding.Unchecked(finding.RotationReaches, "", fmt.Sprintf("cannot tell whether a %s outside the release uses what changes: %v", kind.Kind, err)))
+				findings = append(findings, finding.Unchecked(finding.RotationReaches, "",
+					fmt.Sprintf("cannot tell whether a %s outside the release uses what changes: %v", kind.Kind, err)))
 			}
 			for _, workload := range workloads {
 				if found, ok := p.reach(&workload, changed[namespace]); ok {
@@ -97,14 +100,17 @@ func (p *planner) reach(workload *unstructured.Unstructured, changed []manifest.
 
 // refersTo looks for a reference from env, envFrom or a volume anywhere under node.
 func refersTo(node any, source manifest.ID) bool {
-	fields := map[string][]string{"Secret": {"secret", "secretRef", "secretKeyRef"}, "ConfigMap": {"configMap", "configMapRef", "configMapKeyRef"}}[source.Kind]
+	fields := map[string][]string{
+		"Secret": {"secret", "secretRef", "secretKeyRef"}, "ConfigMap": {"configMap", "configMapRef", "configMapKeyRef"},
+	}[source.Kind]
 	switch node := node.(type) {
 	case []any:
 		return slices.ContainsFunc(node, func(item any) bool { return refersTo(item, source) })
 	case map[string]any:
 		for field, value := range node {
 			reference, _ := value.(map[string]any)
-			if slices.Contains(fields, field) && (reference["name"] == source.Name || reference["secretName"] == source.Name) || refersTo(value, source) {
+			if slices.Contains(fields, field) && (reference["name"] == source.Name || reference["secretName"] == source.Name) ||
+				refersTo(value, source) {
 				return true
 			}
 		}
@@ -145,6 +151,8 @@ func (p *planner) replaces(to stablevalues.Destination) bool {
 	path := diff.Fields("data", to.Key).String()
 	return slices.ContainsFunc(p.result.Changes, func(change plan.Change) bool {
 		return change.Kind == to.Kind && change.Name == to.Name &&
-			slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return field.Path == path && field.Before != nil && field.After != nil })
+			slices.ContainsFunc(change.Fields, func(field plan.Field) bool {
+				return field.Path == path && field.Before != nil && field.After != nil
+			})
 	})
 }

@@ -92,7 +92,9 @@ func (s secretSaver) save(ctx context.Context, live, desired *unstructured.Unstr
 	case s.optional:
 		progress(execute.Event{Verb: "not saved (" + err.Error() + "):", Object: id, Problem: err.Error()})
 	default:
-		return &execute.Failure{Message: fmt.Sprintf("its %s is in no record and could not be saved, so skeg left it: %v. %s", what, err, backupRemedy)}
+		return &execute.Failure{
+			Message: fmt.Sprintf("its %s is in no record and could not be saved, so skeg left it: %v. %s", what, err, backupRemedy),
+		}
 	}
 	return nil
 }

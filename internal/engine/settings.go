@@ -54,7 +54,8 @@ func (e *Engine) PublishSettings(ctx context.Context, settings Settings) error {
 	current, err := configMaps.Get(ctx, settingsName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: settingsName}, Data: settings.data()}, metav1.CreateOptions{})
+		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: settingsName}, Data: settings.data()},
+			metav1.CreateOptions{})
 	case err == nil && !maps.Equal(current.Data, settings.data()):
 		current.Data = settings.data()
 		_, err = configMaps.Update(ctx, current, metav1.UpdateOptions{})
@@ -114,7 +115,8 @@ func parseSettings(data map[string]string) (Settings, error) {
 		return Settings{}, nil
 	}
 	if data["version"] != settingsVersion {
-		return Settings{}, fmt.Errorf("they have format %q and this skeg reads %q; use the operator's version of skeg", data["version"], settingsVersion)
+		return Settings{}, fmt.Errorf("they have format %q and this skeg reads %q; use the operator's version of skeg", data["version"],
+			settingsVersion)
 	}
 	settings := Settings{
 		SkipDependencies: data["update-chart-deps"] == "false", DefaultServiceAccount: data["default-service-account"],

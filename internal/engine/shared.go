@@ -92,7 +92,8 @@ func (o *objectPlanner) decideShared(ctx context.Context, object manifest.Object
 	}
 	if why := o.sharedWith(live); why != "" {
 		return decision{findings: []plan.Finding{finding.Warning(finding.CRDNotUpdated, id.String(),
-			"it differs from this chart's and is left as it is, because "+why, "Upgrade the release that wrote it, or set spec.adopt to Any to overwrite it.")}}, nil
+			"it differs from this chart's and is left as it is, because "+
+				why, "Upgrade the release that wrote it, or set spec.adopt to Any to overwrite it.")}}, nil
 	}
 	d.findings = append(d.findings, o.schemaLoss(ctx, live, object)...)
 	d.write = &write

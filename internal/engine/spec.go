@@ -88,7 +88,9 @@ func allowed(spec v1.HelmReleaseSpec) []string {
 
 func patchSpec(release *v1.HelmRelease) patch.Spec {
 	spec := release.Spec
-	return patch.Spec{Patches: spec.Patches, Images: spec.Images, CommonMetadata: spec.CommonMetadata, Namespace: Declared(release).TargetNamespace}
+	return patch.Spec{
+		Patches: spec.Patches, Images: spec.Images, CommonMetadata: spec.CommonMetadata, Namespace: Declared(release).TargetNamespace,
+	}
 }
 
 // checkSpec finds what the CRD's schema cannot.

@@ -59,7 +59,9 @@ func (p *Plan) PendingAdoptions() []manifest.ID {
 func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []manifest.ID) ([]plan.Change, error) {
 	// There is nowhere to put a backup, so consent to lose a CRD's objects does not count here.
 	release = release.DeepCopy()
-	release.Spec.AllowDataLoss = slices.DeleteFunc(release.Spec.AllowDataLoss, func(data v1.DataReference) bool { return data.Kind == manifest.CRDID("").Kind })
+	release.Spec.AllowDataLoss = slices.DeleteFunc(release.Spec.AllowDataLoss, func(data v1.DataReference) bool {
+		return data.Kind == manifest.CRDID("").Kind
+	})
 	p, err := e.newPlanner(ctx, release, Installed(release))
 	if err != nil {
 		return nil, err

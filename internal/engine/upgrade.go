@@ -157,7 +157,9 @@ func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
 	var kept []plan.Finding
 	for _, f := range finding.Arrange(findings, nil) {
 		passing := slices.Contains(foundEveryTime, f) ||
-			slices.Contains([]string{finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable}, f.Code) ||
+			slices.Contains([]string{
+				finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable,
+			}, f.Code) ||
 			f.Code == finding.GeneratedValuesKept
 		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
 			kept = append(kept, f)

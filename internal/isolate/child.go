@@ -63,7 +63,8 @@ func (p *Pool) startChild(ctx context.Context) (*child, error) {
 	}
 }
 
-// childEnvironment passes on only what decides the time zone, the cryptography and where races are reported, and what Windows needs to start.
+// childEnvironment passes on only what decides the time zone, the cryptography and where races are reported, and what Windows needs to
+// start.
 func childEnvironment() []string {
 	// The second thread is for the gauge and the collector.
 	environment := []string{"GOMAXPROCS=2"}

@@ -148,7 +148,8 @@ type job struct {
 }
 
 func (j *job) tooLong() error {
-	return limit.Errorf("%s was stopped after %s, which is the limit; look for an endless or very long loop, or raise %s", j.what, j.Timeout, j.TimeoutName)
+	return limit.Errorf("%s was stopped after %s, which is the limit; look for an endless or very long loop, or raise %s", j.what, j.Timeout,
+		j.TimeoutName)
 }
 
 func (j *job) tooLarge() error {

@@ -91,10 +91,12 @@ type codec struct {
 
 func newCodec() (c codec, err error) {
 	tags := cbor.NewTagSet()
-	if err := tags.Add(cbor.TagOptions{EncTag: cbor.EncTagRequired, DecTag: cbor.DecTagRequired}, reflect.TypeFor[json.Number](), numberTag); err != nil {
+	if err := tags.Add(cbor.TagOptions{EncTag: cbor.EncTagRequired, DecTag: cbor.DecTagRequired}, reflect.TypeFor[json.Number](),
+		numberTag); err != nil {
 		return c, err
 	}
-	if c.encoder, err = (cbor.EncOptions{Time: cbor.TimeRFC3339Nano, OmitEmpty: cbor.OmitEmptyGoValue}).UserBufferEncModeWithTags(tags); err != nil {
+	if c.encoder, err = (cbor.EncOptions{Time: cbor.TimeRFC3339Nano,
+		OmitEmpty: cbor.OmitEmptyGoValue}).UserBufferEncModeWithTags(tags); err != nil {
 		return c, err
 	}
 	c.decoder, err = cbor.DecOptions{

@@ -90,7 +90,8 @@ func (p *reconciliation) advance(ctx context.Context, planned *engine.Plan) erro
 
 func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error {
 	if !p.memory.repairs.Allow() {
-		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
+		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged,
+			"something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
 		p.requeueAfter(soon)
 		return nil
 	}

@@ -20,11 +20,13 @@ func (h *Manager) publishMode(ctx context.Context) {
 		case err == nil || ctx.Err() != nil:
 			return
 		case errors.Is(err, engine.ErrNoAdmissionPolicy):
-			h.Options.Log.Warn("whoever may write a HelmRelease can act as the operator; run `skeg install --crds-only` and restart it", "cause", err)
+			h.Options.Log.Warn("whoever may write a HelmRelease can act as the operator; run `skeg install --crds-only` and restart it",
+				"cause", err)
 			return
 		case !warned && !cluster.IsTransient(err):
 			warned = true
-			h.Options.Log.Warn("the admission policy does not know this operator's account, tenant mode and legacy APIs; grant what is missing", "error", err)
+			h.Options.Log.Warn("the admission policy does not know this operator's account, tenant mode and legacy APIs; grant what is missing",
+				"error", err)
 		}
 		attempt++
 	}

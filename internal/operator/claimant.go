@@ -89,7 +89,8 @@ func wantedBy(other *v1.HelmRelease, all, data sets.Set[string]) string {
 }
 
 func isUnplanned(release *v1.HelmRelease) bool {
-	return !release.Spec.Suspend && len(release.Status.Inventory) == 0 && !meta.IsStatusConditionFalse(release.Status.Conditions, v1.ConditionReady)
+	return !release.Spec.Suspend && len(release.Status.Inventory) == 0 &&
+		!meta.IsStatusConditionFalse(release.Status.Conditions, v1.ConditionReady)
 }
 
 func sameChart(a, b *v1.HelmRelease) bool {

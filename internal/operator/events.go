@@ -20,7 +20,8 @@ func RecordEvent(log *slog.Logger, recorder events.EventRecorder, resource runti
 	}
 	log.Log(context.Background(), level, message, "reason", reason)
 	// The recorder folds Events that differ only in their message, so each gets an action of its own.
-	recorder.Eventf(resource, nil, kind, reason, fmt.Sprintf("Reconcile/%08x", crc32.ChecksumIEEE([]byte(message))), "%s", Cut(message, eventLimit))
+	recorder.Eventf(resource, nil, kind, reason, fmt.Sprintf("Reconcile/%08x", crc32.ChecksumIEEE([]byte(message))), "%s",
+		Cut(message, eventLimit))
 }
 
 // Cut shortens a text to at most limit bytes.

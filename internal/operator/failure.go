@@ -91,7 +91,8 @@ func (p *reconciliation) classify(ctx context.Context, err error) error {
 
 func (p *reconciliation) wasApplied() bool {
 	ready := meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionReady)
-	return ready != nil && ready.ObservedGeneration == p.release.Generation && (ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
+	return ready != nil && ready.ObservedGeneration == p.release.Generation &&
+		(ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
 }
 
 func blockedBy(planned *engine.Plan) failure {
@@ -207,7 +208,8 @@ func (p *reconciliation) recordFailure(failed failure) {
 		}
 	}
 	if failed.reason != known.reason || failed.message != known.message {
-		p.recordEvent(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.waiting], failed.reason, failed.message)
+		p.recordEvent(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.waiting], failed.reason,
+			failed.message)
 	}
 	p.memory.failedOn = p.attempt()
 	p.memory.failure = failed

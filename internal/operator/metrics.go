@@ -59,10 +59,12 @@ func declareMetrics(set *metric.Set, options Options, shardsOwned, queueDepth fu
 		return set.Scraped(name, help, kind, append([]string{"namespace", "name"}, labels...)...)
 	}
 	m := &metrics{
-		state:        perRelease("skeg_release_state", "1 for the state that a release is in: Ready, Progressing, Failing, Stalled, Unhealthy or Suspended.", gauge, "state"),
-		drifted:      perRelease("skeg_release_drifted", "1 while a release has drift that is not repaired.", gauge),
-		sourceReady:  perRelease("skeg_release_source_ready", "0 while a release's chart source fails.", gauge),
-		expiry:       perRelease("skeg_release_certificate_expiry_timestamp_seconds", "When the first of a release's held certificates expires.", gauge),
+		state: perRelease("skeg_release_state",
+			"1 for the state that a release is in: Ready, Progressing, Failing, Stalled, Unhealthy or Suspended.", gauge, "state"),
+		drifted:     perRelease("skeg_release_drifted", "1 while a release has drift that is not repaired.", gauge),
+		sourceReady: perRelease("skeg_release_source_ready", "0 while a release's chart source fails.", gauge),
+		expiry: perRelease("skeg_release_certificate_expiry_timestamp_seconds",
+			"When the first of a release's held certificates expires.", gauge),
 		repairs:      perRelease("skeg_drift_repairs_total", "Repairs of drift.", counter),
 		sourceErrors: perRelease("skeg_source_errors_total", "Passes that found the chart source failing.", counter),
 		operations: set.Histogram("skeg_operation_duration_seconds",

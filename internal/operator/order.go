@@ -95,7 +95,9 @@ func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 	if cycle := p.cycle(ctx); cycle != "" {
 		// The link that is removed may be several releases away, and then nothing wakes this one.
 		p.requeueAfter(unreadyRecheck)
-		return failure{reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links"}
+		return failure{
+			reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links",
+		}
 	}
 	for _, name := range engine.Dependencies(p.release) {
 		if !p.maySee(ctx, p.release, name) {
@@ -103,7 +105,9 @@ func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 				"the release's service account may not get the HelmRelease %s; grant that, or remove it from spec.dependsOn", name)}
 		}
 		if why := p.unready(ctx, name); why != "" {
-			return failure{reason: v1.ReasonDependencyNotReady, waiting: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why)}
+			return failure{
+				reason: v1.ReasonDependencyNotReady, waiting: true, message: fmt.Sprintf("waiting for the dependency %s, which %s", name, why),
+			}
 		}
 	}
 	return nil
@@ -120,7 +124,8 @@ func (p *reconciliation) unready(ctx context.Context, name types.NamespacedName)
 		return "is being deleted"
 	case dependency.Spec.Suspend:
 		return "is suspended"
-	case dependency.Status.ObservedGeneration != dependency.Generation || !meta.IsStatusConditionTrue(dependency.Status.Conditions, v1.ConditionReady):
+	case dependency.Status.ObservedGeneration != dependency.Generation ||
+		!meta.IsStatusConditionTrue(dependency.Status.Conditions, v1.ConditionReady):
 		return "is not Ready"
 	}
 	// Its status may be older than a change to the chart or values that both releases use.

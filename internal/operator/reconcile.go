@@ -93,8 +93,9 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t wor
 
 func (r *reconciler) newReconciliation(release *v1.HelmRelease, news pendingEvents, t workerSlot) *reconciliation {
 	p := &reconciliation{
-		reconciler: r, release: release, pending: news, slot: t, memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
-		log: r.options.Log.With("release", keyOf(release).String()),
+		reconciler: r, release: release, pending: news, slot: t,
+		memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
+		log:    r.options.Log.With("release", keyOf(release).String()),
 	}
 	p.memo = cluster.NewReadCache(func(id manifest.ID, sighting cluster.ObservedVersion) bool {
 		return r.tracker.outdated(keyOf(release), id, sighting, p.memo)

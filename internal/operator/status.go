@@ -39,7 +39,8 @@ func (p *reconciliation) set(kind string, holds bool, reason, message string) {
 	if holds {
 		status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&p.release.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Cut(message, messageLimit)})
+	meta.SetStatusCondition(&p.release.Status.Conditions,
+		metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Cut(message, messageLimit)})
 }
 
 func (p *reconciliation) unset(kinds ...string) {
@@ -82,8 +83,9 @@ func (p *reconciliation) markFailed(failed failure) {
 func (p *reconciliation) markReady() {
 	status := p.release.Status
 	if len(status.History) > 0 && status.History[0].Status != "deployed" {
-		p.summarise(false, v1.ReasonForeignRevision, fmt.Sprintf("revision %d is %s, and is left as it is; `skeg sync --force` restores the declaration",
-			status.Revision, status.History[0].Status), "", "")
+		p.summarise(false, v1.ReasonForeignRevision,
+			fmt.Sprintf("revision %d is %s, and is left as it is; `skeg sync --force` restores the declaration",
+				status.Revision, status.History[0].Status), "", "")
 		return
 	}
 	healthy := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy)
@@ -122,7 +124,8 @@ func (p *reconciliation) markSource(inputs *engine.Inputs) {
 	}
 	if chart.Stale != nil {
 		p.memory.reading.sourceErrors++
-		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale, fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
+		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale,
+			fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
 		p.requeueAfter(planBackoff.limit)
 		return
 	}
@@ -201,7 +204,9 @@ func (p *reconciliation) markDrift(drift []plan.Finding) {
 		}
 		return
 	}
-	reason := map[string]string{finding.FieldContested: v1.ReasonFieldContested, finding.ForeignRevision: v1.ReasonForeignRevision}[drift[0].Code]
+	reason := map[string]string{
+		finding.FieldContested: v1.ReasonFieldContested, finding.ForeignRevision: v1.ReasonForeignRevision,
+	}[drift[0].Code]
 	if reason == "" {
 		reason = v1.ReasonObjectsChanged
 	}

@@ -79,7 +79,8 @@ func (p *reconciliation) await(waiting *execute.Waiting) {
 // isBrief reports whether an operation will likely end within this pass.
 func isBrief(planned *engine.Plan) bool {
 	const fewChanges = 20
-	return (planned.Action == plan.ActionInstall || planned.Action == plan.ActionUpgrade) && len(planned.Hooks) == 0 && len(planned.Changes) <= fewChanges
+	return (planned.Action == plan.ActionInstall || planned.Action == plan.ActionUpgrade) && len(planned.Hooks) == 0 &&
+		len(planned.Changes) <= fewChanges
 }
 
 // markBegun has the status name the release before anything is written, so that a deletion knows what to uninstall.

@@ -80,8 +80,10 @@ type tracker struct {
 
 func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request], hurry func(reconcile.Request)) *tracker {
 	return &tracker{
-		queue: queue, hurry: hurry, news: map[reconcile.Request]*pendingEvents{}, memories: map[reconcile.Request]*memory{}, settled: map[reconcile.Request]string{},
-		seen: map[reconcile.Request]observedVersions{}, pauses: map[reconcile.Request]time.Duration{}, passing: map[reconcile.Request]chan struct{}{},
+		queue: queue, hurry: hurry, news: map[reconcile.Request]*pendingEvents{}, memories: map[reconcile.Request]*memory{},
+		settled: map[reconcile.Request]string{},
+		seen:    map[reconcile.Request]observedVersions{}, pauses: map[reconcile.Request]time.Duration{},
+		passing: map[reconcile.Request]chan struct{}{},
 	}
 }
 

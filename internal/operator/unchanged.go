@@ -46,7 +46,8 @@ func (p *reconciliation) currentFingerprint(ctx context.Context) planFingerprint
 func (p *reconciliation) skipUnchanged() bool {
 	last := p.memory.unchanged
 	due := !last.renewal.IsZero() && time.Now().After(last.renewal)
-	if p.fingerprint == (planFingerprint{}) || last.fingerprint != p.fingerprint || due || len(p.pending.changed)+len(p.pending.attention) > 0 || p.fullCheckDue() {
+	if p.fingerprint == (planFingerprint{}) || last.fingerprint != p.fingerprint || due ||
+		len(p.pending.changed)+len(p.pending.attention) > 0 || p.fullCheckDue() {
 		return false
 	}
 	p.unchanged = last

@@ -212,7 +212,8 @@ func isSecretKey(names []string) bool {
 	if name == "value" {
 		name = parent
 	}
-	secret := secretName.MatchString(name) || (passwordOf.MatchString(name) && !settingName.MatchString(name) && !pointerName.MatchString(name))
+	secret := secretName.MatchString(name) || (passwordOf.MatchString(name) && !settingName.MatchString(name) &&
+		!pointerName.MatchString(name))
 	// Some charts make their pull Secret from a login.
 	inReference := secretReference.MatchString(parent) && !strings.Contains(parent, "pull_secret")
 	return secret && !secretReference.MatchString(name) && !inReference

@@ -76,8 +76,9 @@ func (b *Budget) parse(text string) ([]Document, error) {
 		}
 		var raw any
 		if err := meanings.Decode(&raw); err != nil {
-			return nil, &Error{Line: doc.Root.Line, exceeded: parserGuard.MatchString(err.Error()), Cause: "the document that starts here has a value that does not fit its !!tag, " +
-				"an alias of another document's anchor, or too many aliases"}
+			return nil, &Error{Line: doc.Root.Line, exceeded: parserGuard.MatchString(err.Error()),
+				Cause: "the document that starts here has a value that does not fit its !!tag, " +
+					"an alias of another document's anchor, or too many aliases"}
 		}
 		var err error
 		if doc.Value, err = doc.asJSON(raw, nil); err != nil {
@@ -148,7 +149,9 @@ func (d Document) mapAsJSON(raw map[any]any, path Path) (map[string]any, error) 
 	for k, v := range raw {
 		at := path.Key(keyText(k))
 		if _, twice := out[keyText(k)]; twice {
-			return nil, &Error{Line: d.Line(at), Cause: "this key appears both quoted and unquoted, and Helm would pick either at random; remove one"}
+			return nil, &Error{
+				Line: d.Line(at), Cause: "this key appears both quoted and unquoted, and Helm would pick either at random; remove one",
+			}
 		}
 		var err error
 		if out[keyText(k)], err = d.asJSON(v, at); err != nil {

@@ -77,7 +77,8 @@ func (s survey) checkKey(n *yaml.Node, path Path, earlierLine int) {
 		return
 	}
 	if earlierLine != 0 {
-		s.note(finding.YAMLDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "", "Keep one of the two.")
+		s.note(finding.YAMLDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "",
+			"Keep one of the two.")
 	}
 	if n.Kind != yaml.ScalarNode || n.Style != 0 {
 		return
@@ -90,7 +91,8 @@ func (s survey) checkKey(n *yaml.Node, path Path, earlierLine int) {
 		s.note(code, n, path, fmt.Sprintf("is what the key %s becomes", n.Value), "", "Quote the key.")
 	}
 	if strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		s.note(finding.YAMLOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "", "Type the key and its indentation again.")
+		s.note(finding.YAMLOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "",
+			"Type the key and its indentation again.")
 	}
 }
 
@@ -100,7 +102,8 @@ func (s survey) checkMerge(n *yaml.Node, path Path, own, merged map[string]int) 
 	}
 	for _, key := range slices.Sorted(maps.Keys(merged)) {
 		if line, ok := own[key]; ok {
-			s.note(finding.YAMLMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "", "Put << first in its map.")
+			s.note(finding.YAMLMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "",
+				"Put << first in its map.")
 		}
 	}
 }

@@ -18,7 +18,9 @@ func Text(data []byte) (string, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
 	text = strings.ReplaceAll(text, "\n\ufeff", "\n")
 	if strings.ContainsRune(text, 0) {
-		return "", &Error{Cause: "the encoding is not UTF-8: it has zero bytes, like UTF-32, or UTF-16 without a byte order mark; save it as UTF-8"}
+		return "", &Error{
+			Cause: "the encoding is not UTF-8: it has zero bytes, like UTF-32, or UTF-16 without a byte order mark; save it as UTF-8",
+		}
 	}
 	number := 0
 	for line := range strings.Lines(text) {

@@ -52,7 +52,9 @@ func baseLayer(licence string) (v1.Layer, error) {
 
 func programLayer(binary []byte) (v1.Layer, error) {
 	// Under this name, skeg takes the Flux Helm Operator's command line.
-	alias := entry{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "usr/local/bin/helm-operator", Linkname: path.Base(programPath), Mode: 0o777}}
+	alias := entry{
+		Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "usr/local/bin/helm-operator", Linkname: path.Base(programPath), Mode: 0o777},
+	}
 	return layerOf(file(programPath, 0o755, binary), alias)
 }
 

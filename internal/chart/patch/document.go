@@ -90,7 +90,8 @@ func newDocument(file, lead, chunk string) *document {
 // parse reads a document as it will be read from Helm's record, where a line break follows all but hooks.
 func parse(text string) map[string]any {
 	fields := parseExactly(text + "\n")
-	if _, isHook, _ := unstructured.NestedFieldNoCopy(fields, "metadata", "annotations", "helm.sh/hook"); isHook && strings.HasSuffix(text, "\n") {
+	if _, isHook, _ := unstructured.NestedFieldNoCopy(fields, "metadata", "annotations", "helm.sh/hook"); isHook &&
+		strings.HasSuffix(text, "\n") {
 		return parseExactly(text)
 	}
 	return fields

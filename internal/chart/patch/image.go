@@ -101,7 +101,8 @@ func imageUnmatched(field string, image v1.Image, objects []*object) plan.Findin
 	if len(names) > 0 {
 		remedy = "Give the name as the chart renders it, without tag or digest: " + listSome(names) + "."
 	}
-	return finding.Warning(finding.ImageUnmatched, "", fmt.Sprintf("%s matches no container: none uses the image %s", field, image.Name), remedy)
+	return finding.Warning(finding.ImageUnmatched, "",
+		fmt.Sprintf("%s matches no container: none uses the image %s", field, image.Name), remedy)
 }
 
 func imageName(reference string) string {

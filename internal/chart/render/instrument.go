@@ -26,7 +26,9 @@ type action struct {
 type calls struct{ generator, mapOrder, stateChanger bool }
 
 func (c calls) or(other calls) calls {
-	return calls{generator: c.generator || other.generator, mapOrder: c.mapOrder || other.mapOrder, stateChanger: c.stateChanger || other.stateChanger}
+	return calls{
+		generator: c.generator || other.generator, mapOrder: c.mapOrder || other.mapOrder, stateChanger: c.stateChanger || other.stateChanger,
+	}
 }
 
 // scanActions lists the actions of a template. It fails on one that is not closed.

@@ -45,7 +45,8 @@ func (f *Fetcher) Permit(u *url.URL) error {
 	if len(f.allowed) == 0 || slices.ContainsFunc(f.allowed, func(prefix string) bool { return strings.HasPrefix(plain, prefix) }) {
 		return nil
 	}
-	return invalid("%s is not an allowed source; use another, or ask the operator's administrator to add it to --allow-source", remote.Redact(u.String()))
+	return invalid("%s is not an allowed source; use another, or ask the operator's administrator to add it to --allow-source",
+		remote.Redact(u.String()))
 }
 
 // permitRepository covers the chart's name too, since in a registry that is a part of the path.

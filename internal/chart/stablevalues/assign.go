@@ -317,7 +317,8 @@ func (s *assignment) alternate() (*rendering, error) {
 	if !slices.ContainsFunc(s.slots, drawn) {
 		return nil, nil //nolint:nilnil // No alternate is a regular outcome.
 	}
-	if s.final == s.survey.first && !slices.ContainsFunc(s.slots, func(slot *slot) bool { return !slot.matters() && slot.calls[0].steers() }) &&
+	if s.final == s.survey.first && !slices.ContainsFunc(s.slots,
+		func(slot *slot) bool { return !slot.matters() && slot.calls[0].steers() }) &&
 		!s.survey.gentle {
 		return s.survey.second.output, nil
 	}

@@ -42,7 +42,8 @@ func (t Table) Findings(now time.Time) []plan.Finding {
 }
 
 func remedyRotate(d Destination) string {
-	return fmt.Sprintf("Run `skeg rotate` with `--object %s/%s` at a quiet time. That replaces the CA, and skeg can renew the new one.", d.Kind, d.Name)
+	return fmt.Sprintf("Run `skeg rotate` with `--object %s/%s` at a quiet time. That replaces the CA, and skeg can renew the new one.",
+		d.Kind, d.Name)
 }
 
 func warning(code string, d Destination, remedy, format string, args ...any) plan.Finding {
@@ -76,9 +77,11 @@ func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 			"the %s in %s is replaced, because %s", slot.sort, d.Key, progress.changed), d, s.stakeOfChange(slot)
 	case len(slot.lacks) > 0:
 		return warning(finding.CertificateOutdated, d, remedyRotate(d),
-			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks, ", ")), d, harmless
+			"the certificate in %s is kept although it lacks %s, because the key of its CA was never stored", d.Key, strings.Join(slot.lacks,
+				", ")), d, harmless
 	case progress.uncertain && !s.onlyEndChanged(slot, shown):
-		return warning(finding.GeneratedValueAmbiguous, d, "Add, remove or reword entries in separate upgrades, or give the chart the present values.",
+		return warning(finding.GeneratedValueAmbiguous, d,
+			"Add, remove or reword entries in separate upgrades, or give the chart the present values.",
 			"the text in %s does not tell its values apart after this change, so one may go to another entry or be replaced", d.unindexed().Key), d, atStake
 	case progress.disputed != nil:
 		return warning(finding.GeneratedValueChanged, *progress.disputed, "Put the value that is in use into both.",
@@ -99,7 +102,8 @@ func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 			"%s does not get its held value, because the chart's course depends on other random values or it alters this one", diverted.Key), diverted, atStake
 	}
 	if s.reshapes(slot, shown) {
-		return warning(finding.GeneratedValueChanged, d, remedySetValue, "%s changes, because the chart now makes another text of its %s", d.Key, slot.sort), d, atStake
+		return warning(finding.GeneratedValueChanged, d, remedySetValue, "%s changes, because the chart now makes another text of its %s", d.Key,
+			slot.sort), d, atStake
 	}
 	if progress.edited && !slot.renewed {
 		return warning(finding.GeneratedValueChanged, d, "If the stored one is the one in use, put it back into the object before applying.",
@@ -172,7 +176,8 @@ func (s *assignment) ownWords(slot *slot, l outputField) []string {
 	}
 	text := field.text
 	tokens := tokenPattern.FindAllString(field.text, -1)
-	if probed := tokenPattern.FindAllStringIndex(l.before.text, -1); len(probed) == len(tokens) && len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+	if probed := tokenPattern.FindAllStringIndex(l.before.text, -1); len(probed) == len(tokens) &&
+		len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
 		if i := slices.IndexFunc(probed, func(at []int) bool { return at[1] > l.textOffset() }); i >= 0 {
 			text = tokens[i]
 		}

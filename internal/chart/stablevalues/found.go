@@ -83,7 +83,8 @@ func (s *assignment) renderAsFound() error {
 
 func looksLikePassword(field *leaf) bool {
 	const shortest = 8
-	return passwordName.MatchString(field.key) && len(field.text) >= shortest && utf8.ValidString(field.text) && !strings.Contains(field.text, "\n")
+	return passwordName.MatchString(field.key) && len(field.text) >= shortest && utf8.ValidString(field.text) &&
+		!strings.Contains(field.text, "\n")
 }
 
 // withReadBack brings the records up to date with the passwords that the chart keeps through lookup.
@@ -100,7 +101,8 @@ func (s *assignment) withReadBack(records []record, readBack map[Destination]*le
 			continue
 		}
 		r := &records[i]
-		if r.State == StateKeptByChart && r.Type == TypeRandom && len(r.Derived) == 0 && slices.Contains(r.Places, place{Destination: d}) && !field.shows(r.Value) {
+		if r.State == StateKeptByChart && r.Type == TypeRandom && len(r.Derived) == 0 && slices.Contains(r.Places, place{Destination: d}) &&
+			!field.shows(r.Value) {
 			r.Value = field.text
 			r.AsFound = true
 			r.Since = 0
@@ -152,7 +154,8 @@ func (s *assignment) asItStood(r record) record {
 func (s *assignment) madeFromUnknown(req request) *slot {
 	inputs := strings.Join(req.inputs(), "\n")
 	for _, from := range s.slots {
-		if r := from.record; r != nil && r.progress.drawn && !from.rotated && !from.published() && r.Value != "" && strings.Contains(inputs, r.Value) {
+		if r := from.record; r != nil && r.progress.drawn && !from.rotated && !from.published() && r.Value != "" &&
+			strings.Contains(inputs, r.Value) {
 			return from
 		}
 	}

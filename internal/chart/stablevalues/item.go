@@ -39,7 +39,8 @@ func (i item) within(other item) bool {
 // mayOwn reports whether a standing item can be the landing's: it has no other owner, and fits no other landing better.
 func (l outputField) mayOwn(theirs item, itemOf func(*outputField) item) bool {
 	own := itemOf(&l)
-	return own.within(theirs) || !own.excludes(theirs) && !slices.ContainsFunc(l.alike, func(other *outputField) bool { return itemOf(other).within(theirs) })
+	return own.within(theirs) || !own.excludes(theirs) &&
+		!slices.ContainsFunc(l.alike, func(other *outputField) bool { return itemOf(other).within(theirs) })
 }
 
 // unindexed names the field together with its like in the other items of unnamed lists.

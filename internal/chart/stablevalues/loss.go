@@ -104,7 +104,9 @@ func (s *assignment) unfollowed(shown *rendering) []Loss {
 	arrived, left := s.movedTokens(shown)
 	for _, c := range s.survey.changes {
 		d := c.destination()
-		traded := slices.ContainsFunc(arrived[d], func(token string) bool { return left[token] != nil && left[token].unindexed() != d.unindexed() })
+		traded := slices.ContainsFunc(arrived[d], func(token string) bool {
+			return left[token] != nil && left[token].unindexed() != d.unindexed()
+		})
 		switch {
 		case len(arrived[d]) == 0 || rotated[d]:
 		case traded:
@@ -118,7 +120,8 @@ func (s *assignment) unfollowed(shown *rendering) []Loss {
 }
 
 func unfollowedWarning(d Destination) plan.Finding {
-	return warning(finding.GeneratedValueChanged, d, remedySetValue, "%s changes, because skeg cannot tell which of the chart's calls makes it", d.Key)
+	return warning(finding.GeneratedValueChanged, d, remedySetValue,
+		"%s changes, because skeg cannot tell which of the chart's calls makes it", d.Key)
 }
 
 // movedTokens returns the generated tokens that are new in each standing password field, and the field that each token leaves.

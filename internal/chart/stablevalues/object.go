@@ -62,7 +62,9 @@ func parseObjects(document, defaultNamespace string) []*object {
 	walk := walker{budget: aliasBudget}
 	for _, node := range nodes {
 		metadata := child(node, "metadata")
-		o := &object{apiVersion: scalar(node, "apiVersion"), kind: scalar(node, "kind"), name: scalar(metadata, "name"), byKey: map[string]*leaf{}}
+		o := &object{
+			apiVersion: scalar(node, "apiVersion"), kind: scalar(node, "kind"), name: scalar(metadata, "name"), byKey: map[string]*leaf{},
+		}
 		if o.kind == "" {
 			continue
 		}

@@ -94,7 +94,8 @@ func pairPlaces(held []*heldPlace, now []*outputField) *pairing {
 	p.pairInOrder(sameAnchor)
 	if len(now) == 1 && len(p.standing) <= 1 {
 		p.pairUnique(p.standing, samePosition, reworded)
-		p.pairUnique(slices.DeleteFunc(p.aside, func(h *heldPlace) bool { return h.place.Former || h.place.Position != "" }), samePosition, reworded)
+		p.pairUnique(slices.DeleteFunc(p.aside, func(h *heldPlace) bool { return h.place.Former || h.place.Position != "" }),
+			samePosition, reworded)
 	}
 	p.pairInOrder(samePosition)
 	return p

@@ -143,7 +143,8 @@ func (p *Pass) Funcs() template.FuncMap {
 		"uuidv4":        func() (string, error) { return p.text("uuidv4", uuidRequest{}) },
 		"genPrivateKey": p.genPrivateKey, "bcrypt": p.bcrypt, "htpasswd": p.htpasswd, "encryptAES": p.encryptAES,
 	}
-	for name, alphabet := range map[string]string{"randAlphaNum": alphanumeric, "randAlpha": letters, "randNumeric": digits, "randAscii": printable} {
+	for name, alphabet := range map[string]string{"randAlphaNum": alphanumeric, "randAlpha": letters, "randNumeric": digits,
+		"randAscii": printable} {
 		funcs[name] = func(length int) (string, error) {
 			if length <= 0 {
 				return "", nil

@@ -78,7 +78,9 @@ func (s *assignment) randomPins(slot *slot, l outputField, computed, stands stri
 	if !differsOnlyWhereGenerated(l, computed, stands, true) {
 		// Where nothing in the field is fixed, its length is all there is to check.
 		fixed := wordsOf(blankGenerated(l.before.text, l.after.text))
-		setting := slices.ContainsFunc(fixed, func(word string) bool { return len(word) >= shortestSecret || !slices.Contains(wordsOf(stands), word) })
+		setting := slices.ContainsFunc(fixed, func(word string) bool {
+			return len(word) >= shortestSecret || !slices.Contains(wordsOf(stands), word)
+		})
 		fits := len(computed) == len(stands) || len(fixed) == 0 && slot.isPassword() && s.takesAnyText(slot, l)
 		if fits && !setting && !strings.Contains(computed, "\n") {
 			return whole

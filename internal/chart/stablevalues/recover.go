@@ -60,7 +60,8 @@ func (s *assignment) readValue(slot *slot) (found *record, stands bool) {
 			if stored := s.standing.stored(l.Destination); s.standing.manifest != nil && l.before.isPayload {
 				_, renamed := s.standing.renamed[l.Destination]
 				found.progress.leftOver = stored == nil
-				found.progress.edited = stored != nil && !renamed && !l.object.isHook() && stored.text != field.text && !stored.shows(needle(found.Value))
+				found.progress.edited = stored != nil && !renamed && !l.object.isHook() && stored.text != field.text &&
+					!stored.shows(needle(found.Value))
 			}
 		case l.before.isPayload && slot.isPassword() && !strings.EqualFold(read.Value, found.Value):
 			found.progress.disputed = &l.Destination
@@ -247,7 +248,8 @@ func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bo
 	// The headings were reworded. A match whose heading is still in use belongs to another value.
 	found, ok := pick(ours, theirs)
 	for _, m := range theirs {
-		if ok && text[m[2]:m[3]] == found && slices.ContainsFunc(ours, func(own []int) bool { return heading(probe, own[2]) == heading(text, m[2]) }) {
+		if ok && text[m[2]:m[3]] == found && slices.ContainsFunc(ours,
+			func(own []int) bool { return heading(probe, own[2]) == heading(text, m[2]) }) {
 			return "", false
 		}
 	}
@@ -281,7 +283,8 @@ func (s *assignment) readCertificate(slot *slot, req certRequest, l outputField,
 	for _, sameName := range []bool{true, false} {
 		for i, block := range blocks {
 			cert, err := parseCertificate(block)
-			if err != nil || cert.IsCA != req.isCA || sameName && cert.Subject.CommonName != req.commonName || !sameName && (i > 0 || !ranked && !alone) {
+			if err != nil || cert.IsCA != req.isCA || sameName && cert.Subject.CommonName != req.commonName ||
+				!sameName && (i > 0 || !ranked && !alone) {
 				continue
 			}
 			if alone && !ranked && i == 0 {

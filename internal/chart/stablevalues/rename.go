@@ -84,7 +84,8 @@ func (r renaming) isGone(d Destination) bool {
 	return named(r.before, d).leaf(d.Key) != nil && named(r.now, d).leaf(d.Key) == nil
 }
 
-// isRespelt reports whether the key is the only one that the object loses, for the only one that it gains, and one name has the other's words.
+// isRespelt reports whether the key is the only one that the object loses, for the only one that it gains, and one name has the other's
+// words.
 func (r renaming) isRespelt(old *object, key string, to Destination) bool {
 	now := named(r.now, to)
 	ours := item{words: wordsOf(strings.ToLower(key))}

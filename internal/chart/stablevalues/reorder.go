@@ -48,7 +48,8 @@ func (s *assignment) reorderings(shown *rendering) []Loss {
 			continue
 		}
 		if slices.ContainsFunc(s.relistings(shown), func(r relisting) bool { return r.reassigns(size, r.object.Object() == l.unnumbered().Object()) }) {
-			losses = append(losses, s.loss(warning(finding.GeneratedValueAmbiguous, l.Destination, "Keep the entries in their order, and add new ones at the end.",
+			losses = append(losses, s.loss(warning(finding.GeneratedValueAmbiguous, l.Destination,
+				"Keep the entries in their order, and add new ones at the end.",
 				"only their order tells the values in %s apart, and a list that may say whose they are changes", l.unindexed().Key), l.Destination))
 		}
 	}
@@ -76,7 +77,8 @@ func (r relisting) reassigns(values int, beside bool) bool {
 	once := func(word string) bool { return count(r.before, word) == 1 && count(r.after, word) == 1 }
 	if len(r.before) == len(r.after) {
 		for i, word := range r.before {
-			if r.after[i] != word && (slices.Contains(r.after, word) && slices.Contains(r.before, r.after[i]) || once(word) || beside && len(r.before) == values) {
+			if r.after[i] != word && (slices.Contains(r.after, word) && slices.Contains(r.before, r.after[i]) || once(word) ||
+				beside && len(r.before) == values) {
 				return true
 			}
 		}
@@ -108,7 +110,9 @@ func (s *assignment) onlyEndChanged(slot *slot, shown *rendering) bool {
 	pairing := s.pairings[group{l.unindexed(), slot.sort}]
 	before := len(pairing.standing)
 	after := len(pairing.now)
-	parallel := slices.DeleteFunc(slices.Clone(s.relistings(shown)), func(r relisting) bool { return len(r.before)*after != len(r.after)*before })
+	parallel := slices.DeleteFunc(slices.Clone(s.relistings(shown)), func(r relisting) bool {
+		return len(r.before)*after != len(r.after)*before
+	})
 	return before != after && len(parallel) > 0 && !slices.ContainsFunc(parallel, func(r relisting) bool { return !r.changesAtEnd() })
 }
 
@@ -154,7 +158,9 @@ var listedWord = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9_.@+/-]*`)
 func listWords(lists map[Destination][]string, o *object, generated map[string]bool) {
 	for _, field := range o.leaves {
 		d := o.destination(listStep.ReplaceAllString(field.key, "[]")).unnumbered()
-		lists[d] = append(lists[d], slices.DeleteFunc(listedWord.FindAllString(field.text, -1), func(word string) bool { return generated[word] })...)
+		lists[d] = append(lists[d], slices.DeleteFunc(listedWord.FindAllString(field.text, -1), func(word string) bool {
+			return generated[word]
+		})...)
 	}
 }
 

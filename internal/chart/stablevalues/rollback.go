@@ -33,8 +33,10 @@ func (t Table) RollbackLosses(back Rollback) []Loss {
 			continue
 		}
 		for _, moved := range c.replacements(r) {
-			loss := newLoss(warning(finding.GeneratedValueChanged, moved.to, "To keep the present value, declare that revision's chart and values instead.",
-				"%s has another %s in revision %d than the held one, and the rollback makes that one the password", moved.to.Key, r.Type, back.Revision),
+			loss := newLoss(warning(finding.GeneratedValueChanged, moved.to,
+				"To keep the present value, declare that revision's chart and values instead.",
+				"%s has another %s in revision %d than the held one, and the rollback makes that one the password", moved.to.Key, r.Type,
+				back.Revision),
 				"", moved.to, moved.from)
 			loss.NeedsData = true
 			if !slices.ContainsFunc(losses, func(other Loss) bool { return other.Finding == loss.Finding }) {

@@ -137,7 +137,8 @@ func (s *assignment) unrecordedDepartures(shown *rendering) []departure {
 	for _, o := range s.standing.manifest.payloadObjects() {
 		for _, field := range o.payload() {
 			d := o.destination(field.key)
-			if o.kind == kindSecret && !o.isTransient() && !recorded[d] && looksLikePassword(field) && shown.leaf(d) == nil && !shown.shows(field.text) {
+			if o.kind == kindSecret && !o.isTransient() && !recorded[d] && looksLikePassword(field) && shown.leaf(d) == nil &&
+				!shown.shows(field.text) {
 				departures = append(departures, departure{place: place{Destination: d}, record: -1})
 			}
 		}

@@ -291,7 +291,8 @@ func (sv *survey) markHidden() {
 		c := u.calls[0]
 		inNotes := false
 		for file, text := range sv.first.output.files {
-			inNotes = inNotes || IsNotes(file) && text != sv.second.output.files[file] && (file == c.file || strings.Contains(text, needle(c.value.text)))
+			inNotes = inNotes || IsNotes(file) && text != sv.second.output.files[file] &&
+				(file == c.file || strings.Contains(text, needle(c.value.text)))
 		}
 		u.hidden = u.hidden || steered && (c.small() || !probesWithRealValue(c.request)) || inNotes || sv.feedsChecksum(c)
 	}

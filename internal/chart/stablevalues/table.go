@@ -20,7 +20,8 @@ type Table struct {
 	orders map[string][]string
 	// watched lists the certificates that the chart keeps through lookup.
 	watched []watchedCertificate
-	// restored is the part with passwords of a manifest that was rolled back to or uninstalled. Until the next render it wins over the records.
+	// restored is the part with passwords of a manifest that was rolled back to or uninstalled. Until the next render it wins over the
+	// records.
 	restored string
 }
 
@@ -123,7 +124,9 @@ func (t Table) IsZero() bool {
 
 // MarshalJSON gives the stored form. Equal tables give equal bytes.
 func (t Table) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedTable{Version: tableVersion, Values: t.records, Pins: t.pins, Orders: t.orders, Watched: t.watched, Restored: t.restored})
+	return json.Marshal(storedTable{
+		Version: tableVersion, Values: t.records, Pins: t.pins, Orders: t.orders, Watched: t.watched, Restored: t.restored,
+	})
 }
 
 // UnmarshalJSON reads the stored form, and refuses one that a newer skeg wrote.

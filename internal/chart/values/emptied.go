@@ -33,7 +33,8 @@ func appliesValues(entry metav1.ManagedFieldsEntry) bool {
 		} `json:"f:spec"`
 	}
 	text, err := json.Marshal(entry.FieldsV1)
-	return entry.Operation == metav1.ManagedFieldsOperationApply && err == nil && json.Unmarshal(text, &fields) == nil && fields.Spec.Values != nil
+	return entry.Operation == metav1.ManagedFieldsOperationApply && err == nil && json.Unmarshal(text, &fields) == nil &&
+		fields.Spec.Values != nil
 }
 
 func inlineValues(release *v1.HelmRelease) (values map[string]any) {

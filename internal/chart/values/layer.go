@@ -42,10 +42,15 @@ func documentLayer(kind string, src source, docs []yamltext.Document) (layer, er
 	for _, doc := range docs {
 		values, ok := doc.Value.(map[string]any)
 		if !ok {
-			return l, &yamltext.Error{Line: doc.Line(nil), Cause: "values must be a YAML map, such as `key: value`; set targetPath to use the content as one value"}
+			return l, &yamltext.Error{
+				Line: doc.Line(nil), Cause: "values must be a YAML map, such as `key: value`; set targetPath to use the content as one value",
+			}
 		}
 		if path, found := ciphertext(values, nil); found {
-			return l, &yamltext.Error{Line: doc.Line(path), Cause: path.String() + " is encrypted with SOPS, but the sops key that says how is missing; use the whole encrypted file"}
+			return l, &yamltext.Error{
+				Line: doc.Line(path), Cause: path.String() +
+					" is encrypted with SOPS, but the sops key that says how is missing; use the whole encrypted file",
+			}
 		}
 		l.values = loader.MergeMaps(l.values, values)
 		maps.Copy(l.lines, doc.Lines)

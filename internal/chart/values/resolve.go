@@ -81,7 +81,8 @@ func Resolve(ctx context.Context, req Request) (*Layers, error) {
 	r.out = Layers{chartFiles: r.ChartFiles, Sources: []v1.ValuesSource{{Layer: LayerChart, Source: chartSource(defaultKey)}}}
 
 	// The calls run in the order of the layers.
-	err := errors.Join(r.addGlobals(ctx), r.addRead(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addGiven(false), r.addValuesFrom(ctx, true), r.addGiven(true))
+	err := errors.Join(r.addGlobals(ctx), r.addRead(ctx), r.addValuesFrom(ctx, false), r.addInline(), r.addGiven(false),
+		r.addValuesFrom(ctx, true), r.addGiven(true))
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,8 @@ func (p *pass) markObject(ctx context.Context, writer *cluster.Client, id manife
 	if err == nil && live != nil && live.GetAnnotations()[key] != value {
 		// Under Helm's field manager, the next upgrade would remove it.
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
-		_, err = writer.In(resource, id.Namespace).Patch(ctx, id.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		_, err = writer.In(resource, id.Namespace).Patch(ctx, id.Name, types.MergePatchType, patch,
+			metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("annotate %s with %s: %w", id, key, err)

@@ -54,8 +54,10 @@ func declareMetrics(set *metric.Set, queued, count func() int) *metrics {
 	set.GaugeFunc(prefix+"queue_length_count", "Legacy resources that wait for a worker.", nil, queued)
 	set.GaugeFunc(prefix+"count", "Legacy resources that this replica serves.", nil, count)
 	return &metrics{
-		syncs:  set.Histogram(prefix+"duration_seconds", "Time of one sync of a legacy resource.", buckets, "success", "namespace", "release_name"),
-		phases: set.Histogram(prefix+"phase_duration_seconds", "Time of one action within a sync.", buckets, "action", "success", "namespace", "release_name"),
+		syncs: set.Histogram(prefix+"duration_seconds", "Time of one sync of a legacy resource.", buckets, "success", "namespace",
+			"release_name"),
+		phases: set.Histogram(prefix+"phase_duration_seconds", "Time of one action within a sync.", buckets, "action", "success", "namespace",
+			"release_name"),
 		actions: set.Histogram(prefix+"action_duration_seconds", "Time of a sync, or of one action within it.", buckets,
 			"action", "success", "target_namespace", "release_name"),
 		conditions: set.Gauge(prefix+"condition_info", "A legacy resource's condition: -1 for False, 0 for Unknown, 1 for True.",
@@ -92,7 +94,8 @@ func (m *metrics) showConditions(before conditionLabels, old *fluxv1.HelmRelease
 func (m *metrics) dropConditions(of conditionLabels) { m.setConditions(of, fluxv1.Status{}) }
 
 func (m *metrics) setConditions(of conditionLabels, status fluxv1.Status) {
-	for _, kind := range []string{fluxv1.ConditionChartFetched, fluxv1.ConditionDeployed, fluxv1.ConditionReleased, fluxv1.ConditionRolledBack, fluxv1.ConditionTested} {
+	for _, kind := range []string{fluxv1.ConditionChartFetched, fluxv1.ConditionDeployed, fluxv1.ConditionReleased, fluxv1.ConditionRolledBack,
+		fluxv1.ConditionTested} {
 		if value, set := map[metav1.ConditionStatus]float64{no: -1, unknown: 0, yes: 1}[status.Condition(kind).Status]; set {
 			m.conditions.WithLabelValues(of.namespace, of.name, kind).Set(value)
 		} else {

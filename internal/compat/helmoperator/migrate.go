@@ -25,7 +25,8 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 		if records, err := p.records(ctx); err != nil || len(records) > 0 {
 			return false, err
 		}
-		return false, fmt.Errorf("a tenant may not read Tiller's records; remove %s, and ask an administrator to run `skeg migrate`", fluxv1.MigrateAnnotation)
+		return false, fmt.Errorf("a tenant may not read Tiller's records; remove %s, and ask an administrator to run `skeg migrate`",
+			fluxv1.MigrateAnnotation)
 	}
 	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
 	if err != nil {
@@ -51,7 +52,8 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 	}
 	p.warnOf(planned.Findings)
 	if dryRun {
-		p.announceOnce(corev1.EventTypeNormal, "MigrationPlanned", "Tiller's records can be converted; to do so, set "+fluxv1.MigrateAnnotation+` to "true"`)
+		p.announceOnce(corev1.EventTypeNormal, "MigrationPlanned",
+			"Tiller's records can be converted; to do so, set "+fluxv1.MigrateAnnotation+` to "true"`)
 		return true, nil
 	}
 	p.memory.migrated = p.old.Generation

@@ -106,7 +106,8 @@ func (m Mounts) repositories() ([]byte, error) {
 	var all file
 	helmHome := cmp.Or(m.HelmHome, filepath.Join(m.Root, "var/fluxd/helm"))
 	for _, name := range slices.Concat(m.Imports, []string{
-		filepath.Join(helmHome, "repository/repositories.yaml"), m.inHome(".helm/repository/repositories.yaml"), m.inHome(".config/helm/repositories.yaml"),
+		filepath.Join(helmHome, "repository/repositories.yaml"), m.inHome(".helm/repository/repositories.yaml"),
+		m.inHome(".config/helm/repositories.yaml"),
 	}) {
 		contents, err := readAll(name)
 		if err != nil {

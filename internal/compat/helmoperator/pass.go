@@ -141,7 +141,8 @@ func (p *pass) run(ctx context.Context) time.Duration {
 	case p.gone:
 		return time.Until(p.memory.due)
 	case p.old.HandedOver():
-		p.announceOnce(corev1.EventTypeNormal, "HandedOver", "the release is left alone, also when this resource is deleted, as "+fluxv1.HandOverAnnotation+" says")
+		p.announceOnce(corev1.EventTypeNormal, "HandedOver",
+			"the release is left alone, also when this resource is deleted, as "+fluxv1.HandOverAnnotation+" says")
 		p.metrics.dropConditions(p.memory.labels)
 		return p.next
 	case p.woken || time.Now().After(p.memory.due):

@@ -46,7 +46,9 @@ func revisionOf(chart *source.Chart) string { return cmp.Or(chart.Commit, chart.
 func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message string) {
 	now := metav1.Now().Rfc3339Copy()
 	was := p.old.Status.Condition(kind)
-	condition := fluxv1.Condition{Type: kind, Status: status, Reason: reason, Message: operator.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now}
+	condition := fluxv1.Condition{
+		Type: kind, Status: status, Reason: reason, Message: operator.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now,
+	}
 	if was.Status == status {
 		if was.Reason == reason && was.Message == condition.Message {
 			return
@@ -99,7 +101,8 @@ func (p *pass) enter(phase fluxv1.Phase, message string) {
 	case fluxv1.RollbackFailed:
 		set(fluxv1.ConditionRolledBack, no)
 	}
-	if phase == fluxv1.ChartFetchFailed || phase == fluxv1.DeployFailed || phase == fluxv1.Failed || (phase == fluxv1.TestFailed && !p.old.Spec.Test.IgnoreFailures) {
+	if phase == fluxv1.ChartFetchFailed || phase == fluxv1.DeployFailed || phase == fluxv1.Failed ||
+		(phase == fluxv1.TestFailed && !p.old.Spec.Test.IgnoreFailures) {
 		set(fluxv1.ConditionReleased, no)
 	}
 }
@@ -266,7 +269,8 @@ func (p *pass) writeStatus(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, p.object.GetUID(), status)
+		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`,
+			p.object.GetUID(), status)
 		_, err = p.client.Resource(p.key.api.Resource()).Namespace(p.key.Namespace).
 			Patch(ctx, p.key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
 		if client.IgnoreNotFound(err) != nil {

@@ -102,7 +102,9 @@ func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
 	if records, err := t.records(ctx); err != nil {
 		return nil, err
 	} else if len(records) > 0 {
-		return nil, notOurs{errors.New("the release has records of Helm 3, so Tiller is kept from it; use helm.fluxcd.io/v1 with spec.helmVersion v3")}
+		return nil, notOurs{
+			errors.New("the release has records of Helm 3, so Tiller is kept from it; use helm.fluxcd.io/v1 with spec.helmVersion v3"),
+		}
 	}
 	if err := t.yieldToNewerAPI(ctx); err != nil {
 		return nil, err
@@ -115,7 +117,9 @@ func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
 		return nil, err
 	}
 	if current.Namespace != t.old.TargetNamespace() {
-		return nil, notOurs{fmt.Errorf("the name %s is taken by Tiller's release in namespace %s; set another spec.releaseName", current.Name, current.Namespace)}
+		return nil, notOurs{
+			fmt.Errorf("the name %s is taken by Tiller's release in namespace %s; set another spec.releaseName", current.Name, current.Namespace),
+		}
 	}
 	objects, err := t.objectsOf(ctx, current)
 	if err != nil {
@@ -193,7 +197,8 @@ func (t *tillerPass) decide(ctx context.Context, current *tiller.Release) (actio
 		t.lookAgain(pendingRecheck)
 		return nil, fmt.Errorf("revision %d is %s; if Tiller is no longer working on it, run `helm rollback`", current.Revision, current.Code)
 	case !deployed && current.Status != common.StatusFailed:
-		return nil, fmt.Errorf("revision %d is %s, which allows no upgrade; run `helm rollback`, or `helm delete --purge`", current.Revision, current.Code)
+		return nil, fmt.Errorf("revision %d is %s, which allows no upgrade; run `helm rollback`, or `helm delete --purge`", current.Revision,
+			current.Code)
 	case !deployed && current.Revision == 1 && t.underWay() == fluxv1.Installing:
 		return func(ctx context.Context) error {
 			return t.undoInstall(ctx, fluxv1.DeployFailed, errors.New(current.Description))

@@ -88,7 +88,9 @@ func (t *tillerPass) verify(ctx context.Context, deployed *tiller.Release, undo 
 		return err
 	}
 	began := time.Now()
-	err := t.tiller.Test(ctx, tiller.Test{Name: deployed.Name, Timeout: fluxv1.Timeout(test.Timeout), Cleanup: test.Cleanup == nil || *test.Cleanup})
+	err := t.tiller.Test(ctx, tiller.Test{
+		Name: deployed.Name, Timeout: fluxv1.Timeout(test.Timeout), Cleanup: test.Cleanup == nil || *test.Cleanup,
+	})
 	t.observe(actionTest, began, err == nil)
 	switch {
 	case err == nil:

@@ -46,7 +46,8 @@ func (p *pass) uninstall(ctx context.Context) error {
 		done, err = p.uninstallEngine(ctx)
 	}
 	if err != nil && ctx.Err() == nil && p.memory.failedLooks >= uninstallsBeforeSuccessor && p.current(p.key) != nil {
-		p.announce(corev1.EventTypeWarning, "Orphaned", "gave up uninstalling "+p.old.ReleaseName()+", because a new resource of this name waits: "+err.Error())
+		p.announce(corev1.EventTypeWarning, "Orphaned",
+			"gave up uninstalling "+p.old.ReleaseName()+", because a new resource of this name waits: "+err.Error())
 		done = true
 		err = nil
 	}
@@ -86,7 +87,8 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 
 // sameRelease decodes another resource, and returns nil unless it means this one's release.
 func (p *pass) sameRelease(object *unstructured.Unstructured) *fluxv1.HelmRelease {
-	if other, err := fluxv1.Decode(object.Object); err == nil && other.ReleaseName() == p.old.ReleaseName() && other.TargetNamespace() == p.old.TargetNamespace() {
+	if other, err := fluxv1.Decode(object.Object); err == nil && other.ReleaseName() == p.old.ReleaseName() &&
+		other.TargetNamespace() == p.old.TargetNamespace() {
 		return other
 	}
 	return nil

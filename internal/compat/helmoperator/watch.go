@@ -40,7 +40,8 @@ func (c *controller) newInformer(api fluxv1.API) (cache.SharedIndexInformer, err
 		UpdateFunc: func(before, after any) {
 			old, _ := before.(*unstructured.Unstructured)
 			now, _ := after.(*unstructured.Unstructured)
-			if old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) {
+			if old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() ||
+				!maps.Equal(old.GetAnnotations(), now.GetAnnotations()) {
 				c.wake(keyOf(now))
 			}
 		},

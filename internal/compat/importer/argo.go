@@ -100,7 +100,8 @@ func (d *draft) translateArgo(ctx context.Context, index int, charts []int) {
 		}
 	}
 	if len(charts) > 1 {
-		label := cmp.Or(source.at("name").text(), source.at("helm.releaseName").text(), path.Base(cmp.Or(source.at("chart").text(), source.at("path").text())))
+		label := cmp.Or(source.at("name").text(), source.at("helm.releaseName").text(),
+			path.Base(cmp.Or(source.at("chart").text(), source.at("path").text())))
 		d.release.Name += "-" + strings.Trim(notInName.ReplaceAllString(strings.ToLower(label), "-"), "-")
 	}
 	source.needless("name", "ref")
@@ -207,7 +208,8 @@ func (d *draft) argoOption(option node) {
 
 func (d *draft) argoIgnore(rule node) {
 	exact := func(key string) string { return strings.ReplaceAll(regexp.QuoteMeta(rule.at(key).text()), `\*`, ".*") }
-	d.ignoreDrift(&v1.Selector{Group: exact("group"), Kind: exact("kind"), Name: exact("name"), Namespace: exact("namespace")}, rule.at("jsonPointers"))
+	d.ignoreDrift(&v1.Selector{Group: exact("group"), Kind: exact("kind"), Name: exact("name"), Namespace: exact("namespace")},
+		rule.at("jsonPointers"))
 	for _, key := range []string{"jqPathExpressions", "managedFieldsManagers"} {
 		if other := rule.at(key); len(other.items()) > 0 {
 			other.take()

@@ -61,7 +61,8 @@ func (d *draft) argoLogin(ctx context.Context, field, address string) {
 		}
 	}
 	d.spec.Chart.PlainHTTP = string(entries["insecureOCIForceHttp"]) == "true"
-	for _, key := range []string{"githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity", "azureServicePrincipalClientId", "insecure", "enableLfs", "proxy"} {
+	for _, key := range []string{"githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity", "azureServicePrincipalClientId",
+		"insecure", "enableLfs", "proxy"} {
 		if value := string(entries[key]); value != "" && value != "false" {
 			d.lose(field, "skeg has no counterpart of %s in the Secret %s", key, secret)
 		}

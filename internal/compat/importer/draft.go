@@ -107,14 +107,17 @@ func (d *draft) carryLabels() {
 	maps.DeleteFunc(labels, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		return slices.Contains([]string{"app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "helm.sh/chart"}, key) ||
-			slices.ContainsFunc([]string{"fluxcd.io", "argoproj.io", "weave.works"}, func(tool string) bool { return strings.HasSuffix(domain, tool) })
+			slices.ContainsFunc([]string{"fluxcd.io", "argoproj.io", "weave.works"}, func(tool string) bool {
+				return strings.HasSuffix(domain, tool)
+			})
 	})
 	d.release.Labels = labels
 }
 
 func (d *draft) noteAssumedNamespace() {
 	if d.origin.unplaced {
-		d.note("metadata.namespace", "the file names none, so %s is assumed; if kustomize sets it, use -k, and otherwise -n", d.origin.GetNamespace())
+		d.note("metadata.namespace", "the file names none, so %s is assumed; if kustomize sets it, use -k, and otherwise -n",
+			d.origin.GetNamespace())
 	}
 }
 

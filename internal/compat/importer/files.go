@@ -135,7 +135,8 @@ func (d *draft) readFile(file valuesFile) ([]byte, *v1.ValuesReference) {
 		case errors.Is(err, fs.ErrNotExist):
 			why = "the checkout has no such file"
 		case errors.Is(err, errNoCheckout):
-			why = fmt.Sprintf("skeg reads no file outside the chart, unless the import is given --checkout %s=FOLDER", remote.Redact(file.repository))
+			why = fmt.Sprintf("skeg reads no file outside the chart, unless the import is given --checkout %s=FOLDER",
+				remote.Redact(file.repository))
 		default:
 			why = err.Error()
 		}

@@ -30,7 +30,9 @@ func (im *importer) fromFlux(ctx context.Context, origin object) []*draft {
 	d.spec.ServiceAccountName = spec.at("serviceAccountName").text()
 	d.fluxCluster(ctx, spec.at("kubeConfig"))
 	for _, dependency := range spec.at("dependsOn").items() {
-		d.spec.DependsOn = append(d.spec.DependsOn, v1.Dependency{Name: dependency.at("name").required(), Namespace: dependency.at("namespace").text()})
+		d.spec.DependsOn = append(d.spec.DependsOn, v1.Dependency{
+			Name: dependency.at("name").required(), Namespace: dependency.at("namespace").text(),
+		})
 	}
 	if spec.at("suspend").isTrue() {
 		d.spec.Suspend = true
@@ -64,7 +66,8 @@ func (d *draft) fluxCluster(ctx context.Context, kubeConfig node) {
 		key := secret.at("key").text()
 		// Flux has a second default key.
 		const second = "value.yaml"
-		if entries, _ := d.readEntries(ctx, "Secret", d.release.Namespace, name); key == "" && entries[v1.DefaultKubeConfigKey] == nil && entries[second] != nil {
+		if entries, _ := d.readEntries(ctx, "Secret", d.release.Namespace, name); key == "" && entries[v1.DefaultKubeConfigKey] == nil &&
+			entries[second] != nil {
 			key = second
 		}
 		d.useCluster(name, key)
@@ -101,7 +104,8 @@ func (d *draft) fluxPostRenderers(spec node) {
 		}
 		for _, image := range kustomize.at("images").items() {
 			d.spec.Images = append(d.spec.Images, v1.Image{
-				Name: image.at("name").required(), NewName: image.at("newName").text(), NewTag: image.at("newTag").text(), Digest: image.at("digest").text(),
+				Name: image.at("name").required(), NewName: image.at("newName").text(), NewTag: image.at("newTag").text(),
+				Digest: image.at("digest").text(),
 			})
 		}
 	}

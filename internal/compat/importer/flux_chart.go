@@ -120,7 +120,9 @@ func (d *draft) fluxTemplate(ctx context.Context, template node, namespace strin
 func (d *draft) fluxRepository(source fluxSource, name, version string) {
 	source.needless("type")
 	address := source.at("url")
-	d.spec.Chart = v1.Chart{Repository: repositoryURL(address, address.required()), Name: name, Version: version, PlainHTTP: source.at("insecure").isTrue()}
+	d.spec.Chart = v1.Chart{
+		Repository: repositoryURL(address, address.required()), Name: name, Version: version, PlainHTTP: source.at("insecure").isTrue(),
+	}
 	if version == "*" {
 		d.spec.Chart.Version = ""
 	}
@@ -159,7 +161,8 @@ func (d *draft) fluxArtifact(ctx context.Context, source fluxSource) {
 		d.hold(tag.String(), "skeg follows versions, and %s is none; set spec.chart.version", cmp.Or(tag.text(), "latest"))
 	}
 	source.needless("ignore", "layerSelector.operation")
-	if media := source.at("layerSelector.mediaType"); !slices.Contains([]string{"", "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}, media.text()) {
+	if media := source.at("layerSelector.mediaType"); !slices.Contains([]string{"", "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
+		"application/tar+gzip"}, media.text()) {
 		d.hold(media.String(), "skeg reads only what `helm push` writes; publish the chart that way")
 	}
 	d.fluxLogin(ctx, source)

@@ -21,8 +21,10 @@ func (d *draft) fluxPolicies(spec node) {
 	install := spec.at("install")
 	upgrade := spec.at("upgrade")
 	// skeg always applies server-side, prunes what a failed revision left, and reuses the name of an uninstalled release.
-	spec.needless("persistentClient", "waitStrategy", "install.replace", "install.serverSideApply", "upgrade.serverSideApply", "rollback.serverSideApply",
-		"upgrade.cleanupOnFail", "rollback.cleanupOnFail", "install.disableTakeOwnership", "upgrade.disableTakeOwnership", "upgrade.chartNameChangeStrategy")
+	spec.needless("persistentClient", "waitStrategy", "install.replace", "install.serverSideApply", "upgrade.serverSideApply",
+		"rollback.serverSideApply",
+		"upgrade.cleanupOnFail", "rollback.cleanupOnFail", "install.disableTakeOwnership", "upgrade.disableTakeOwnership",
+		"upgrade.chartNameChangeStrategy")
 	if propagation := spec.at("uninstall.deletionPropagation"); propagation.value == "background" {
 		propagation.take()
 	}
@@ -181,7 +183,8 @@ func (d *draft) ignoreDrift(target *v1.Selector, pointers node) {
 func (d *draft) fluxHealth(expressions node) {
 	for _, item := range expressions.items() {
 		check := v1.HealthCheck{
-			APIVersion: item.at("apiVersion").text(), Kind: item.at("kind").text(), Ready: item.at("current").required(), Failed: item.at("failed").text(),
+			APIVersion: item.at("apiVersion").text(), Kind: item.at("kind").text(), Ready: item.at("current").required(),
+			Failed: item.at("failed").text(),
 		}
 		// Flux asks this one first.
 		if busy := item.at("inProgress").text(); busy != "" {

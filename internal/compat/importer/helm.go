@@ -65,10 +65,12 @@ func openRecord(secret object) (*helm.Release, *manifest.Contents, error) {
 	}
 	record, err := storage.DecodeRecord(entries["release"])
 	if err != nil {
-		return nil, nil, fmt.Errorf("the record in Secret %s is damaged; restore it from a backup, or delete it to forget that revision", secret.GetName())
+		return nil, nil, fmt.Errorf("the record in Secret %s is damaged; restore it from a backup, or delete it to forget that revision",
+			secret.GetName())
 	}
 	parser := manifest.Parser{Namespace: record.Namespace, ClusterWide: func(schema.GroupKind) bool { return false }}
-	contents, err := parser.Contents(manifest.Release{Name: record.Name, Namespace: record.Namespace}, manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks})
+	contents, err := parser.Contents(manifest.Release{Name: record.Name, Namespace: record.Namespace},
+		manifest.Text{Manifest: record.Manifest, Hooks: record.Hooks})
 	if err != nil {
 		return nil, nil, fmt.Errorf("the manifest in Secret %s cannot be read; `helm get manifest` shows it", secret.GetName())
 	}

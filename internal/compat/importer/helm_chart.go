@@ -37,7 +37,8 @@ func (d *draft) locateChart(name, version string) {
 	}
 	repository := offering[0]
 	d.spec.Chart.Repository = repository.URL
-	d.note("", "Helm does not record where a chart came from; %s is the one of your helm repositories that lists %s %s", repository.Name, name, version)
+	d.note("", "Helm does not record where a chart came from; %s is the one of your helm repositories that lists %s %s", repository.Name,
+		name, version)
 	if repository.Password != "" {
 		login := d.store(forLogin, map[string][]byte{"username": []byte(repository.Username), "password": []byte(repository.Password)})
 		d.spec.Chart.SecretRef = &v1.SecretReference{Name: login}
@@ -59,7 +60,8 @@ func helmRepositories() []helmRepository {
 
 // offers goes by the index that helm has cached.
 func (r helmRepository) offers(chart, version string) bool {
-	file, err := os.Open(filepath.Join(cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository")), helmpath.CacheIndexFile(r.Name)))
+	file, err := os.Open(filepath.Join(cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository")),
+		helmpath.CacheIndexFile(r.Name)))
 	if err != nil {
 		return false
 	}

@@ -48,7 +48,8 @@ func (d *draft) refer(ctx context.Context, field, use, namespace string, names .
 }
 
 func (d *draft) noteCopy(field, namespace, name, use string) {
-	d.note(field, "the Secret %s is a copy from %s/%s: renew both, and mind who may read Secrets in namespace %s", d.ownName(use), namespace, name, d.release.Namespace)
+	d.note(field, "the Secret %s is a copy from %s/%s: renew both, and mind who may read Secrets in namespace %s", d.ownName(use), namespace,
+		name, d.release.Namespace)
 }
 
 // hideLogin moves a login out of the chart's URL.

@@ -70,7 +70,8 @@ func (d *draft) translateLegacy(ctx context.Context) error {
 	if record == nil && old.Spec.HelmVersion != fluxv1.Helm3 {
 		// skeg would try to install a release anew that only Tiller knows.
 		d.spec.Suspend = true
-		d.note("spec.helmVersion", "the release may be on Helm 2; if so, run `skeg migrate %s` first; then remove spec.suspend", old.ReleaseName())
+		d.note("spec.helmVersion", "the release may be on Helm 2; if so, run `skeg migrate %s` first; then remove spec.suspend",
+			old.ReleaseName())
 	}
 	return nil
 }

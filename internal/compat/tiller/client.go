@@ -181,7 +181,9 @@ func (c *Client) Delete(ctx context.Context, name string, timeout time.Duration)
 
 type releaseReply interface{ GetRelease() *hapi.Release }
 
-func (c *Client) callForRelease(ctx context.Context, verb, name string, send func(context.Context, *connection) (releaseReply, error)) (release *Release, err error) {
+func (c *Client) callForRelease(
+	ctx context.Context, verb, name string, send func(context.Context, *connection) (releaseReply, error),
+) (release *Release, err error) {
 	err = c.call(ctx, verb+" release "+name, name, func(ctx context.Context, tiller *connection) error {
 		reply, err := send(ctx, tiller)
 		if err == nil {
@@ -212,7 +214,8 @@ func refusal(answer *status.Status, name string) error {
 	case code == codes.Unavailable, code == codes.Canceled, code == codes.DeadlineExceeded:
 		return fmt.Errorf("%w: %s", ErrInterrupted, message)
 	case code == codes.ResourceExhausted:
-		return fmt.Errorf("the message exceeds Tiller's limit of %d MiB (%s); leave large files out of the chart with .helmignore", messageLimit>>20, message)
+		return fmt.Errorf("the message exceeds Tiller's limit of %d MiB (%s); leave large files out of the chart with .helmignore",
+			messageLimit>>20, message)
 	// Tiller has no codes. Any looser match would take a missing namespace or kind for a missing release.
 	case message == fmt.Sprintf("release: %q not found", name), message == fmt.Sprintf("no revision for release %q", name):
 		return ErrNotFound

@@ -70,7 +70,8 @@ func convertChart(stored *hapichart.Chart) (*chart.Chart, error) {
 		Condition: m.Condition, Tags: m.Tags, Deprecated: m.Deprecated, Annotations: m.Annotations, KubeVersion: m.KubeVersion,
 	}}
 	for _, maintainer := range m.Maintainers {
-		converted.Metadata.Maintainers = append(converted.Metadata.Maintainers, &chart.Maintainer{Name: maintainer.Name, Email: maintainer.Email, URL: maintainer.Url})
+		converted.Metadata.Maintainers = append(converted.Metadata.Maintainers,
+			&chart.Maintainer{Name: maintainer.Name, Email: maintainer.Email, URL: maintainer.Url})
 	}
 	for _, template := range stored.Templates {
 		converted.Templates = append(converted.Templates, &chartcommon.File{Name: template.Name, Data: template.Data})

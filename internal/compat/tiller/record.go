@@ -46,7 +46,8 @@ func DecodeRecord(data []byte) (*helm.Release, error) {
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encoded, message); err != nil {
 		return nil, fmt.Errorf("it is not a release in protobuf: %w", err)
 	}
-	if stored.Name == "" || stored.Namespace == "" || stored.Version < 1 || stored.Info.GetStatus() == nil || stored.Chart.GetMetadata() == nil {
+	if stored.Name == "" || stored.Namespace == "" || stored.Version < 1 || stored.Info.GetStatus() == nil ||
+		stored.Chart.GetMetadata() == nil {
 		return nil, errors.New("it lacks a name, namespace, revision, status or chart")
 	}
 	return convertRelease(stored)

@@ -62,7 +62,8 @@ func (t TLS) keyPair() (tls.Certificate, error) {
 	case strings.Contains(err.Error(), "does not match"): // crypto/tls has no type for this
 		return pair, fmt.Errorf("the key %s does not match the certificate %s; give --tiller-tls-key-path the key that this certificate was issued for", t.KeyPath, t.CertPath)
 	default:
-		return pair, fmt.Errorf("the key file %s has no usable key in it (%w); give --tiller-tls-key-path a PEM private key without a passphrase", t.KeyPath, err)
+		return pair, fmt.Errorf("the key file %s has no usable key in it (%w); give --tiller-tls-key-path a PEM private key without a passphrase",
+			t.KeyPath, err)
 	}
 }
 
@@ -81,9 +82,11 @@ func (t TLS) explain(err error, address string, config *tls.Config) error {
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && !invalid.Cert.Equal(refused.UnverifiedCertificates[0]) {
-			return fmt.Errorf("the CA certificate %q %s; renew it, and give it to Tiller and to --tiller-tls-ca-cert-path", invalid.Cert.Subject, outOfDate(invalid.Cert))
+			return fmt.Errorf("the CA certificate %q %s; renew it, and give it to Tiller and to --tiller-tls-ca-cert-path", invalid.Cert.Subject,
+				outOfDate(invalid.Cert))
 		}
-		return fmt.Errorf("the certificate of the Tiller at %s %s; issue a new one, put it in Tiller's Secret and restart Tiller", address, outOfDate(invalid.Cert))
+		return fmt.Errorf("the certificate of the Tiller at %s %s; issue a new one, put it in Tiller's Secret and restart Tiller", address,
+			outOfDate(invalid.Cert))
 	}
 	if unknown, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return fmt.Errorf("the certificate of the Tiller at %s was signed by %q, which %s does not vouch for (%w); give --tiller-tls-ca-cert-path that authority's certificate",
@@ -133,7 +136,9 @@ func isAlert(err error) bool {
 
 // speaksTLS begins a handshake that trusts nobody, and so ends at the server's certificate.
 func speaksTLS(ctx context.Context, conn net.Conn) bool {
-	err := tls.Client(conn, &tls.Config{ServerName: serviceName, RootCAs: x509.NewCertPool(), NextProtos: []string{"h2"}}).HandshakeContext(ctx)
+	err := tls.Client(conn, &tls.Config{
+		ServerName: serviceName, RootCAs: x509.NewCertPool(), NextProtos: []string{"h2"},
+	}).HandshakeContext(ctx)
 	_, sawCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	return sawCertificate || isAlert(err)
 }

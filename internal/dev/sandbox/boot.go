@@ -181,7 +181,9 @@ func versionOf(ctx context.Context, program string) (*version.Version, error) {
 }
 
 func (s *Sandbox) startControllers(programs programs) error {
-	common := []string{"--kubeconfig=" + systemKubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	common := []string{
+		"--kubeconfig=" + systemKubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000",
+	}
 	controllers := []string{
 		"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "disruption", "endpointslice",
 		"ephemeral-volume", "garbage-collector", "job", "namespace", "persistentvolume-binder",

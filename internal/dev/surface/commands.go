@@ -93,7 +93,8 @@ func (p *page) flags(flags []*pflag.Flag) {
 }
 
 func cliPage(root *cobra.Command) string {
-	p := newPage("Commands and flags", "internal/cli", "[The command line](../cli.md) explains how releases are chosen, how to read a plan, and the exit codes.")
+	p := newPage("Commands and flags", "internal/cli",
+		"[The command line](../cli.md) explains how releases are chosen, how to read a plan, and the exit codes.")
 	commands := slices.DeleteFunc(slices.Clone(root.Commands()), func(command *cobra.Command) bool { return command.Name() == "help" })
 	var rows [][]string
 	for _, command := range commands {
@@ -120,8 +121,9 @@ func cliPage(root *cobra.Command) string {
 const legacyMark = "Legacy: "
 
 func operatorPage(root *cobra.Command) string {
-	p := newPage("The operator's flags", "internal/cli", "`skeg operator` takes these, and the [flags of every command](cli.md#flags-of-every-command) except `-n`.\n"+
-		"In [the chart](../install.md), each goes under `flags`, by its name. [The operator](../operator.md) explains how it works.")
+	p := newPage("The operator's flags", "internal/cli",
+		"`skeg operator` takes these, and the [flags of every command](cli.md#flags-of-every-command) except `-n`.\n"+
+			"In [the chart](../install.md), each goes under `flags`, by its name. [The operator](../operator.md) explains how it works.")
 	var own, legacy []*pflag.Flag
 	for _, command := range root.Commands() {
 		for _, flag := range ownFlags(command) {
@@ -142,9 +144,10 @@ func operatorPage(root *cobra.Command) string {
 }
 
 func jsonPage(root *cobra.Command) string {
-	p := newPage("JSON output", "the types that internal/cli prints", "`-o json` is [stable](stability.md): fields are added, and never removed or changed. An optional field is left out when it is empty.\n"+
-		"The Go package [`plan`](../../plan/plan.go) explains each field of a plan, and [this sample](../../internal/engine/report/testdata/plan.json) has them all.\n"+
-		"`skeg values` prints the form below with `--explain`, and otherwise the values themselves.")
+	p := newPage("JSON output", "the types that internal/cli prints",
+		"`-o json` is [stable](stability.md): fields are added, and never removed or changed. An optional field is left out when it is empty.\n"+
+			"The Go package [`plan`](../../plan/plan.go) explains each field of a plan, and [this sample](../../internal/engine/report/testdata/plan.json) has them all.\n"+
+			"`skeg values` prints the form below with `--explain`, and otherwise the values themselves.")
 	var shapes []reflect.Type
 	printers := map[reflect.Type][]string{}
 	for _, command := range Tree(root) {

@@ -26,7 +26,8 @@ func findingsPage(root string) (string, error) {
 	for _, one := range codes {
 		rows = append(rows, []string{code(one.value), one.note, yes(finding.Allowable(one.value)), one.meaning})
 	}
-	p := newPage("Finding codes", "internal/finding", "[Findings](../findings.md) explains the severities, and how `spec.preflight.allow` lowers an error.")
+	p := newPage("Finding codes", "internal/finding",
+		"[Findings](../findings.md) explains the severities, and how `spec.preflight.allow` lowers an error.")
 	p.table([]string{"Code", "Severity", "May be allowed", "Meaning"}, rows)
 	return p.String(), err
 }

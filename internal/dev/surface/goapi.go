@@ -45,7 +45,9 @@ func goFacts(ctx context.Context, root string) (facts []string, err error) {
 	}
 	for i, path := range public {
 		// A package's export data has all that it needs of others.
-		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(compiled[i]) }).Import(path)
+		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) {
+			return os.Open(compiled[i])
+		}).Import(path)
 		if err != nil {
 			return nil, fmt.Errorf("read the exports of %s: %w", path, err)
 		}

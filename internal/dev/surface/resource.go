@@ -53,7 +53,10 @@ func crdFacts() ([]string, error) {
 		return nil, err
 	}
 	names := spec.Names
-	facts := []string{fmt.Sprintf("%s.%s has kind %s, list %s, singular %s, scope %s", names.Plural, spec.Group, names.Kind, names.ListKind, names.Singular, spec.Scope)}
+	facts := []string{
+		fmt.Sprintf("%s.%s has kind %s, list %s, singular %s, scope %s", names.Plural, spec.Group, names.Kind, names.ListKind, names.Singular,
+			spec.Scope),
+	}
 	for _, short := range names.ShortNames {
 		facts = append(facts, "short name "+short)
 	}
@@ -126,8 +129,9 @@ func resourcePage(root string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p := newPage("The HelmRelease's fields", "api/v1", "`kubectl explain shr.spec` shows the same. [The HelmRelease](../resource.md) explains how the fields work together.\n"+
-		"A field beneath another is required only where that one is given.")
+	p := newPage("The HelmRelease's fields", "api/v1",
+		"`kubectl explain shr.spec` shows the same. [The HelmRelease](../resource.md) explains how the fields work together.\n"+
+			"A field beneath another is required only where that one is given.")
 	fields := spec.Versions[0].Schema.OpenAPIV3Schema.Properties
 	p.fields("Spec", fields["spec"])
 	p.fields("Status", fields["status"])

@@ -74,7 +74,8 @@ func encode(to io.Writer, info Info, crd *unstructured.Unstructured, each func(v
 	zipped := gzip.NewWriter(to)
 	sum := sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(zipped, sum))
-	if err := lines.Encode(header{Format: formatName, Version: formatVersion, CRD: info.CRD, Created: info.Created, Release: info.Release}); err != nil {
+	if err := lines.Encode(header{Format: formatName, Version: formatVersion, CRD: info.CRD, Created: info.Created,
+		Release: info.Release}); err != nil {
 		return 0, err
 	}
 	if err := lines.Encode(crd.Object); err != nil {

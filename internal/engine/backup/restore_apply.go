@@ -99,7 +99,8 @@ func (s *Step) toWrite() (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	object := s.saved.DeepCopy()
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"} {
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+		"deletionGracePeriodSeconds", "managedFields"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	object.SetOwnerReferences(references)
@@ -159,5 +160,6 @@ func withoutValues(err error) error {
 			}
 		}
 	}
-	return fmt.Errorf("the server refused it (%s)", strings.Join(append([]string{strings.TrimSpace(fmt.Sprint(status.Code, " ", status.Reason))}, causes...), "; "))
+	return fmt.Errorf("the server refused it (%s)",
+		strings.Join(append([]string{strings.TrimSpace(fmt.Sprint(status.Code, " ", status.Reason))}, causes...), "; "))
 }

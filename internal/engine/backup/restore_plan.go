@@ -117,7 +117,8 @@ func planDefinition(ctx context.Context, client *cluster.Client, saved *unstruct
 	case step.live.GetDeletionTimestamp() != nil:
 		return nil, fmt.Errorf("%s is being deleted; restore once it has gone", step.Object)
 	case manifest.DefinitionOf(step.live).Namespaced != manifest.DefinitionOf(saved).Namespaced:
-		return nil, fmt.Errorf("%s has another scope than in the backup, so the objects do not fit; bring the old definition back first", step.Object)
+		return nil, fmt.Errorf("%s has another scope than in the backup, so the objects do not fit; bring the old definition back first",
+			step.Object)
 	}
 	return step, nil
 }
@@ -143,7 +144,8 @@ func planObjects(ctx context.Context, client *cluster.Client, definition *Step, 
 		step = &Step{Op: OpCreate, Object: manifest.IDOf(object), resource: resource, saved: object.DeepCopy(), statusApart: statusApart, wave: 1}
 		step.saved.SetGroupVersionKind(resource.GroupKind().WithVersion(version))
 		if schema != nil {
-			step.DroppedFields = pruning.PruneWithOptions(step.saved.Object, schema, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+			step.DroppedFields = pruning.PruneWithOptions(step.saved.Object, schema, true,
+				structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 		}
 		if definition.live != nil {
 			if step.live, err = client.Get(ctx, resource, step.Object); err != nil {
@@ -163,7 +165,8 @@ func versionFor(crd *unstructured.Unstructured, saved string) (string, error) {
 	if best := bestVersion(crd); best != "" && !convertsByWebhook(crd) {
 		return best, nil
 	}
-	return "", fmt.Errorf("the objects were saved as %s, which %s no longer serves, and skeg cannot convert them; serve that version again", saved, crd.GetName())
+	return "", fmt.Errorf("the objects were saved as %s, which %s no longer serves, and skeg cannot convert them; serve that version again",
+		saved, crd.GetName())
 }
 
 // shapeOf returns a version's schema, or nil if the server keeps unknown fields, and whether status is a subresource.
@@ -172,13 +175,16 @@ func shapeOf(crd *unstructured.Unstructured, version string) (schema *structural
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, &typed); err != nil {
 		return nil, false, err
 	}
-	entry := typed.Spec.Versions[slices.IndexFunc(typed.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })]
+	entry := typed.Spec.Versions[slices.IndexFunc(typed.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return v.Name == version
+	})]
 	statusApart = entry.Subresources != nil && entry.Subresources.Status != nil
 	if typed.Spec.PreserveUnknownFields || entry.Schema == nil || entry.Schema.OpenAPIV3Schema == nil {
 		return nil, statusApart, nil
 	}
 	var internal apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(entry.Schema.OpenAPIV3Schema, &internal, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(entry.Schema.OpenAPIV3Schema, &internal,
+		nil); err != nil {
 		return nil, false, err
 	}
 	schema, err = structural.NewStructural(&internal)

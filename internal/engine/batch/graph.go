@@ -101,7 +101,8 @@ func (r *Batch) CheckOutsiders(ctx context.Context) error {
 	plans := r.Plans
 	for i, declared := range releases {
 		for _, name := range engine.Dependencies(declared.Object) {
-			if plans[i].Revision == plans[i].BaseRevision || slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {
+			if plans[i].Revision == plans[i].BaseRevision ||
+				slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {
 				continue
 			}
 			if ready, err := isReady(ctx, r.planner.Engine, name, declared.Beside); err != nil || !ready {
@@ -118,7 +119,8 @@ func isReady(ctx context.Context, releases *engine.Engine, name types.Namespaced
 		return false, err
 	}
 	if resource != nil && !resource.Spec.Suspend {
-		return resource.Status.ObservedGeneration == resource.Generation && meta.IsStatusConditionTrue(resource.Status.Conditions, v1.ConditionReady), nil
+		return resource.Status.ObservedGeneration == resource.Generation &&
+			meta.IsStatusConditionTrue(resource.Status.Conditions, v1.ConditionReady), nil
 	}
 	if i := slices.IndexFunc(inFiles, func(other input.Release) bool { return Key(other) == name }); resource == nil && i >= 0 {
 		resource = inFiles[i].Object

@@ -79,16 +79,18 @@ func (p Planner) Declared(ctx context.Context, releases []input.Release, options
 func (p Planner) Delete(ctx context.Context, releases []input.Release) (*Batch, error) {
 	// A cycle must not prevent a deletion. Its members go in any order.
 	order, _ := graphOf(releases)
-	return p.each(ctx, releases, order.reversed(), func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
-		return p.Engine.PlanUninstall(ctx, declared.Object, provided)
-	})
+	return p.each(ctx, releases, order.reversed(),
+		func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
+			return p.Engine.PlanUninstall(ctx, declared.Object, provided)
+		})
 }
 
 // Rollback plans the way back to a revision, or with 0 to the latest that succeeded before the present one.
 func (p Planner) Rollback(ctx context.Context, declared input.Release, revision int) (*Batch, error) {
-	return p.each(ctx, []input.Release{declared}, graph{nil}, func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
-		return p.Engine.PlanRollback(ctx, declared.Object, revision)
-	})
+	return p.each(ctx, []input.Release{declared}, graph{nil},
+		func(ctx context.Context, declared input.Release, _ engine.Provided) (*engine.Plan, error) {
+			return p.Engine.PlanRollback(ctx, declared.Object, revision)
+		})
 }
 
 // IsBundle reports whether the releases are a bundle's.
@@ -177,7 +179,8 @@ func checkDistinct(releases []input.Release) error {
 		key := [3]string{engine.ClusterOf(declared.Object), identity.StorageNamespace, identity.ReleaseName}
 		// Between the cluster's own resources, the plan says which one has the release.
 		if other, taken := seen[key]; taken && (declared.Bundled != nil || declared.File != "" && other.File != "") {
-			return About(declared, fmt.Errorf("it means the same release as %s, %s; give one of them another spec.releaseName", Key(other), identity))
+			return About(declared, fmt.Errorf("it means the same release as %s, %s; give one of them another spec.releaseName",
+				Key(other), identity))
 		}
 		seen[key] = declared
 	}

@@ -30,7 +30,9 @@ func (r *Run) Result(ctx context.Context) plan.Result {
 	result := plan.Result{Releases: make([]plan.Standing, len(r.courses)), Backups: slices.Clone(r.backups)}
 	for i, declared := range r.rollout.releases {
 		course := r.courses[i]
-		standing := plan.Standing{Name: declared.Object.Name, Namespace: declared.Object.Namespace, Outcome: cmp.Or(course.outcome, plan.OutcomeSkipped)}
+		standing := plan.Standing{
+			Name: declared.Object.Name, Namespace: declared.Object.Namespace, Outcome: cmp.Or(course.outcome, plan.OutcomeSkipped),
+		}
 		if failure, ok := errors.AsType[*Error](r.errorOf(i)); ok {
 			standing.Error = failure.Err.Error()
 		}

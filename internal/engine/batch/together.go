@@ -88,7 +88,10 @@ func (r *Run) errorOf(i int) error {
 	case !failed:
 		return cmp.Or(course.err, r.undoError(i))
 	case course.undoErr != nil:
-		return &Error{Release: failure.Release, Plan: failure.Plan, Err: fmt.Errorf("%w; the rollback did not succeed either: %w", failure.Err, course.undoErr)}
+		return &Error{
+			Release: failure.Release, Plan: failure.Plan,
+			Err: fmt.Errorf("%w; the rollback did not succeed either: %w", failure.Err, course.undoErr),
+		}
 	case course.upgraded() && course.outcome == plan.OutcomeRolledBack:
 		return &Error{Release: failure.Release, Plan: failure.Plan, Err: fmt.Errorf("%w; %w", failure.Err, ErrRolledBack)}
 	}

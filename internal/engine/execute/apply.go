@@ -83,7 +83,8 @@ func (r *Run) writeUnchanged(ctx context.Context, resource cluster.Resource, obj
 }
 
 func (r *Run) report(write storage.Write) {
-	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted", plan.OpRecreate: "recreated"}[write.Op]; verb != "" {
+	if verb := map[plan.Op]string{plan.OpCreate: "created", plan.OpUpdate: "updated", plan.OpAdopt: "adopted",
+		plan.OpRecreate: "recreated"}[write.Op]; verb != "" {
 		r.progress(Event{Verb: verb, Object: write.ID})
 	}
 }
@@ -140,7 +141,9 @@ func (r *Run) checkOwner(write storage.Write, live *unstructured.Unstructured) e
 		"; skeg left it alone, and the next plan says how to go on"}
 }
 
-func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write storage.Write) error {
+func (r *Run) applyOver(
+	ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write storage.Write,
+) error {
 	if live == nil {
 		_, err := r.client.Apply(ctx, resource, object.Unstructured, cluster.ForReal)
 		return err
@@ -168,7 +171,9 @@ func (r *Run) applyOver(ctx context.Context, resource cluster.Resource, object m
 	return r.drop(ctx, resource, applied, write.Drop)
 }
 
-func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write storage.Write) (*unstructured.Unstructured, error) {
+func (r *Run) undoEdit(
+	ctx context.Context, resource cluster.Resource, object manifest.Object, live *unstructured.Unstructured, write storage.Write,
+) (*unstructured.Unstructured, error) {
 	if !write.Restore {
 		return live, nil
 	}
@@ -180,7 +185,9 @@ func (r *Run) undoEdit(ctx context.Context, resource cluster.Resource, object ma
 }
 
 // takeOverClientSide turns the fields that Helm 3 or an earlier controller wrote into applied ones, so that those the chart drops go.
-func (r *Run) takeOverClientSide(ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (r *Run) takeOverClientSide(
+	ctx context.Context, resource cluster.Resource, live *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	patch, err := r.takeOver(live)
 	if err != nil || patch == nil {
 		return live, err

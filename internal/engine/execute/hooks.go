@@ -157,7 +157,9 @@ func (r *Run) clearWay(ctx context.Context, resource cluster.Resource, run *stor
 }
 
 // createHook leaves out a Job's time to live. With it, the Job could vanish before its outcome was seen.
-func (r *Run) createHook(ctx context.Context, resource cluster.Resource, hook manifest.Hook, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (r *Run) createHook(
+	ctx context.Context, resource cluster.Resource, hook manifest.Hook, live *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	ctx, done := r.unhurried(ctx)
 	defer done()
 	object := hook.DeepCopy()

@@ -90,7 +90,8 @@ func (r *Run) writeBatch(ctx context.Context, batch []int, behind bool) ([]error
 // such as its namespace, account or role.
 func mayPassLater(err error, behind bool) bool {
 	_, isPending := errors.AsType[*pending](err)
-	return isPending || cluster.IsTransient(err) || cluster.IsNotServed(err) || (behind && cluster.IsAPIError(err) && !apierrors.IsUnauthorized(err))
+	return isPending || cluster.IsTransient(err) || cluster.IsNotServed(err) ||
+		(behind && cluster.IsAPIError(err) && !apierrors.IsUnauthorized(err))
 }
 
 // keepsOrderAfter reports whether the writes after an index still stand back. A repair stores no progress to count the time by.

@@ -28,7 +28,9 @@ func (r *Run) writeShared(ctx context.Context) error {
 		return waits[0]
 	}
 	postponed := crdNames(waiting)
-	operation.Establish = slices.DeleteFunc(slices.Clone(operation.Establish), func(name string) bool { return slices.Contains(postponed, name) })
+	operation.Establish = slices.DeleteFunc(slices.Clone(operation.Establish), func(name string) bool {
+		return slices.Contains(postponed, name)
+	})
 	return r.save(ctx)
 }
 

@@ -27,7 +27,8 @@ func (r *Run) runTests(ctx context.Context) error {
 	}
 	r.failRunningHook(false)
 	made := r.operation.Inputs
-	made.Warnings = append(slices.Clip(made.Warnings), finding.Warning(finding.TestFailed, "", err.Error(), "spec.test.ignoreFailures let the revision through."))
+	made.Warnings = append(slices.Clip(made.Warnings),
+		finding.Warning(finding.TestFailed, "", err.Error(), "spec.test.ignoreFailures let the revision through."))
 	r.moved()
 	if err := r.save(ctx); err != nil {
 		return err

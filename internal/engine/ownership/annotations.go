@@ -18,7 +18,8 @@ func ArgoAnnotations(object manifest.Object) (findings []plan.Finding) {
 	}
 	switch hooks, withheld := argoHooks(object); {
 	case len(hooks) > 0:
-		warn("it is Argo CD's "+strings.Join(hooks, " and ")+" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
+		warn("it is Argo CD's "+strings.Join(hooks, " and ")+
+			" hook, and becomes an ordinary object: it keeps no order, and does not run again at each upgrade",
 			"Give it helm.sh/hook in the chart, or turn it off in the values.")
 	case len(withheld) > 0:
 		// Such a hook often cleans up after the application, so running it may delete data.
@@ -42,7 +43,8 @@ func ArgoHook(hook manifest.Object) []plan.Finding {
 
 // argoHooks returns the hooks of Argo CD as which an ordinary sync runs an object, and those as which it does not.
 func argoHooks(object manifest.Object) (run, withheld []string) {
-	return argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync"), argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip")
+	return argoWords(object.Unstructured, "hook", "PreSync", "Sync", "PostSync"),
+		argoWords(object.Unstructured, "hook", "SyncFail", "PreDelete", "PostDelete", "Skip")
 }
 
 // argoWords returns those words of one of Argo CD's annotations that are among the given.

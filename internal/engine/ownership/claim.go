@@ -28,7 +28,8 @@ type Claim struct {
 // Claims reads the resources that a mark may mean, in one request.
 func Claims(ctx context.Context, client *cluster.Client, resource cluster.Resource, mark ForeignOwner, scope Scope) ([]Claim, error) {
 	if mark.Group == ArgoGroup {
-		list, err := client.In(resource, mark.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", mark.Name).String()})
+		list, err := client.In(resource, mark.Namespace).List(ctx,
+			metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", mark.Name).String()})
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +83,8 @@ func legacyClaims(mark ForeignOwner, release *unstructured.Unstructured) []Claim
 		return nil
 	}
 	// A resource that got another release name or target has left this release behind.
-	if old, err := fluxv1.Decode(release.Object); err == nil && mark.Release != "" && mark.Release != old.TargetNamespace()+"/"+old.ReleaseName() {
+	if old, err := fluxv1.Decode(release.Object); err == nil && mark.Release != "" &&
+		mark.Release != old.TargetNamespace()+"/"+old.ReleaseName() {
 		return nil
 	}
 	return []Claim{{
@@ -113,7 +115,12 @@ func argoClaims(mark ForeignOwner, application *unstructured.Unstructured) []Cla
 				"`%s '{\"metadata\":{\"finalizers\":null},\"spec\":{\"syncPolicy\":{\"automated\":null}}}'`.", patch),
 		}}
 	case application.Object["operation"] != nil:
-		return []Claim{{Active: true, Message: mark.String() + " is syncing these objects now", Remedy: "Wait for the sync, or end it with `argocd app terminate-op`."}}
+		return []Claim{
+			{
+				Active: true, Message: mark.String() + " is syncing these objects now",
+				Remedy: "Wait for the sync, or end it with `argocd app terminate-op`.",
+			},
+		}
 	case cascades:
 		return []Claim{{Message: "deleting " + mark.String() + " may delete these objects", Remedy: dropFinalizers}}
 	}

@@ -42,5 +42,7 @@ func (s Scope) hasApplication(application *unstructured.Unstructured) bool {
 		return false
 	}
 	return slices.Contains([]string{"", specText(application, "destination", "namespace"), application.GetNamespace()}, s.Namespace) ||
-		slices.ContainsFunc(manifest.Items(application.Object, "status", "resources"), func(resource map[string]any) bool { return resource["namespace"] == s.Namespace })
+		slices.ContainsFunc(manifest.Items(application.Object, "status", "resources"), func(resource map[string]any) bool {
+			return resource["namespace"] == s.Namespace
+		})
 }

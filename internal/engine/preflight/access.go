@@ -150,9 +150,12 @@ func (a *access) ask(ctx context.Context, p Permission) (bool, error) {
 	if !asked {
 		spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: p.attributes()}
 		if p.URL != "" {
-			spec = authorizationv1.SelfSubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: p.Verb, Path: p.URL}}
+			spec = authorizationv1.SelfSubjectAccessReviewSpec{
+				NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: p.Verb, Path: p.URL},
+			}
 		}
-		review, err := a.reviews.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+		review, err := a.reviews.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec},
+			metav1.CreateOptions{})
 		known = answer{allowed: err == nil && review.Status.Allowed, err: err}
 		a.answers[p] = known
 	}
@@ -173,7 +176,9 @@ func (a *access) rulesIn(ctx context.Context, namespace string) (ruleList, error
 		list.listed = true
 		list.complete = !review.Status.Incomplete
 		for _, rule := range review.Status.ResourceRules {
-			list.rules = append(list.rules, rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
+			list.rules = append(list.rules, rbacv1.PolicyRule{
+				Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames,
+			})
 		}
 		for _, rule := range review.Status.NonResourceRules {
 			list.rules = append(list.rules, rbacv1.PolicyRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})

@@ -27,7 +27,8 @@ func (g DataGuard) SchemaLoss(ctx context.Context, live *unstructured.Unstructur
 	versions := func(crd *unstructured.Unstructured) []map[string]any {
 		return manifest.Items(crd.Object, "spec", "versions")
 	}
-	if slices.Contains(g.Allow, v1.DataReference{Kind: id.Kind, Name: id.Name}) || reflect.DeepEqual(versions(live), versions(planned.Unstructured)) {
+	if slices.Contains(g.Allow, v1.DataReference{Kind: id.Kind, Name: id.Name}) ||
+		reflect.DeepEqual(versions(live), versions(planned.Unstructured)) {
 		return nil
 	}
 	stored := storageVersion(live)
@@ -39,7 +40,9 @@ func (g DataGuard) SchemaLoss(ctx context.Context, live *unstructured.Unstructur
 	fields, objects, err := g.droppedBy(ctx, live, stored, slices.DeleteFunc(schemas, func(s *structural.Structural) bool { return s == nil }))
 	switch {
 	case err != nil:
-		return []plan.Finding{finding.Unchecked(finding.DataKept, id.String(), "cannot tell whether its new schema drops stored data: "+err.Error())}
+		return []plan.Finding{
+			finding.Unchecked(finding.DataKept, id.String(), "cannot tell whether its new schema drops stored data: "+err.Error()),
+		}
 	case len(objects) == 0:
 		return nil
 	}
@@ -59,7 +62,9 @@ func storageVersion(crd *unstructured.Unstructured) string {
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
 
-func (g DataGuard) droppedBy(ctx context.Context, crd *unstructured.Unstructured, version string, schemas []*structural.Structural) (fields, objects []string, err error) {
+func (g DataGuard) droppedBy(
+	ctx context.Context, crd *unstructured.Unstructured, version string, schemas []*structural.Structural,
+) (fields, objects []string, err error) {
 	resource, err := g.Client.Discovery.Resource(ctx, manifest.DefinitionOf(crd).Kind.WithVersion(version))
 	if err != nil {
 		return nil, nil, err

@@ -123,7 +123,9 @@ func (g DataGuard) inNamespace(ctx context.Context, namespace string) (int, erro
 }
 
 // countIfServed bears a CRD that goes, or changes its versions, after discovery has listed it. Discovery follows a moment later.
-func (g DataGuard) countIfServed(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (count int, err error) {
+func (g DataGuard) countIfServed(
+	ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool,
+) (count int, err error) {
 	kind := resource.GroupKind().WithVersion(resource.Version)
 	err = retry.OnError(wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 7}, apierrors.IsNotFound, func() (err error) {
 		if resource, err = g.Client.Discovery.AnyVersion(ctx, kind); err != nil {
@@ -140,7 +142,9 @@ func (g DataGuard) countIfServed(ctx context.Context, resource cluster.Resource,
 	return count, err
 }
 
-func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool) (int, error) {
+func (g DataGuard) count(
+	ctx context.Context, resource cluster.Resource, namespace string, derived func(*metav1.PartialObjectMetadata) bool,
+) (int, error) {
 	objects := g.Client.Metadata.Resource(resource.GroupVersionResource).Namespace(namespace)
 	var count int
 	for page, err := range cluster.Pages(ctx, objects.List, "") {
@@ -148,7 +152,8 @@ func (g DataGuard) count(ctx context.Context, resource cluster.Resource, namespa
 			return 0, err
 		}
 		for _, object := range page.Items {
-			if !derived(&object) && !g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name}) {
+			if !derived(&object) && !g.Doomed(manifest.ID{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace,
+				Name: object.Name}) {
 				count++
 			}
 		}

@@ -50,11 +50,14 @@ func (c *Checker) overtaken(ctx context.Context, f plan.Finding) (string, error)
 	}
 	switch id := c.Steps[at].ID(); f.Code {
 	case finding.ImmutableField:
-		return c.hookThatMay(ctx, at, "delete it", Permission{Namespace: id.Namespace, Verb: "delete", Resource: c.Steps[at].Resource, Name: id.Name})
+		return c.hookThatMay(ctx, at, "delete it", Permission{
+			Namespace: id.Namespace, Verb: "delete", Resource: c.Steps[at].Resource, Name: id.Name,
+		})
 	case finding.NamespaceMissing:
 		return c.hookThatMay(ctx, at, "create it", Permission{Verb: "create", Resource: namespaces})
 	case finding.PodSecurityViolated:
-		return c.hookThatMay(ctx, at, "relabel the namespace", Permission{Namespace: id.Namespace, Verb: "patch", Resource: namespaces, Name: id.Namespace})
+		return c.hookThatMay(ctx, at, "relabel the namespace",
+			Permission{Namespace: id.Namespace, Verb: "patch", Resource: namespaces, Name: id.Namespace})
 	case finding.InvalidObject:
 		return c.portGivenUp(at, f.Message), nil
 	}
@@ -112,9 +115,12 @@ func (c *Checker) reviewFor(ctx context.Context, account podAccount, permission 
 		return known.allowed, known.err
 	}
 	var known answer
-	spec := authorizationv1.SubjectAccessReviewSpec{User: account.user(), Groups: account.groups(), ResourceAttributes: permission.attributes()}
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: account.user(), Groups: account.groups(), ResourceAttributes: permission.attributes(),
+	}
 	if namespace := permission.Namespace; namespace == "" {
-		review, err := c.Caller.Reviews.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+		review, err := c.Caller.Reviews.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec},
+			metav1.CreateOptions{})
 		known = answer{allowed: err == nil && review.Status.Allowed, err: err}
 	} else {
 		review, err := c.Caller.Reviews.LocalSubjectAccessReviews(namespace).Create(ctx,

@@ -89,7 +89,8 @@ func (g grant) leastNeeds() []Need {
 
 func (c *Checker) missingToGrant(ctx context.Context, g grant, dryRuns []plan.Finding) ([]Need, []plan.Finding, error) {
 	// The server has judged an accepted write itself, but a binding only against the role as it is now.
-	if g.After != nil && (isRole(g.ID()) || g.planned == nil || (g.Before != nil && equality.Semantic.DeepEqual(g.Before.Object, g.After.Object))) {
+	if g.After != nil && (isRole(g.ID()) || g.planned == nil ||
+		(g.Before != nil && equality.Semantic.DeepEqual(g.Before.Object, g.After.Object))) {
 		return nil, nil, nil
 	}
 	if allowed, err := c.access.allows(ctx, g.shortcut); allowed || err != nil {

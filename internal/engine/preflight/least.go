@@ -226,7 +226,8 @@ func (c *Checker) wantingSCCs(ctx context.Context, known *catalogue) (map[string
 			return nil, nil, err
 		}
 		if underSCC(namespace, w) && !slices.ContainsFunc(known.admitting(namespace, w), func(s scc) bool {
-			return account.listedIn(s) || useOf("", s.Name).coveredBy(planned) || slices.ContainsFunc(forAll, func(free scc) bool { return free.Name == s.Name })
+			return account.listedIn(s) || useOf("", s.Name).coveredBy(planned) ||
+				slices.ContainsFunc(forAll, func(free scc) bool { return free.Name == s.Name })
 		}) {
 			wanting[account] = append(wanting[account], w)
 		}

@@ -51,11 +51,13 @@ func mountsOf(object *unstructured.Unstructured) (mounts []mount) {
 		mounts = append(mounts, m)
 	}
 	for _, template := range spec.VolumeClaimTemplates {
-		add(template.Name, manifest.ClaimName{Namespace: id.Namespace, Name: template.Name + "-" + id.Name, PerPod: true}, isSeeded(template.Spec))
+		add(template.Name, manifest.ClaimName{Namespace: id.Namespace, Name: template.Name + "-" + id.Name, PerPod: true},
+			isSeeded(template.Spec))
 	}
 	for _, volume := range spec.Template.Spec.Volumes {
 		switch {
-		case slices.ContainsFunc(spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool { return template.Name == volume.Name }):
+		case slices.ContainsFunc(spec.VolumeClaimTemplates,
+			func(template corev1.PersistentVolumeClaim) bool { return template.Name == volume.Name }):
 		case volume.PersistentVolumeClaim != nil:
 			add(volume.Name, manifest.ClaimName{Namespace: id.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, false)
 		case volume.EmptyDir != nil || volume.Ephemeral != nil:

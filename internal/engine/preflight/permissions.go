@@ -99,7 +99,8 @@ func (c *Checker) checkPermissions(ctx context.Context, findings []plan.Finding)
 // refusesRights recognises a dry run that failed for want of a permission. Without bind, a missing role is one such.
 func refusesRights(f plan.Finding) bool {
 	return f.Code == finding.Forbidden ||
-		(f.Code == finding.AdmissionDenied && strings.Contains(f.Message, "roles.rbac.authorization.k8s.io") && strings.HasSuffix(f.Message, "not found"))
+		(f.Code == finding.AdmissionDenied && strings.Contains(f.Message, "roles.rbac.authorization.k8s.io") &&
+			strings.HasSuffix(f.Message, "not found"))
 }
 
 func (c *Checker) missingPermissions(ctx context.Context, dryRuns []plan.Finding) (missing []Need, doubts []plan.Finding, err error) {

@@ -285,7 +285,8 @@ func (c *Checker) nameRefusals(dryRuns []plan.Finding) []plan.Finding {
 		}
 		findings[i].Code = code
 		if slices.ContainsFunc(c.before(at), func(earlier Step) bool { return changesPolicy(earlier.ID(), code, c.Steps[at].GetNamespace()) }) {
-			findings[i] = finding.Unchecked(finding.DryRunUnavailable, f.Object, "this plan first changes the policy that refuses it now: "+f.Message)
+			findings[i] = finding.Unchecked(finding.DryRunUnavailable, f.Object,
+				"this plan first changes the policy that refuses it now: "+f.Message)
 		}
 	}
 	return findings

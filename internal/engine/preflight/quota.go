@@ -121,7 +121,8 @@ func unsetForQuotas(pod *corev1.Pod, quotas []corev1.ResourceQuota) []string {
 				}
 			}
 			if len(unset) > 0 {
-				faults = append(faults, fmt.Sprintf("container %s must set %s (ResourceQuota %s)", container.Name, strings.Join(unset, ", "), quota.Name))
+				faults = append(faults, fmt.Sprintf("container %s must set %s (ResourceQuota %s)", container.Name, strings.Join(unset, ", "),
+					quota.Name))
 			}
 		}
 	}
@@ -170,10 +171,12 @@ func (p *podCheck) checkQuotas() {
 		lasting[quota.Name] = sure
 		object := "ResourceQuota/" + p.name + "/" + quota.Name
 		if faults := d.excess(sure, sure); len(faults) > 0 {
-			p.findings = append(p.findings, finding.Error(finding.QuotaExceeded, object, "the release does not fit: "+strings.Join(faults, "; "), quotaRemedy))
+			p.findings = append(p.findings, finding.Error(finding.QuotaExceeded, object, "the release does not fit: "+strings.Join(faults, "; "),
+				quotaRemedy))
 		} else if faults := d.excess(likely, likely); len(faults) > 0 {
 			p.findings = append(p.findings, finding.Warning(finding.QuotaExceeded, object,
-				"the release may not fit, counting also what is uncertain, such as a rollout's extra pod or a StatefulSet's claims: "+strings.Join(faults, "; "), quotaRemedy))
+				"the release may not fit, counting also what is uncertain, such as a rollout's extra pod or a StatefulSet's claims: "+
+					strings.Join(faults, "; "), quotaRemedy))
 		}
 	}
 	for _, w := range p.workloads {
@@ -203,7 +206,8 @@ func (p *podCheck) checkPassing(w workload, lasting map[string]usage) {
 			}
 		}
 		if faults := d.excess(more, own); len(faults) > 0 {
-			p.refuse(w, finding.QuotaExceeded, fmt.Sprintf("its pod does not fit in ResourceQuota %s: %s", quota.Name, strings.Join(faults, "; ")), quotaRemedy)
+			p.refuse(w, finding.QuotaExceeded, fmt.Sprintf("its pod does not fit in ResourceQuota %s: %s", quota.Name, strings.Join(faults, "; ")),
+				quotaRemedy)
 			// Post-delete hooks follow deletions whose share is known only roughly.
 			if len(p.Declared) == 0 && w.Stage == StagePostHooks {
 				p.findings[len(p.findings)-1].Severity = plan.SeverityWarning

@@ -29,7 +29,11 @@ func sccKind() schema.GroupKind {
 }
 
 func useOf(namespace, name string) Permission {
-	return Permission{Namespace: namespace, Verb: "use", Resource: schema.GroupResource{Group: sccKind().Group, Resource: "securitycontextconstraints"}, Name: name}
+	return Permission{
+		Namespace: namespace, Verb: "use", Resource: schema.GroupResource{
+			Group: sccKind().Group, Resource: "securitycontextconstraints",
+		}, Name: name,
+	}
 }
 
 // isOpenShift reports whether the cluster admits pods by SCCs.
@@ -103,7 +107,8 @@ func (c *catalogue) narrowest(namespace metav1.ObjectMeta, workloads []workload)
 func underSCC(namespace metav1.ObjectMeta, w workload) bool {
 	system := []string{"default", "kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"}
 	level := namespace.Labels["openshift.io/run-level"]
-	return level != "0" && level != "1" && !slices.Contains(system, namespace.Name) && (w.pod.Spec.OS == nil || w.pod.Spec.OS.Name != corev1.Windows)
+	return level != "0" && level != "1" && !slices.Contains(system, namespace.Name) &&
+		(w.pod.Spec.OS == nil || w.pod.Spec.OS.Name != corev1.Windows)
 }
 
 // podAccount is the service account that a pod runs as.
@@ -116,22 +121,27 @@ func (a podAccount) groups() []string {
 }
 
 func (a podAccount) listedIn(s scc) bool {
-	return slices.Contains(s.Users, a.user()) || slices.ContainsFunc(a.groups(), func(group string) bool { return slices.Contains(s.Groups, group) })
+	return slices.Contains(s.Users, a.user()) || slices.ContainsFunc(a.groups(), func(group string) bool {
+		return slices.Contains(s.Groups, group)
+	})
 }
 
 func (a podAccount) boundBy(object manifest.Object, namespace string) bool {
 	binding, _ := decode[rbacv1.RoleBinding](object.Object)
-	return (binding.Namespace == "" || binding.Namespace == namespace) && slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
-		return map[string]bool{
-			rbacv1.ServiceAccountKind: subject.Name == a.name && cmp.Or(subject.Namespace, binding.Namespace) == a.namespace,
-			rbacv1.UserKind:           subject.Name == a.user(),
-			rbacv1.GroupKind:          slices.Contains(a.groups(), subject.Name),
-		}[subject.Kind]
-	})
+	return (binding.Namespace == "" || binding.Namespace == namespace) &&
+		slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
+			return map[string]bool{
+				rbacv1.ServiceAccountKind: subject.Name == a.name && cmp.Or(subject.Namespace, binding.Namespace) == a.namespace,
+				rbacv1.UserKind:           subject.Name == a.user(),
+				rbacv1.GroupKind:          slices.Contains(a.groups(), subject.Name),
+			}[subject.Kind]
+		})
 }
 
 // rulesFor returns the rules that the bindings among objects give the account in a namespace. Roles that are not among them are read.
-func (c *Checker) rulesFor(ctx context.Context, account podAccount, namespace string, objects []manifest.Object) ([]rbacv1.PolicyRule, error) {
+func (c *Checker) rulesFor(
+	ctx context.Context, account podAccount, namespace string, objects []manifest.Object,
+) ([]rbacv1.PolicyRule, error) {
 	var rules []rbacv1.PolicyRule
 	for _, binding := range objects {
 		if !isBinding(binding.ID()) || !account.boundBy(binding, namespace) {

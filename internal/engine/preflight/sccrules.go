@@ -133,7 +133,8 @@ func (s scc) refuses(pod *corev1.Pod, namespace metav1.ObjectMeta) []string {
 	}
 	for _, volume := range spec.Volumes {
 		kind := volumeKind(volume)
-		found.unless(slices.ContainsFunc(s.Volumes, func(allowed string) bool { return allowed == every || strings.EqualFold(allowed, kind) }), kind+" volumes")
+		found.unless(slices.ContainsFunc(s.Volumes, func(allowed string) bool { return allowed == every || strings.EqualFold(allowed, kind) }),
+			kind+" volumes")
 	}
 	for _, container := range containersOf(spec) {
 		own := cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
@@ -141,9 +142,12 @@ func (s scc) refuses(pod *corev1.Pod, namespace metav1.ObjectMeta) []string {
 		nonRoot := cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot)
 		found.unlessID(s.RunAsUser, "runAsUser", user, uids)
 		found.unless(s.RunAsUser.Type != mustRunAsNonRoot || user != nil || nonRoot == nil || *nonRoot, "runAsNonRoot false")
-		found.unless(s.admitsSELinux(cmp.Or(own.SELinuxOptions, shared.SELinuxOptions), namespace.Annotations[prefix+"mcs"]), "these seLinuxOptions")
+		found.unless(s.admitsSELinux(cmp.Or(own.SELinuxOptions, shared.SELinuxOptions), namespace.Annotations[prefix+"mcs"]),
+			"these seLinuxOptions")
 		found.unless(s.admitsSeccomp(cmp.Or(own.SeccompProfile, shared.SeccompProfile)), "this seccompProfile")
-		found.unless(s.HostPorts || !slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || spec.HostNetwork }), "host ports")
+		found.unless(s.HostPorts || !slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool {
+			return port.HostPort != 0 || spec.HostNetwork
+		}), "host ports")
 		found = append(found, s.refusesPrivileges(own)...)
 	}
 	return distinct(found)

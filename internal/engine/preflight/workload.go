@@ -72,7 +72,11 @@ func podsOf(object *unstructured.Unstructured) *podSet {
 	set.pod.Spec = spec.Template.Spec
 	for _, claim := range set.claims {
 		set.pod.Spec.Volumes = append(slices.DeleteFunc(set.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name }),
-			corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}})
+			corev1.Volume{
+				Name: claim.Name, VolumeSource: corev1.VolumeSource{
+					PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+				},
+			})
 	}
 	switch object.GetKind() {
 	case "CronJob":
@@ -98,16 +102,19 @@ func picksNodes(spec corev1.PodSpec) bool {
 	if len(selector) > 0 {
 		return true
 	}
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil || spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil ||
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return false
 	}
-	return !slices.ContainsFunc(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, matchesCommonNodes)
+	return !slices.ContainsFunc(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms,
+		matchesCommonNodes)
 }
 
 func matchesCommonNodes(term corev1.NodeSelectorTerm) bool {
 	return len(term.MatchFields) == 0 && !slices.ContainsFunc(term.MatchExpressions, func(rule corev1.NodeSelectorRequirement) bool {
 		excludes := rule.Operator == corev1.NodeSelectorOpNotIn || rule.Operator == corev1.NodeSelectorOpDoesNotExist
-		common := (rule.Key == corev1.LabelOSStable && slices.Contains(rule.Values, "linux")) || (rule.Key == corev1.LabelArchStable && len(rule.Values) > 1)
+		common := (rule.Key == corev1.LabelOSStable && slices.Contains(rule.Values, "linux")) ||
+			(rule.Key == corev1.LabelArchStable && len(rule.Values) > 1)
 		return excludes == common
 	})
 }

@@ -127,7 +127,9 @@ func (l *lines) hooks(hooks []plan.Hook, moment string) {
 	for _, one := range hooks {
 		if strings.HasPrefix(one.Event, moment) {
 			text := one.Event + " hook " + objectName(one.Kind, one.Namespace, one.Name)
-			l.add(0, hook, text+map[plan.Op]string{plan.OpRecreate: " (replaces the one that exists)", plan.OpKeep: " (awaits the last attempt's run)"}[one.Op])
+			l.add(0, hook, text+map[plan.Op]string{
+				plan.OpRecreate: " (replaces the one that exists)", plan.OpKeep: " (awaits the last attempt's run)",
+			}[one.Op])
 		}
 	}
 }

@@ -16,7 +16,8 @@ func Result(result plan.Result) string {
 	_, _ = fmt.Fprintln(table, "RELEASE\tOUTCOME\tREVISION\tCHART\tSTATUS")
 	for _, one := range result.Releases {
 		chart := cmp.Or(strings.TrimSpace(one.Chart+" "+one.Version), "-")
-		_, _ = fmt.Fprintf(table, "%s/%s\t%s\t%d\t%s\t%s\n", one.Namespace, one.Name, one.Outcome, one.Revision, chart, cmp.Or(one.Status, "not installed"))
+		_, _ = fmt.Fprintf(table, "%s/%s\t%s\t%d\t%s\t%s\n", one.Namespace, one.Name, one.Outcome, one.Revision, chart,
+			cmp.Or(one.Status, "not installed"))
 	}
 	_ = table.Flush()
 	for _, file := range result.Backups {

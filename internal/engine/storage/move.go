@@ -24,7 +24,8 @@ func (s Store) MoveTo(ctx context.Context, to Store, holder string) error {
 	ours := here.State.Manager
 	theirs := there.State.Manager
 	if len(there.Headers) > 0 && (ours == nil || theirs == nil || *ours != *theirs) {
-		return fmt.Errorf("namespace %s already has the records of another release named %s; choose another spec.storageNamespace", to.Namespace, to.Release)
+		return fmt.Errorf("namespace %s already has the records of another release named %s; choose another spec.storageNamespace",
+			to.Namespace, to.Release)
 	}
 	ctx, lost := context.WithCancelCause(ctx)
 	defer lost(nil)
@@ -52,7 +53,9 @@ func (s Store) copyRecords(ctx context.Context, headers []Header, to Store) erro
 	for _, header := range headers {
 		secret, err := s.secrets().Get(ctx, s.recordName(header.Revision), metav1.GetOptions{})
 		if err == nil {
-			duplicate := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secret.Name, Labels: secret.Labels}, Type: secret.Type, Data: secret.Data}
+			duplicate := &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: secret.Name, Labels: secret.Labels}, Type: secret.Type, Data: secret.Data,
+			}
 			if _, err = to.secrets().Create(ctx, duplicate, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 				_, err = to.secrets().Update(ctx, duplicate, metav1.UpdateOptions{})
 			}

@@ -136,7 +136,8 @@ func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
 	}
 	release, err := s.decode(ctx, secret)
 	if err != nil {
-		return nil, fmt.Errorf("the record in Secret %s/%s is damaged: %w; restore it from a backup, or delete it to forget that revision", s.Namespace, secret.Name, err)
+		return nil, fmt.Errorf("the record in Secret %s/%s is damaged: %w; restore it from a backup, or delete it to forget that revision",
+			s.Namespace, secret.Name, err)
 	}
 	release.Labels = secret.Labels
 	return &Record{Release: release, Header: headerOf(secret.ObjectMeta)}, nil

@@ -84,7 +84,8 @@ func (s *Snapshot) recoverOperation() {
 	case operation.Inputs != nil && s.has(operation.Inputs.AttemptID):
 		s.State.Last = operation.Inputs
 		s.State.Held = operation.Held
-		open = last.AttemptID == operation.Inputs.AttemptID && (last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
+		open = last.AttemptID == operation.Inputs.AttemptID &&
+			(last.Status.IsPending() || last.Interrupted || last.Status == common.StatusDeployed)
 		if last.Status == common.StatusDeployed {
 			operation.Phase = PhaseFinish
 		}
@@ -140,7 +141,8 @@ func (s Snapshot) Deployed() (Header, bool) {
 		if header.Status == common.StatusUninstalled {
 			break
 		}
-		if !header.NeverDeployed && slices.Contains([]common.Status{common.StatusDeployed, common.StatusSuperseded, common.StatusUninstalling}, header.Status) {
+		if !header.NeverDeployed && slices.Contains([]common.Status{common.StatusDeployed, common.StatusSuperseded, common.StatusUninstalling},
+			header.Status) {
 			return header, true
 		}
 	}

@@ -38,7 +38,9 @@ type OperatorMode struct {
 // Rules words the mode as the rights of [AdmissionUser]. The chart's skeg.rules.admission does the same.
 func (m OperatorMode) Rules() (rules []rbacv1.PolicyRule) {
 	add := func(verb string, groups []string, names ...string) {
-		rules = append(rules, rbacv1.PolicyRule{APIGroups: groups, Resources: []string{"helmreleases"}, Verbs: []string{verb}, ResourceNames: names})
+		rules = append(rules, rbacv1.PolicyRule{
+			APIGroups: groups, Resources: []string{"helmreleases"}, Verbs: []string{verb}, ResourceNames: names,
+		})
 	}
 	own := []string{"skeg.dev"}
 	if m.Account != "" {

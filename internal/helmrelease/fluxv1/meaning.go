@@ -129,7 +129,9 @@ func (r *HelmRelease) Layers() []Layer {
 		})
 	}
 	keyed := func(origin Origin, ref *KeyReference) Layer {
-		return Layer{Origin: origin, Namespace: cmp.Or(ref.Namespace, r.Namespace), Name: ref.Name, Key: cmp.Or(ref.Key, defaultKey), Optional: ref.Optional}
+		return Layer{
+			Origin: origin, Namespace: cmp.Or(ref.Namespace, r.Namespace), Name: ref.Name, Key: cmp.Or(ref.Key, defaultKey), Optional: ref.Optional,
+		}
 	}
 	for i, from := range r.Spec.ValuesFrom {
 		var layer Layer

@@ -181,7 +181,8 @@ func Decode(object map[string]any) (*HelmRelease, error) {
 	var specOnly struct {
 		Spec Spec `json:"spec"`
 	}
-	if strict, ok := runtime.AsStrictDecodingError(runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object, &specOnly, true)); ok {
+	if strict, ok := runtime.AsStrictDecodingError(runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object, &specOnly,
+		true)); ok {
 		for _, unknown := range strict.Errors() {
 			if field := strings.Trim(strings.TrimPrefix(unknown.Error(), "unknown field "), `"`); strings.HasPrefix(field, "spec.") {
 				r.unknown = append(r.unknown, field)

@@ -46,7 +46,8 @@ func Translate(old *HelmRelease, gitRef string) (*v1.HelmRelease, []Gap, error) 
 func (r *HelmRelease) check() error {
 	var errs []error
 	if name := r.ReleaseName(); len(name) > longestReleaseName || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		errs = append(errs, fmt.Errorf("the release name %q is not up to %d lower-case letters, digits, dashes and dots; set spec.releaseName", name, longestReleaseName))
+		errs = append(errs, fmt.Errorf("the release name %q is not up to %d lower-case letters, digits, dashes and dots; set spec.releaseName",
+			name, longestReleaseName))
 	}
 	if len(validation.IsDNS1123Label(r.TargetNamespace())) > 0 {
 		errs = append(errs, fmt.Errorf("%q is not the name of a namespace; correct spec.targetNamespace", r.TargetNamespace()))

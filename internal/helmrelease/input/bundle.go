@@ -108,7 +108,8 @@ func bundleSchema() *schema {
 	// The checker drops a null entry, and with it would go a profile that changes nothing.
 	profile.KeepNull = true
 	target := fields(map[string]*schema{"release": text, "path": text}, "release", "path")
-	secret := fields(map[string]*schema{"name": text, "description": text, "base64": boolean, "placeholder": text, "targets": listOf(target)}, "name", "targets")
+	secret := fields(map[string]*schema{"name": text, "description": text, "base64": boolean, "placeholder": text, "targets": listOf(target)},
+		"name", "targets")
 	return fields(map[string]*schema{
 		"apiVersion": {Type: "string", Enum: []string{v1.GroupVersion.String()}},
 		"kind":       {Type: "string", Enum: []string{bundleKind}},

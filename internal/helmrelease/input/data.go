@@ -66,7 +66,8 @@ func (l *loader) textEntries(o object, field string) map[string]string {
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		text, ok := entries[key].(string)
 		if !ok && entries[key] != nil {
-			l.reject(o, pathOf(field, key), "%s: must be a string, not %s; quote it, or put | after the key", pathOf(field, key), describe(entries[key]))
+			l.reject(o, pathOf(field, key), "%s: must be a string, not %s; quote it, or put | after the key", pathOf(field, key),
+				describe(entries[key]))
 		}
 		out[key] = text
 	}
@@ -79,7 +80,8 @@ func (l *loader) base64Entries(o object, field string) map[string][]byte {
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		var err error
 		if out[key], err = base64.StdEncoding.DecodeString(entries[key]); err != nil {
-			l.reject(o, pathOf(field, key), "%s: is not base64; plain text goes under stringData in a Secret and under data in a ConfigMap", pathOf(field, key))
+			l.reject(o, pathOf(field, key), "%s: is not base64; plain text goes under stringData in a Secret and under data in a ConfigMap",
+				pathOf(field, key))
 		}
 	}
 	return out

@@ -99,7 +99,8 @@ func askForOrigins(kustomization []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = node.PipeE(kyaml.LookupCreate(kyaml.SequenceNode, "buildMetadata"), kyaml.Append(kyaml.NewStringRNode(types.OriginAnnotations).YNode()))
+	err = node.PipeE(kyaml.LookupCreate(kyaml.SequenceNode, "buildMetadata"),
+		kyaml.Append(kyaml.NewStringRNode(types.OriginAnnotations).YNode()))
 	if err != nil {
 		return nil, err
 	}

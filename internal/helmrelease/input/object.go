@@ -65,7 +65,9 @@ func (l *loader) reject(o object, path yamltext.Path, format string, args ...any
 }
 
 func (l *loader) warn(code, id, message, remedy string) {
-	l.set.Findings = append(l.set.Findings, plan.Finding{Code: code, Severity: plan.SeverityWarning, Object: id, Message: message, Remedy: remedy})
+	l.set.Findings = append(l.set.Findings, plan.Finding{
+		Code: code, Severity: plan.SeverityWarning, Object: id, Message: message, Remedy: remedy,
+	})
 }
 
 func (l *loader) namespace(o object) string {

@@ -44,7 +44,8 @@ func (s *schema) expected() string {
 		return "one of " + strings.Join(s.Enum, ", ")
 	case s.Pattern == nil:
 		return map[string]string{
-			"object": "a map", "array": "a list", "string": "a string", "boolean": "true or false", "integer": "a whole number", "number": "a number",
+			"object": "a map", "array": "a list", "string": "a string", "boolean": "true or false", "integer": "a whole number",
+			"number": "a number",
 		}[s.Type]
 	case s.Pattern.MatchString("a-name"):
 		return "a name of lower-case letters, digits and hyphens"

@@ -38,7 +38,8 @@ func IsSchemaError(err error) bool {
 
 // isTooLarge recognises an object that etcd, or the client of it, will not take. That too comes with status 500.
 func isTooLarge(err error) bool {
-	return strings.Contains(err.Error(), "etcdserver: request is too large") || strings.Contains(err.Error(), "trying to send message larger than max")
+	return strings.Contains(err.Error(), "etcdserver: request is too large") ||
+		strings.Contains(err.Error(), "trying to send message larger than max")
 }
 
 // IsAPIError reports whether err came from the API server rather than from the way to it.

@@ -17,7 +17,9 @@ const pageSize = 250
 //
 // The server forgets a list's snapshot after some minutes, and then offers to go on from the same key in a newer one.
 // Pages accepts, so an object that exists throughout is seen exactly once. client-go's pager gives up there.
-func Pages[Page metav1.ListInterface](ctx context.Context, list func(context.Context, metav1.ListOptions) (Page, error), selector string) iter.Seq2[Page, error] {
+func Pages[Page metav1.ListInterface](
+	ctx context.Context, list func(context.Context, metav1.ListOptions) (Page, error), selector string,
+) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
 		for options := (metav1.ListOptions{LabelSelector: selector, Limit: pageSize}); ; {
 			page, err := list(ctx, options)

@@ -70,7 +70,9 @@ func (m Mode) option() []string {
 }
 
 // Apply writes an object by server-side apply. Conflicts are forced: what skeg leaves to others is not in the object.
-func (c *Client) Apply(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+func (c *Client) Apply(
+	ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode,
+) (*unstructured.Unstructured, error) {
 	body, err := json.Marshal(object.Object)
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", manifest.IDOf(object), err)
@@ -99,7 +101,9 @@ func (c *Client) TryAbsent(ctx context.Context, resource Resource, object *unstr
 }
 
 // Create makes an object that must not exist yet. As Helm's, its fields would pass for Helm 3's, and go at the next apply.
-func (c *Client) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+func (c *Client) Create(
+	ctx context.Context, resource Resource, object *unstructured.Unstructured, mode Mode,
+) (*unstructured.Unstructured, error) {
 	if mode == ForReal {
 		ReadCacheOf(ctx).drop(manifest.IDOf(object), "")
 	}
@@ -109,15 +113,20 @@ func (c *Client) Create(ctx context.Context, resource Resource, object *unstruct
 }
 
 // Patch sends a JSON or merge patch.
-func (c *Client) Patch(ctx context.Context, resource Resource, id manifest.ID, kind types.PatchType, patch []byte, mode Mode) (*unstructured.Unstructured, error) {
+func (c *Client) Patch(
+	ctx context.Context, resource Resource, id manifest.ID, kind types.PatchType, patch []byte, mode Mode,
+) (*unstructured.Unstructured, error) {
 	began := time.Now()
-	result, err := c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch, metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
+	result, err := c.In(resource, id.Namespace).Patch(ctx, id.Name, kind, patch,
+		metav1.PatchOptions{DryRun: mode.option(), FieldManager: FieldManager})
 	ReadCacheOf(ctx).wrote(resource, id, result, began, mode)
 	return result, err
 }
 
 // Edit changes live into edited with a merge patch.
-func (c *Client) Edit(ctx context.Context, resource Resource, live, edited *unstructured.Unstructured, mode Mode) (*unstructured.Unstructured, error) {
+func (c *Client) Edit(
+	ctx context.Context, resource Resource, live, edited *unstructured.Unstructured, mode Mode,
+) (*unstructured.Unstructured, error) {
 	before, err := json.Marshal(live.Object)
 	if err != nil {
 		return nil, err
@@ -143,7 +152,9 @@ func (c *Client) DeleteAlone(ctx context.Context, resource Resource, live *unstr
 	return c.delete(ctx, resource, live, metav1.DeletePropagationOrphan)
 }
 
-func (c *Client) delete(ctx context.Context, resource Resource, live *unstructured.Unstructured, dependents metav1.DeletionPropagation) error {
+func (c *Client) delete(
+	ctx context.Context, resource Resource, live *unstructured.Unstructured, dependents metav1.DeletionPropagation,
+) error {
 	ReadCacheOf(ctx).drop(manifest.IDOf(live), "")
 	err := c.In(resource, live.GetNamespace()).Delete(ctx, live.GetName(), metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},

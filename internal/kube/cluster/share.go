@@ -77,7 +77,10 @@ func (s *sharing) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func questionOf(request *http.Request) (question, error) {
-	q := question{user: request.Header.Get(transport.ImpersonateUserHeader), method: request.Method, url: request.URL.String(), accept: request.Header.Get("Accept")}
+	q := question{
+		user: request.Header.Get(transport.ImpersonateUserHeader), method: request.Method, url: request.URL.String(),
+		accept: request.Header.Get("Accept"),
+	}
 	if request.GetBody == nil {
 		return q, nil
 	}

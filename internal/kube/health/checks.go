@@ -57,7 +57,8 @@ func compile(expression string) (cel.Program, error) {
 	tree, issues := c.environment.Compile(expression)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1, strings.TrimSuffix(first.Message, " (in container '')"))
+		return nil, fmt.Errorf("line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1,
+			strings.TrimSuffix(first.Message, " (in container '')"))
 	}
 	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("its result has type %s", result)
@@ -81,8 +82,10 @@ func ValidateChecks(checks []v1.HealthCheck) error {
 // ValidateKinds is [ValidateChecks] without the expressions, which [Rules.Compile] checks.
 func ValidateKinds(checks []v1.HealthCheck) error {
 	for i, check := range checks {
-		if version, err := schema.ParseGroupVersion(check.APIVersion); err != nil || version.Version == "" || strings.Contains(version.Version, ".") {
-			return fmt.Errorf("spec.healthChecks[%d].apiVersion: %q is not an apiVersion; write it as the objects do, such as example.com/v1", i, check.APIVersion)
+		if version, err := schema.ParseGroupVersion(check.APIVersion); err != nil || version.Version == "" ||
+			strings.Contains(version.Version, ".") {
+			return fmt.Errorf("spec.healthChecks[%d].apiVersion: %q is not an apiVersion; write it as the objects do, such as example.com/v1", i,
+				check.APIVersion)
 		}
 		if check.Kind == "" {
 			return fmt.Errorf("spec.healthChecks[%d].kind: it is empty; name the kind of the objects", i)

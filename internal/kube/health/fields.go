@@ -78,7 +78,8 @@ func updatesOnDelete(live *unstructured.Unstructured) bool {
 func specWritten(live *unstructured.Unstructured) time.Time {
 	last := live.GetCreationTimestamp().Time
 	for _, entry := range live.GetManagedFields() {
-		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
 			last = entry.Time.Time
 		}
 	}

@@ -80,7 +80,9 @@ func (e Examiner) FinalLogs(ctx context.Context, live *unstructured.Unstructured
 }
 
 func (e Examiner) readLog(ctx context.Context, namespace string, log *Log) {
-	options := &corev1.PodLogOptions{Container: log.Container, Previous: log.previous, TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes))}
+	options := &corev1.PodLogOptions{
+		Container: log.Container, Previous: log.previous, TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes)),
+	}
 	result := e.Client.Core.Pods(namespace).GetLogs(log.Pod, options).MaxRetries(0).Do(ctx)
 	data, _ := result.Raw()
 	log.Pod = e.Secrets.Name(log.Pod)

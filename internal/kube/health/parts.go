@@ -28,7 +28,9 @@ func (e Examiner) Parts(ctx context.Context, live *unstructured.Unstructured) (p
 		if manifest.IDOf(live).IsCore("Pod") {
 			return s.claimParts(&pod)
 		}
-		parts = append(parts, Part{Result: s.podCause(&pod).on(manifest.ID{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}), Parts: s.claimParts(&pod)})
+		parts = append(parts, Part{
+			Result: s.podCause(&pod).on(manifest.ID{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}), Parts: s.claimParts(&pod),
+		})
 	}
 	return parts
 }

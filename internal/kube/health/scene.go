@@ -131,7 +131,8 @@ func (e Examiner) readNewest(ctx context.Context, deployment *unstructured.Unstr
 }
 
 func (e Examiner) readEvents(ctx context.Context, about metav1.Object) []corev1.Event {
-	list, err := e.Client.Core.Events(about.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(about.GetUID())})
+	list, err := e.Client.Core.Events(about.GetNamespace()).List(ctx,
+		metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(about.GetUID())})
 	if err != nil {
 		return nil
 	}

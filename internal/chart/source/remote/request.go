@@ -28,7 +28,8 @@ func (e StatusError) Error() string {
 		return fmt.Sprintf("access was refused (%s) although a login was sent; check that it is current and may read this, "+
 			"and correct it in the chart.secretRef Secret or where else it comes from", statusText(e.Code))
 	}
-	return fmt.Sprintf("access was refused (%s) and there is no login for this host; name a Secret with one in chart.secretRef", statusText(e.Code))
+	return fmt.Sprintf("access was refused (%s) and there is no login for this host; name a Secret with one in chart.secretRef",
+		statusText(e.Code))
 }
 
 func statusText(code int) string {

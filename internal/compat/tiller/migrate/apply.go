@@ -121,7 +121,9 @@ func (p Plan) mark(ctx context.Context, m mark) error {
 		}
 		marked := live.DeepCopy()
 		p.owner().Mark(marked)
-		others := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return isTillers(entry) || isHelms(entry) })
+		others := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return isTillers(entry) || isHelms(entry)
+		})
 		marked.SetManagedFields(append(others, ours))
 		// This puts the resource version in the patch.
 		live.SetResourceVersion("")

@@ -31,9 +31,11 @@ func (p *Plan) warnOfDifferences(apis *cluster.APIs, contents *manifest.Contents
 	for _, hook := range contents.Hooks {
 		switch id := hook.ID(); {
 		case slices.Contains(hook.Spec.Events, tiller.HookTestFailure):
-			p.warn(finding.UnknownHook, id.String(), "Helm has no test-failure hook, so this test no longer runs", "Make the pod succeed when the test passes, and mark it test.")
+			p.warn(finding.UnknownHook, id.String(), "Helm has no test-failure hook, so this test no longer runs",
+				"Make the pod succeed when the test passes, and mark it test.")
 		case slices.Contains(hook.Spec.Events, tiller.HookCRDInstall):
-			p.warn(finding.UnknownHook, id.String(), "Helm has no crd-install hook; it stays, but a fresh install of this chart will lack it", "Move it to the chart's crds/ folder.")
+			p.warn(finding.UnknownHook, id.String(), "Helm has no crd-install hook; it stays, but a fresh install of this chart will lack it",
+				"Move it to the chart's crds/ folder.")
 		}
 	}
 }

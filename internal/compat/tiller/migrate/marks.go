@@ -79,7 +79,8 @@ func (p *Plan) planMarks(ctx context.Context, standing []attempt) error {
 
 func outlivesUninstall(object manifest.Object) bool {
 	id := object.ID()
-	return manifest.Kept(object.Unstructured) || id.IsCRD() || slices.ContainsFunc([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", "Pod"}, id.IsCore)
+	return manifest.Kept(object.Unstructured) || id.IsCRD() ||
+		slices.ContainsFunc([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", "Pod"}, id.IsCore)
 }
 
 func (p *Plan) candidates(ctx context.Context, standing []attempt) (candidates []*candidate, err error) {
@@ -129,14 +130,19 @@ func (p *Plan) judge(ctx context.Context, c *candidate) (verdict, error) {
 		return verdict{}, nil
 	}
 	unmarked := func(why, remedy string) (verdict, error) {
-		return verdict{exists: true, findings: []plan.Finding{finding.Warning(finding.OwnershipConflict, id.String(), "it is not marked, because "+why, remedy)}}, nil
+		return verdict{
+			exists: true, findings: []plan.Finding{
+				finding.Warning(finding.OwnershipConflict, id.String(), "it is not marked, because "+why, remedy),
+			},
+		}, nil
 	}
 	switch owner := manifest.Owner(live); {
 	case p.owner().Owns(live):
 	case owner != "":
 		return unmarked("it belongs to "+owner, "Take it out of this release, or set spec.adopt to Any for the first upgrade.")
 	case !c.deployed && !c.madeByTiller(live):
-		return unmarked("only a revision that failed lists it, and Tiller may not have made it", "If it is this release's, set spec.adopt to Unowned for the first upgrade.")
+		return unmarked("only a revision that failed lists it, and Tiller may not have made it",
+			"If it is this release's, set spec.adopt to Unowned for the first upgrade.")
 	}
 	v := verdict{exists: true, mark: &mark{id: manifest.IDOf(live), uid: live.GetUID(), resource: resource, fields: &fieldpath.Set{}}}
 	for i, form := range c.forms {

@@ -185,11 +185,13 @@ func (p *Plan) compare(ctx context.Context, latest *helm.Release) error {
 			return err
 		}
 	}
-	uninstalled := !helms.Info.Deleted.Equal(then.Info.Deleted) && (last.Status == common.StatusUninstalled || last.Status == common.StatusUninstalling)
+	uninstalled := !helms.Info.Deleted.Equal(then.Info.Deleted) &&
+		(last.Status == common.StatusUninstalled || last.Status == common.StatusUninstalling)
 	switch tillerWentOn := latest.Version > converted && (converted > 0 || latest.Info.LastDeployed.After(helms.Info.LastDeployed)); {
 	case !helms.Info.FirstDeployed.Equal(then.Info.FirstDeployed):
 		p.taken = true
-		p.block(finding.ReleaseConflict, "", fmt.Sprintf("namespace %s has a Helm release named %s that did not come from these records", p.Namespace, p.Name),
+		p.block(finding.ReleaseConflict, "", fmt.Sprintf("namespace %s has a Helm release named %s that did not come from these records",
+			p.Namespace, p.Name),
 			"If that release replaced Tiller's, there is nothing to migrate. Otherwise one of the two must go first.")
 	case !tillerWentOn:
 		p.Reason = "it has been converted"
@@ -204,7 +206,8 @@ func (p *Plan) compare(ctx context.Context, latest *helm.Release) error {
 // checkDestination asks the server whether it would take a record.
 func (p *Plan) checkDestination(ctx context.Context, latest *helm.Release) error {
 	if err := chartutil.ValidateReleaseName(p.Name); err != nil {
-		p.block(finding.InvalidObject, "", "Helm does not take the name: "+err.Error(), "Install the chart under another name, with spec.adopt set to Unowned.")
+		p.block(finding.InvalidObject, "", "Helm does not take the name: "+err.Error(),
+			"Install the chart under another name, with spec.adopt set to Unowned.")
 	}
 	trial := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "sh.helm.release.v1.trial-"}, Type: "helm.sh/release.v1"}
 	_, err := p.request.Target.Reader.Core.Secrets(p.Namespace).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
@@ -232,7 +235,8 @@ func (p *Plan) checkIdle(latest *helm.Release) {
 		return
 	}
 	if until := began.Add(abandonedAfter); time.Now().Before(until) {
-		p.block(finding.ReleaseBusy, "", fmt.Sprintf("revision %d is %s, so Tiller may still be working on it", latest.Version, latest.Info.Status),
+		p.block(finding.ReleaseBusy, "", fmt.Sprintf("revision %d is %s, so Tiller may still be working on it", latest.Version,
+			latest.Info.Status),
 			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" it counts as abandoned.")
 	}
 }

@@ -94,7 +94,9 @@ func (s Source) list(ctx context.Context, selector labels.Set) (entries []entry,
 			return nil, fmt.Errorf("look for Tiller's records in namespace %s: %w; it takes the right to list and get %s there, unless the other storage is named", s.Namespace, err, storage)
 		}
 		for _, item := range found {
-			e := entry{storage: storage, name: item.Name, resourceVersion: item.ResourceVersion, release: item.Labels["NAME"], code: item.Labels["STATUS"]}
+			e := entry{
+				storage: storage, name: item.Name, resourceVersion: item.ResourceVersion, release: item.Labels["NAME"], code: item.Labels["STATUS"],
+			}
 			e.revision, _ = strconv.Atoi(item.Labels["VERSION"])
 			if seconds, err := strconv.ParseInt(item.Labels["MODIFIED_AT"], 10, 64); err == nil {
 				e.modified = time.Unix(seconds, 0)

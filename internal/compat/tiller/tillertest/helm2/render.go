@@ -64,7 +64,9 @@ func (t *tiller) render(record *release.Release) error {
 
 // rank puts first the kinds that others need.
 func rank(kind string) int {
-	return -slices.Index([]string{"Service", "CustomResourceDefinition", "ServiceAccount", "PersistentVolumeClaim", "ConfigMap", "Secret", "Namespace"}, kind)
+	return -slices.Index([]string{
+		"Service", "CustomResourceDefinition", "ServiceAccount", "PersistentVolumeClaim", "ConfigMap", "Secret", "Namespace",
+	}, kind)
 }
 
 // hookOf returns nil for a hook with an event that Helm 2 does not know.

@@ -161,7 +161,9 @@ func (t *tiller) RollbackRelease(_ context.Context, r *services.RollbackReleaseR
 	if err := t.records.Create(record); err != nil {
 		return nil, err
 	}
-	work := operation{cluster: t.cluster, record: record, timeout: r.Timeout, wait: r.Wait, force: r.Force, recreate: r.Recreate, skipHooks: r.DisableHooks}
+	work := operation{
+		cluster: t.cluster, record: record, timeout: r.Timeout, wait: r.Wait, force: r.Force, recreate: r.Recreate, skipHooks: r.DisableHooks,
+	}
 	if err := work.hooks(release.Hook_PRE_ROLLBACK); err != nil {
 		return nil, err
 	}

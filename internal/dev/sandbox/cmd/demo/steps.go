@@ -67,7 +67,8 @@ func (d *demo) runSkeg(ctx context.Context, args ...string) error {
 }
 
 func (d *demo) startOperator(ctx context.Context) error {
-	cmd, err := d.command(ctx, "operator", "--kubeconfig", filepath.Base(d.box.Kubeconfig), "--listen", "127.0.0.1:0", "--cache-dir", "operator-cache")
+	cmd, err := d.command(ctx, "operator", "--kubeconfig", filepath.Base(d.box.Kubeconfig), "--listen", "127.0.0.1:0", "--cache-dir",
+		"operator-cache")
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,8 @@ func (d *demo) planAndApply(ctx context.Context, step string) (password string, 
 	}
 	text := strings.ReplaceAll(string(example), exampleRepository, d.repository)
 	release := &unstructured.Unstructured{}
-	if err := errors.Join(os.WriteFile(filepath.Join(d.box.Dir, file), []byte(text), 0o600), yaml.Unmarshal([]byte(text), release)); err != nil {
+	if err := errors.Join(os.WriteFile(filepath.Join(d.box.Dir, file), []byte(text), 0o600),
+		yaml.Unmarshal([]byte(text), release)); err != nil {
 		return "", err
 	}
 
