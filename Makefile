@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 USER_CACHE := $(if $(filter Darwin,$(shell uname -s)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 GOLANGCI_LINT := $(USER_CACHE)/skeg-dev/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test test-race fuzz lint generate freeze bench sandbox demo tools bin/golangci-lint
+.PHONY: build test test-unit cover test-race fuzz lint generate freeze bench sandbox demo tools bin/golangci-lint
 
 build:
 	go build -o bin/skeg ./cmd/skeg
@@ -13,6 +13,23 @@ build:
 # -count=1 because the test cache cannot see the skeg binary that test/e2e builds and runs.
 test: tools
 	go test -count=1 -timeout 60m ./...
+
+# Needs no control plane, and the test cache answers for what has not changed.
+test-unit:
+	go test -short $$(go list ./... | grep -v /test/e2e)
+
+# Counts what the unit tests and the binary under test/e2e reach. TESTS narrows that, as in TESTS="./test/e2e -run TestDrift".
+TESTS ?= ./...
+COVER := $(CURDIR)/bin/cover
+cover: tools
+	rm -rf "$(COVER)" && mkdir -p "$(COVER)/data"
+	packages=$$(go list -deps ./cmd/skeg ./release | grep "^$$(go list -m)/" | paste -sd, -) && \
+	go build -cover -covermode=atomic -coverpkg="$$packages" -o "$(COVER)/skeg" ./cmd/skeg && \
+	SKEG_BIN="$(COVER)/skeg" SKEG_COVER_DIR="$(COVER)/data" \
+		go test -count=1 -timeout 90m -covermode=atomic -coverpkg="$$packages" $(TESTS) -args -test.gocoverdir="$(COVER)/data"
+	go tool covdata percent -i="$(COVER)/data"
+	go tool covdata textfmt -i="$(COVER)/data" -o "$(COVER)/profile"
+	@go tool cover -func="$(COVER)/profile" | tail -1
 
 # The race detector needs cgo, and so a C compiler. test/e2e then builds skeg with it too, and a report from any process fails its test.
 test-race: tools

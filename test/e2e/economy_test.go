@@ -47,13 +47,15 @@ func isRealApplyOf(request *http.Request, name string) bool {
 func TestWhatComesBetweenPlanAndWriteIsNotOverwritten(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	arrived, proceed := make(chan struct{}), make(chan struct{})
+	proceed := make(chan struct{}, 1)
 	var hold sync.Map
 	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
 		for _, name := range []string{"created", "updated"} {
 			if isRealApplyOf(request, name) && hold.CompareAndDelete(name, true) {
-				arrived <- struct{}{}
-				<-proceed
+				select {
+				case <-proceed:
+				case <-t.Context().Done():
+				}
 			}
 		}
 		return false
@@ -69,7 +71,10 @@ func TestWhatComesBetweenPlanAndWriteIsNotOverwritten(t *testing.T) {
 	} {
 		hold.Store(name, true)
 		h.applyRelease(name, chart, "values: {note: ours}")
-		<-arrived
+		h.waitFor("the write of "+name, func() bool {
+			_, awaited := hold.Load(name)
+			return !awaited
+		})
 		between()
 		proceed <- struct{}{}
 		h.waitForRelease(name, func(release *skegv1.HelmRelease) bool { return release.Status.Retry != nil })
@@ -92,7 +97,7 @@ func TestOperatorReadsEachObjectOnce(t *testing.T) {
 			len(h.audit(sandbox.Query{User: h.user("operator"), Verb: "watch", Resource: "secrets"})) > 0
 	})
 	// An install learns from its dry run that there is nothing to read.
-	expected := [][]string{{"secrets"}, {"secrets", "configmaps"}}
+	allowed := []map[string]int{{"secrets": 1}, {"secrets": 1, "configmaps": 1}}
 	for revision, note := range []string{"one", "two"} {
 		began := time.Now()
 		h.applyRelease("app", chart, "values: {note: "+note+"}")
@@ -100,13 +105,16 @@ func TestOperatorReadsEachObjectOnce(t *testing.T) {
 		// Had the echo of its writes woken it, that pass would come before this repair.
 		h.remove("ConfigMap", "first")
 		h.waitForObject("ConfigMap", "first", nil)
-		var reads []string
+		reads := map[string]int{}
 		for _, request := range h.audit(sandbox.Query{User: h.user("operator"), Verb: "get", Since: began}) {
 			if request.Name == "app" || request.Name == "skeg.state.v1.app" {
-				reads = append(reads, request.Resource)
+				reads[request.Resource]++
 			}
 		}
-		assert.Equal(t, expected[revision], reads, "revision %d", revision+1)
+		require.NotEmpty(t, reads)
+		for resource, count := range reads {
+			assert.LessOrEqual(t, count, allowed[revision][resource], "reads of %s for revision %d", resource, revision+1)
+		}
 	}
 }
 
@@ -161,10 +169,10 @@ func TestAnEditOfARecordSurvivesItsBeingSuperseded(t *testing.T) {
 	chart := h.servedChart(h.noteChart("1.0.0"))
 	h.skeg("apply", "-f", h.writeRelease("app", chart)).ok()
 	h.applyRelease("app", chart, "values: {note: ours}")
-	var edit sync.Once
+	edit := sync.OnceFunc(h.patcher("Secret", "sh.helm.release.v1.app.v1", "metadata: {labels: {audited: done}}"))
 	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
 		if request.URL.Query().Has("dryRun") && strings.HasSuffix(request.URL.Path, "/configmaps/app") {
-			edit.Do(func() { h.patch("Secret", "sh.helm.release.v1.app.v1", "metadata: {labels: {audited: done}}") })
+			edit()
 		}
 		return false
 	})

@@ -202,6 +202,18 @@ func (h *harness) patch(kind, name, patch string, subresource ...string) {
 	require.NoError(h.t, err)
 }
 
+// patcher returns a function that sends a merge patch written in YAML. Unlike the harness, it may be called from any goroutine.
+func (h *harness) patcher(kind, name, patch string) func() {
+	h.t.Helper()
+	data, err := yaml.YAMLToJSON([]byte(patch))
+	require.NoError(h.t, err)
+	resource := h.resource(kind)
+	return func() {
+		_, err := resource.Patch(h.t.Context(), name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: testManager})
+		assert.NoError(h.t, err)
+	}
+}
+
 // remove deletes an object and its dependents, and does not wait.
 func (h *harness) remove(kind, name string) {
 	h.t.Helper()

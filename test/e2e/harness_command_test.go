@@ -122,12 +122,15 @@ func (h *harness) start(program, path string, args ...string) *process {
 		"PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir(),
 	}, h.env...)
 	cmd.Env = append(cmd.Env, h.failOnRaces(p.line))
+	if dir := os.Getenv(coverEnv); dir != "" {
+		cmd.Env = append(cmd.Env, "GOCOVERDIR="+dir)
+	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(h.stdin), &p.stdout, &p.stderr
 	cmd.WaitDelay = waitTimeout
 	var err error
 	p.child, err = sandbox.StartChild(cmd)
 	require.NoError(h.t, err)
-	h.t.Cleanup(p.kill)
+	h.t.Cleanup(p.end)
 	return p
 }
 
@@ -169,6 +172,17 @@ func (p *process) signal(signal os.Signal) result {
 	require.NoError(p.h.t, p.child.Process.Signal(signal), "%s\n%s", p.line, p.output())
 	p.h.waitFor(p.line+" to exit", func() bool { return !p.running() })
 	return p.wait()
+}
+
+// end kills a process that outlives its test. One that measures coverage is asked to stop first, since it writes that as it exits.
+func (p *process) end() {
+	if os.Getenv(coverEnv) != "" && p.child.Process.Signal(syscall.SIGTERM) == nil {
+		select {
+		case <-p.child.Done():
+		case <-time.After(slowWait):
+		}
+	}
+	p.kill()
 }
 
 // kill is kill -9.

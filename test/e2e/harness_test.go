@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,10 +19,14 @@ import (
 
 // Deadlines are generous: they only bound a test that is failing anyway.
 const (
-	waitTimeout    = 3 * time.Minute
+	waitTimeout = 3 * time.Minute
+	// slowWait is when a wait says what it is waiting for, so that a failing test is understood long before it ends.
+	slowWait       = 10 * time.Second
 	commandTimeout = 10 * time.Minute
 	pollInterval   = 100 * time.Millisecond
 )
+
+var waitLimit = flag.Duration("wait", waitTimeout, "how long a test waits for a condition; lower it to see a failure sooner")
 
 // harness is one test's view of a sandbox. Its methods fail the test on error, so call them from the test's goroutine.
 type harness struct {
@@ -121,13 +126,16 @@ func (h *harness) waitFor(what string, done func() bool) {
 // waitUntil is waitFor with a description that can quote what was last seen.
 func (h *harness) waitUntil(check func() (done bool, what string)) {
 	h.t.Helper()
-	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(pollInterval) {
+	for began, told := time.Now(), false; ; time.Sleep(pollInterval) {
 		done, what := check()
-		if done {
+		switch waited := time.Since(began); {
+		case done:
 			return
-		}
-		if time.Now().After(deadline) {
-			h.t.Fatalf("waited %s in vain for %s", waitTimeout, what)
+		case waited > *waitLimit:
+			h.t.Fatalf("waited %s in vain for %s", *waitLimit, what)
+		case waited > slowWait && !told:
+			told = true
+			h.t.Logf("after %s, still waiting for %s", slowWait, what)
 		}
 	}
 }

@@ -24,8 +24,12 @@ import (
 	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
 )
 
-// skegBinEnv names a skeg binary to test instead of building one.
-const skegBinEnv = "SKEG_BIN"
+const (
+	// skegBinEnv names a skeg binary to test instead of building one.
+	skegBinEnv = "SKEG_BIN"
+	// coverEnv names the folder for the coverage of a binary that was built with -cover.
+	coverEnv = "SKEG_COVER_DIR"
+)
 
 // Both are set once, by TestMain.
 var (

@@ -110,10 +110,15 @@ func TestAChangeOfHealthDuringADryRunIsNoticed(t *testing.T) {
 	h := newHarnessWithOwnSandbox(t, sandbox.Options{})
 	require.NoError(t, installCRD(t.Context(), h.cluster))
 	h.apply(h.widgetCRDYAML("size", "fault"))
+	h.waitFor("the kind to be served", func() bool {
+		_, err := h.resourceFor(h.widgetCRD(), "", h.namespace)
+		return err == nil
+	})
+	jam := h.patcher(h.widgetCRD(), "gadget", "spec: {fault: jammed}")
 	var armed atomic.Bool
 	h.startOperatorBehind(func(_ http.ResponseWriter, request *http.Request) bool {
 		if request.URL.Query().Has("dryRun") && strings.HasSuffix(request.URL.Path, "/widgets/gadget") && armed.Swap(false) {
-			h.patch(h.widgetCRD(), "gadget", "spec: {fault: jammed}")
+			jam()
 		}
 		return false
 	}, "--charts-sync-interval", "1h")

@@ -9,9 +9,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 )
 
 func TestTheSandboxOutlivesACrashOfKwok(t *testing.T) {
+	testenv.SkipIfShort(t)
 	s, err := Start(t.Context(), Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Stop()) })

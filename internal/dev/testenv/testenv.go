@@ -14,6 +14,14 @@ import (
 // The toolbox is opened before any test can change HOME or the working folder.
 var toolbox, errToolbox = tools.Open()
 
+// SkipIfShort keeps a test that needs a control plane, a built program or the real charts out of `make test-unit`.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs more than this package, and `make test` runs it")
+	}
+}
+
 // Helm returns the path of the helm 4 CLI, and builds it on first use.
 func Helm(t testing.TB) string {
 	t.Helper()
@@ -29,6 +37,7 @@ func Helm3(t testing.TB) string {
 // Shared returns a path under the folder "shared" beside the repository. It skips the test when the path is absent.
 func Shared(t testing.TB, elem ...string) string {
 	t.Helper()
+	SkipIfShort(t)
 	path := filepath.Join(Root(t), "..", "shared", filepath.Join(elem...))
 	if _, err := os.Stat(path); err != nil {
 		// Skipf alone shows only under -v.
@@ -49,6 +58,7 @@ func Root(t testing.TB) string {
 
 func program(t testing.TB, name tools.Program) string {
 	t.Helper()
+	SkipIfShort(t)
 	if errToolbox != nil {
 		t.Fatal(errToolbox)
 	}

@@ -211,6 +211,7 @@ var built struct {
 
 func program(t testing.TB) string {
 	t.Helper()
+	testenv.SkipIfShort(t)
 	built.Lock()
 	defer built.Unlock()
 	if built.path == "" {
