@@ -23,7 +23,7 @@ func layers() [][]string {
 		{"internal/helmrelease", "deploy"},
 		{"internal/chart"},
 		{"internal/kube"},
-		{"internal/finding", "internal/phrase", "internal/redact", "internal/yamltext", "internal/isolate", "internal/limit"},
+		{"internal/finding", "internal/phrase", "internal/redact", "internal/yamltext", "internal/isolate", "internal/limit", "internal/backoff"},
 		{"api", "plan"},
 	}
 }
