@@ -22,7 +22,7 @@ const (
 	// Others take a Lease that they have seen unchanged for this long. Its holder has stopped writing well before.
 	leaseLife, writeLife = 15 * time.Second, 10 * time.Second
 	renewEvery           = 3 * time.Second
-	lookEvery            = time.Second
+	listEvery            = time.Second
 	// Work that has not wound up by then is fenced off, so that a hand-over takes under two seconds.
 	windUpTime = 700 * time.Millisecond
 	// RequestTimeout is for the client of the Leases. A slower answer could not keep one alive anyway.
@@ -37,7 +37,7 @@ type Election struct {
 	log    *slog.Logger
 	// holder is this replica's name in Leases, and suffix the part that makes it unique.
 	holder, suffix string
-	seen           map[string]sighting
+	seen           map[string]observation
 	// waitsFor is the number of shards of the replicas that hold this one up.
 	waitsFor string
 	trouble  atomic.Pointer[error]
@@ -70,16 +70,16 @@ func (e *Election) Run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(lookEvery):
+		case <-time.After(listEvery):
 		}
 	}
 	e.leave(steady)
 }
 
-// round looks at the Leases once. A claim only begins a term in the next round, whose list shows whether
+// round lists the Leases once. A claim only begins a term in the next round, whose list shows whether
 // a replica with another number of shards claimed one at the same moment.
 func (e *Election) round(ctx context.Context) (claimed bool, err error) {
-	v, err := e.look(ctx)
+	v, err := e.list(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -127,7 +127,7 @@ func (e *Election) tend(ctx context.Context, index int, lease *coordinationv1.Le
 			return false, e.giveUp(ctx, index, lease)
 		}
 	}
-	if working && time.Since(e.seen[lease.Name].since) < renewEvery-lookEvery {
+	if working && time.Since(e.seen[lease.Name].since) < renewEvery-listEvery {
 		return kept, nil
 	}
 	if kept && !working {
@@ -143,8 +143,8 @@ func (e *Election) tend(ctx context.Context, index int, lease *coordinationv1.Le
 	return kept, nil
 }
 
-// endTerm ends the term of a Lease that named this replica at the last look, and reports whether it was still good.
-// That look may be old, so a term that ran out is a loss even if no other holder has been seen.
+// endTerm ends the term of a Lease that named this replica in the last list, and reports whether it was still good.
+// That list may be old, so a term that ran out is a loss even if no other holder has been seen.
 func (e *Election) endTerm(index int) (wasGood bool) {
 	existed, lapsed := e.table.end(index)
 	if lapsed {
@@ -180,7 +180,7 @@ func (e *Election) leave(ctx context.Context) {
 	if e.table.count > 1 {
 		_ = e.leases.Delete(ctx, e.replicaName(), metav1.DeleteOptions{})
 	}
-	v, err := e.look(ctx)
+	v, err := e.list(ctx)
 	for index := 0; index < e.table.count && err == nil; index++ {
 		if lease := v.shards[e.shardName(index)]; holderOf(lease) == e.holder {
 			err = e.giveUp(ctx, index, lease)
@@ -197,7 +197,7 @@ func (e *Election) attend(ctx context.Context, v view) error {
 		// Another replica may be quicker.
 		_ = e.leases.Delete(ctx, dead.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &dead.ResourceVersion}})
 	}
-	if e.table.count == 1 || (v.own != nil && time.Since(e.seen[v.own.Name].since) < renewEvery-lookEvery) {
+	if e.table.count == 1 || (v.own != nil && time.Since(e.seen[v.own.Name].since) < renewEvery-listEvery) {
 		return nil
 	}
 	return unlessRace(e.write(ctx, e.replicaName(), v.own, e.holder))

@@ -21,8 +21,8 @@ const (
 	replicaLabel = "skeg.dev/replica"
 )
 
-// sighting is when a version of a Lease was first seen. Only this replica's clock counts, so clocks need not agree.
-type sighting struct {
+// observation is when a version of a Lease was first seen. Only this replica's clock counts, so clocks need not agree.
+type observation struct {
 	version string
 	since   time.Time
 }
@@ -64,17 +64,22 @@ func holderOf(lease *coordinationv1.Lease) string {
 	return ptr.Deref(lease.Spec.HolderIdentity, "")
 }
 
-func (e *Election) look(ctx context.Context) (view, error) {
+func (e *Election) list(ctx context.Context) (view, error) {
 	list, err := e.leases.List(ctx, metav1.ListOptions{LabelSelector: scopeLabel + "=" + e.scope})
 	if err != nil {
 		return view{}, fmt.Errorf("list the Leases: %w", err)
 	}
+	return e.observe(list.Items), nil
+}
+
+// observe sorts the listed Leases into a view. A Lease is live while it has a holder and has changed within leaseLife.
+func (e *Election) observe(leases []coordinationv1.Lease) view {
 	v := view{shards: map[string]*coordinationv1.Lease{}, live: map[string]bool{}}
-	seen := make(map[string]sighting, len(list.Items))
-	for i := range list.Items {
-		lease := &list.Items[i]
+	seen := make(map[string]observation, len(leases))
+	for i := range leases {
+		lease := &leases[i]
 		if seen[lease.Name] = e.seen[lease.Name]; seen[lease.Name].version != lease.ResourceVersion {
-			seen[lease.Name] = sighting{lease.ResourceVersion, time.Now()}
+			seen[lease.Name] = observation{lease.ResourceVersion, time.Now()}
 		}
 		live := holderOf(lease) != "" && time.Since(seen[lease.Name].since) < leaseLife
 		count := lease.Labels[countLabel]
@@ -96,21 +101,21 @@ func (e *Election) look(ctx context.Context) (view, error) {
 			v.live[lease.Name] = live
 		}
 	}
-	// Whoever held a Lease that was deleted may not have noticed yet.
+	// A deleted Lease counts as live for two more lists, since its holder may not have noticed yet.
 	for name, last := range e.seen {
 		if _, listed := seen[name]; !listed && last.version != "" {
-			last = sighting{since: time.Now()}
+			last = observation{since: time.Now()}
 		}
-		if _, listed := seen[name]; !listed && time.Since(last.since) < 2*lookEvery {
+		if _, listed := seen[name]; !listed && time.Since(last.since) < 2*listEvery {
 			seen[name] = last
 			v.live[name] = true
 		}
 	}
 	e.seen = seen
-	return v, nil
+	return v
 }
 
-// share is how many shards a replica should hold. The oldest get the odd ones, so a newcomer moves as few as can be.
+// share is how many shards a replica should hold. The oldest replicas get the remainder, so that a new one moves few shards.
 func (v view) share(holder string, count int) int {
 	if count == 1 {
 		return 1
