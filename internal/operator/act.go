@@ -29,7 +29,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 		return nil
 	}
 	if planned.Blocked() {
-		failed := blockedBy(planned)
+		failed := blockedBy(planned.Findings)
 		if failed.reason == v1.ReasonReleaseConflict {
 			// It may have named the release just before it lost the race for it.
 			p.markIdentity(engine.Identity{})
@@ -43,7 +43,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 		if isRace(err) {
 			p.release.Status.LastHandledSync = handled
 		}
-		return p.classifyStep(ctx, planned, err)
+		return classifyStep(ctx, planned.Action, err)
 	}
 	if planned.Action == plan.ActionNone {
 		p.clearFailure()

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/phrase"
@@ -52,19 +53,30 @@ func isRace(err error) bool {
 	return errors.Is(err, storage.ErrStale) || errors.Is(err, storage.ErrLocked) || errors.Is(err, storage.ErrLockLost)
 }
 
-// classify turns an error of resolving or planning into a failure.
+// classify turns an error of resolving or planning into a failure, and notes a failing chart source in the status.
+// A shutdown or a race with another writer is no failure, and is returned as it is.
 func (p *reconciliation) classify(ctx context.Context, err error) error {
 	if _, classified := errors.AsType[failure](err); classified || ctx.Err() != nil || isRace(err) {
 		return err
 	}
+	failed := failureOf(err)
+	if staged, ok := errors.AsType[*engine.StageError](err); ok && staged.Stage == engine.StageSource {
+		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
+	}
+	if failed.reason == v1.ReasonFetchFailed {
+		p.memory.reading.sourceErrors++
+		failed.keepsReady = p.wasApplied()
+	}
+	return failed
+}
+
+// failureOf says what an error of resolving or planning means, and how often to retry it.
+func failureOf(err error) failure {
+	if engine.ExceedsLimit(err) {
+		return failure{reason: v1.ReasonLimitExceeded, message: err.Error(), stalled: true}
+	}
 	failed := failure{reason: v1.ReasonPlanFailed, message: err.Error(), backoff: planBackoff}
 	staged, ok := errors.AsType[*engine.StageError](err)
-	if engine.ExceedsLimit(err) {
-		if ok && staged.Stage == engine.StageSource {
-			p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
-		}
-		return failure{reason: v1.ReasonLimitExceeded, message: failed.message, stalled: true}
-	}
 	if !ok {
 		return failed
 	}
@@ -74,10 +86,7 @@ func (p *reconciliation) classify(ctx context.Context, err error) error {
 		failed.stalled = true
 		failed.backoff = backoff{}
 	case engine.StageSource:
-		p.memory.reading.sourceErrors++
-		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
 		failed.reason = v1.ReasonFetchFailed
-		failed.keepsReady = p.wasApplied()
 	case engine.StageValues:
 		failed.reason = v1.ReasonValuesFailed
 	case engine.StageRender:
@@ -89,17 +98,32 @@ func (p *reconciliation) classify(ctx context.Context, err error) error {
 	return failed
 }
 
+// classifyStep turns an operation's error into a failure, unless it only means a shutdown or a race with another writer.
+func classifyStep(ctx context.Context, action plan.Action, err error) error {
+	_, recorded := errors.AsType[*execute.Failure](err)
+	if !recorded && (ctx.Err() != nil || isRace(err)) {
+		return err
+	}
+	failed := failure{reason: wordingOf(action).failed, message: err.Error(), backoff: planBackoff}
+	if recorded {
+		failed.backoff = operationBackoff
+		failed.wrote = true
+	}
+	return failed
+}
+
 func (p *reconciliation) wasApplied() bool {
 	ready := meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionReady)
 	return ready != nil && ready.ObservedGeneration == p.release.Generation &&
 		(ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
 }
 
-func blockedBy(planned *engine.Plan) failure {
+// blockedBy turns the errors among a plan's findings into a failure.
+func blockedBy(findings []plan.Finding) failure {
 	const shown = 3
 	failed := failure{reason: v1.ReasonBlocked, backoff: planBackoff}
 	var causes []string
-	for _, found := range planned.Findings {
+	for _, found := range findings {
 		if found.Severity != plan.SeverityError {
 			continue
 		}

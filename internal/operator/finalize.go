@@ -184,7 +184,7 @@ func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err erro
 		return false, p.classify(ctx, err)
 	}
 	if planned.Busy == "" && planned.Blocked() {
-		failed := blockedBy(planned)
+		failed := blockedBy(planned.Findings)
 		if failed.reason == v1.ReasonReleaseConflict {
 			return true, nil
 		}

@@ -208,7 +208,7 @@ func (p *reconciliation) unresolved(ctx context.Context, err error) error {
 		return p.classify(ctx, err)
 	}
 	p.markFindings(planned)
-	failed := blockedBy(planned)
+	failed := blockedBy(planned.Findings)
 	failed.message += ". " + planned.Findings[0].Remedy
 	return failed
 }
@@ -243,7 +243,7 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 	if err == nil && !planned.Blocked() {
 		err = p.advance(ctx, planned)
 	} else if err == nil && planned.Action == plan.ActionRollback {
-		failed.message += "; the rollback is blocked: " + blockedBy(planned).message
+		failed.message += "; the rollback is blocked: " + blockedBy(planned.Findings).message
 	}
 	if err != nil && ctx.Err() == nil {
 		if _, recorded := errors.AsType[*execute.Failure](err); recorded {

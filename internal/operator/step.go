@@ -128,20 +128,6 @@ func (p *reconciliation) announceBackup(event execute.Event) {
 	}
 }
 
-// classifyStep turns an operation's error into a failure, unless it only means that someone else came between.
-func (p *reconciliation) classifyStep(ctx context.Context, planned *engine.Plan, err error) error {
-	_, recorded := errors.AsType[*execute.Failure](err)
-	if !recorded && (ctx.Err() != nil || isRace(err)) {
-		return err
-	}
-	failed := failure{reason: wordingOf(planned.Action).failed, message: err.Error(), backoff: planBackoff}
-	if recorded {
-		failed.backoff = operationBackoff
-		failed.wrote = true
-	}
-	return failed
-}
-
 // wording is how status and Events speak of an action.
 type wording struct{ during, doing, done, failed string }
 
