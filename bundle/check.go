@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/yamltext"
 )
@@ -73,7 +73,7 @@ func (c *checker) releases() {
 		}
 	}
 	for _, release := range c.Releases {
-		if cycle := engine.Cycle(keyOf(release.HelmRelease),
+		if cycle := helmrelease.Cycle(keyOf(release.HelmRelease),
 			func(name types.NamespacedName) *v1.HelmRelease { return byName[name] }); cycle != "" {
 			c.errs = append(c.errs, fmt.Errorf("release %s: dependsOn forms a cycle: %s; remove one of its links", release, cycle))
 			return

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/batch"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
@@ -207,7 +207,7 @@ func noteMissing(declared *input.Release, name string) {
 
 // bridge replaces each dependency that was left out by that release's own, so that the rest keep their order.
 func (s *selector) bridge(release *v1.HelmRelease) {
-	pending := engine.Dependencies(release)
+	pending := helmrelease.Dependencies(release)
 	seen := map[types.NamespacedName]bool{}
 	release.Spec.DependsOn = nil
 	for len(pending) > 0 {
@@ -216,7 +216,7 @@ func (s *selector) bridge(release *v1.HelmRelease) {
 		switch omitted := s.omitted[name]; {
 		case seen[name]:
 		case omitted != nil:
-			pending = append(pending, engine.Dependencies(omitted)...)
+			pending = append(pending, helmrelease.Dependencies(omitted)...)
 		default:
 			release.Spec.DependsOn = append(release.Spec.DependsOn, v1.Dependency{Name: name.Name, Namespace: name.Namespace})
 		}

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/health"
@@ -127,7 +128,7 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 		found, err := q.find(ctx, resource)
 		switch {
 		case err != nil && q.listing:
-			status := statusOf(resource, &engine.Tree{Status: engine.Status{Identity: engine.Installed(resource)}})
+			status := statusOf(resource, &engine.Tree{Status: engine.Status{Identity: helmrelease.Installed(resource)}})
 			status.Ready = false
 			status.Message = "it cannot be read: " + err.Error()
 			status.Error = err.Error()

@@ -6,12 +6,13 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 )
 
 // PlanAbandon plans to record an open install or upgrade as failed, and to leave its objects as they are.
 // A rollback is marked as interrupted. helm refuses to upgrade a release while a revision is pending.
 func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why string) (*Plan, error) {
-	return e.plan(ctx, release, Installed(release), func(p *planner) error {
+	return e.plan(ctx, release, helmrelease.Installed(release), func(p *planner) error {
 		p.stateChanged = false
 		open := p.stored.State.Operation
 		if open != nil && open.Inputs != nil && p.last.Status.IsPending() {

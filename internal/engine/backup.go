@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/backup"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -64,7 +65,7 @@ func (p *planner) backupOf(names []string, goal string) Backup {
 	job := backupJob{
 		names: names, store: backup.Folder(p.engine.options.BackupDir), secrets: p.secrets,
 		source:   backup.Source{Client: p.client, Release: p.owner.String(), Goal: goal},
-		optional: slices.Contains(allowed(p.release.Spec), finding.BackupFailed),
+		optional: slices.Contains(helmrelease.AllowedFindings(p.release.Spec), finding.BackupFailed),
 	}
 	if p.engine.options.Operator {
 		job.store = backup.Secrets{Client: p.result.writer, Namespace: p.store.Namespace}

@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -84,7 +85,7 @@ func (o *objectPlanner) namespaceNeeds(ctx context.Context, names resourceNames)
 // pruneUnread lets a plan go on past an object that it would delete and may not read, to name the missing permissions.
 // It may be called concurrently, and returns any other error.
 func (o *objectPlanner) pruneUnread(id manifest.ID, err error) error {
-	if !apierrors.IsForbidden(err) || slices.Contains(allowed(o.release.Spec), finding.Forbidden) {
+	if !apierrors.IsForbidden(err) || slices.Contains(helmrelease.AllowedFindings(o.release.Spec), finding.Forbidden) {
 		return fmt.Errorf("read %s, which the release no longer has: %w", id, err)
 	}
 	o.plannedChanges.Trials.NoteUnread(id)
@@ -110,7 +111,7 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	if decided.Action != plan.ActionUninstall {
 		operation.Declared = o.target.contents.Objects
 		operation.NewRecords = 1
-		operation.FreedRecords = len(storage.Surplus(o.stored.Headers, max(0, maxHistory(o.release.Spec)-1)))
+		operation.FreedRecords = len(storage.Surplus(o.stored.Headers, max(0, helmrelease.MaxHistory(o.release.Spec)-1)))
 	}
 	if !o.stored.HasState() {
 		operation.NewRecords++
@@ -211,7 +212,8 @@ func (o *objectPlanner) hookSteps(
 // mustStoreBackup reports whether the operation depends on a backup in Secrets. The CLI writes its own to files.
 func (o *objectPlanner) mustStoreBackup() bool {
 	work := o.result.work
-	return work != nil && work.Backup != nil && o.engine.options.Operator && !slices.Contains(allowed(o.release.Spec), finding.BackupFailed)
+	return work != nil && work.Backup != nil && o.engine.options.Operator &&
+		!slices.Contains(helmrelease.AllowedFindings(o.release.Spec), finding.BackupFailed)
 }
 
 func (o *objectPlanner) recordNeeds(creates bool) []preflight.Need {
@@ -219,7 +221,7 @@ func (o *objectPlanner) recordNeeds(creates bool) []preflight.Need {
 	if creates {
 		verbs = append(verbs, "create")
 	}
-	limit := maxHistory(o.release.Spec)
+	limit := helmrelease.MaxHistory(o.release.Spec)
 	if o.state.Operation.Action == plan.ActionUninstall || (limit > 0 && len(o.stored.Headers) >= limit) {
 		verbs = append(verbs, "delete")
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/chart/patch"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -33,7 +34,7 @@ func (o *objectPlanner) ignoredFields(
 	if scaled {
 		paths = append(paths, replicas())
 	}
-	for _, rule := range driftOf(o.release.Spec).Ignore {
+	for _, rule := range helmrelease.Drift(o.release.Spec).Ignore {
 		matches, err := patch.Matches(rule.Target, object.Unstructured)
 		if err != nil {
 			return nil, err

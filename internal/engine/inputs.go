@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -77,7 +78,7 @@ func (e *Engine) Resolve(ctx context.Context, declared input.Release, maxAge tim
 		declared.Object = &applied
 	}
 	release := declared.Object
-	if err := checkSpec(release.Spec); err != nil {
+	if err := helmrelease.Validate(release.Spec); err != nil {
 		return nil, stageError(StageSpec, err)
 	}
 	if err := e.options.Limits.compileRules(ctx, release); err != nil {

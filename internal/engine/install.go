@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
@@ -113,7 +114,7 @@ func keepHelmMarks(definition, live *unstructured.Unstructured) {
 // CRDOwner says who manages skeg's CRD, if that is known and is someone other than the given release.
 func (e *Engine) CRDOwner(ctx context.Context, release *v1.HelmRelease) string {
 	live, _, err := e.Reader().Find(ctx, manifest.CRDID(HelmReleases().GroupResource().String()), "v1")
-	if err != nil || live == nil || Declared(release).release().Owns(live) {
+	if err != nil || live == nil || helmrelease.Declared(release).Owner().Owns(live) {
 		return ""
 	}
 	return manifest.Owner(live)

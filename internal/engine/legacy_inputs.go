@@ -13,6 +13,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
@@ -144,7 +145,7 @@ func (r *legacyResolver) resolveValues(ctx context.Context, onTiller bool) (*val
 
 // deployedValues returns nil if there are none, or if they are only the global ones.
 func (r *legacyResolver) deployedValues(ctx context.Context) ([]byte, error) {
-	p, err := r.engine.newPlanner(ctx, r.Release, Declared(r.Release))
+	p, err := r.engine.newPlanner(ctx, r.Release, helmrelease.Declared(r.Release))
 	if err != nil || p.deployed == nil || len(p.deployed.values) == 0 {
 		return nil, err
 	}

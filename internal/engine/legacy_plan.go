@@ -7,6 +7,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -16,7 +17,7 @@ import (
 // PlanLegacy is [Engine.Plan] by the old operator's rules: it looks at no object of a settled release,
 // and a revision of another tool's stands for as long as it has the declared chart and values.
 func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, error) {
-	return e.plan(ctx, l.Release, Declared(l.Release), func(p *planner) error {
+	return e.plan(ctx, l.Release, helmrelease.Declared(l.Release), func(p *planner) error {
 		p.findings = append(p.findings, in.findings...)
 		if _, err := p.checkAntecedent(ctx, l.Old); err != nil || p.blocked() {
 			return err
@@ -57,7 +58,7 @@ func (p *planner) legacyStage(in *Inputs) fluxv1.Stage {
 
 // PlanLegacyUninstall plans the removal of a deleted resource's release, if that is known to be the resource's own.
 func (e *Engine) PlanLegacyUninstall(ctx context.Context, l Legacy) (*Plan, error) {
-	return e.plan(ctx, l.Release, Declared(l.Release), func(p *planner) error {
+	return e.plan(ctx, l.Release, helmrelease.Declared(l.Release), func(p *planner) error {
 		p.stateChanged = false
 		ours, err := p.checkAntecedent(ctx, l.Old)
 		switch open := p.stored.State.Operation; {

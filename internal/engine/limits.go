@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/internal/limit"
@@ -44,7 +45,7 @@ func OnSlowRender(ctx context.Context, notify func()) context.Context {
 }
 
 func (l Limits) runner(release *v1.HelmRelease) isolate.Runner {
-	if own := Timeout(release); own > 0 && own < l.timeout {
+	if own := helmrelease.Timeout(release); own > 0 && own < l.timeout {
 		return isolate.Runner{Pool: l.pool, Timeout: own, TimeoutName: "spec.timeout"}
 	}
 	return isolate.Runner{Pool: l.pool, Timeout: l.timeout, TimeoutName: "--render-timeout"}

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
@@ -98,7 +99,7 @@ func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, re
 }
 
 func (p *planner) isReleaseOf(manager *v1.HelmRelease) bool {
-	theirs := Installed(manager)
+	theirs := helmrelease.Installed(manager)
 	ours := p.result.Identity
 	return theirs.ReleaseName == ours.ReleaseName && theirs.StorageNamespace == ours.StorageNamespace
 }

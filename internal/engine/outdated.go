@@ -11,6 +11,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
@@ -39,7 +40,7 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 		return "the chart changed", nil
 	case ours.InputsDigest != in.own:
 		return "its values or patches changed", nil
-	case p.lastInputs() == nil && driftOf(p.release.Spec).Mode == v1.DriftRepair:
+	case p.lastInputs() == nil && helmrelease.Drift(p.release.Spec).Mode == v1.DriftRepair:
 		return fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), nil
 	case p.lastInputs() == nil:
 		return "", nil

@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -32,7 +33,7 @@ const BusyHelm = "helm"
 type Plan struct {
 	plan.Release
 	Digest   string
-	Identity Identity
+	Identity helmrelease.Identity
 	// Notes is the chart's NOTES.txt for a new revision, with secrets hidden.
 	Notes string
 	// Resumes says that the plan is to finish an operation that has begun.
@@ -102,7 +103,7 @@ type PlanOptions struct {
 
 // Plan names the release's state from what is stored, and plans the one operation that the state calls for.
 func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Plan, error) {
-	return e.plan(ctx, in.Release, Declared(in.Release), func(p *planner) error {
+	return e.plan(ctx, in.Release, helmrelease.Declared(in.Release), func(p *planner) error {
 		p.findings = append(p.findings, in.findings...)
 		if options.Rotate != nil && !in.inFile {
 			// The operator would render the same, so it has nothing to undo.
@@ -149,7 +150,7 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 }
 
 // plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.
-func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Identity, decide func(*planner) error) (*Plan, error) {
+func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity helmrelease.Identity, decide func(*planner) error) (*Plan, error) {
 	p, err := e.newPlanner(ctx, release, identity)
 	if err != nil {
 		return nil, err
@@ -166,7 +167,7 @@ func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity Ide
 			return nil, err
 		}
 	}
-	if p.unreadable != nil && (!p.blocked() || slices.Contains(allowed(release.Spec), finding.Forbidden)) {
+	if p.unreadable != nil && (!p.blocked() || slices.Contains(helmrelease.AllowedFindings(release.Spec), finding.Forbidden)) {
 		return nil, p.unreadable
 	}
 	p.checkLock()
@@ -186,7 +187,7 @@ func (p *planner) checkLock() {
 
 func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
-	until := last.Modified.Add(max(helmPatience, Timeout(p.release)))
+	until := last.Modified.Add(max(helmPatience, helmrelease.Timeout(p.release)))
 	working := last.Status.IsPending() && last.AttemptID == ""
 	if p.engine.options.Operator && p.last != nil && last.Status == common.StatusUninstalling && p.last.info.Description == helmUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.

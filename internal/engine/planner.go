@@ -10,6 +10,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -54,13 +55,13 @@ type planner struct {
 	digestInputs []any
 }
 
-func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity Identity) (p *planner, err error) {
+func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity helmrelease.Identity) (p *planner, err error) {
 	there, acting, err := e.actingFor(ctx, release)
 	if err != nil {
 		return nil, err
 	}
 	p = &planner{
-		engine: there, client: acting.Reader, release: release, owner: identity.release(), secrets: &redact.Redactor{},
+		engine: there, client: acting.Reader, release: release, owner: identity.Owner(), secrets: &redact.Redactor{},
 		store: storage.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
 	}
 	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
@@ -127,7 +128,7 @@ func (p *planner) perform(operation *storage.Operation, contents *manifest.Conte
 	}
 	p.result.work = &execute.Work{
 		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored, Contents: contents,
-		Timeout: Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: maxHistory(p.release.Spec),
+		Timeout: helmrelease.Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: helmrelease.MaxHistory(p.release.Spec),
 		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
 		Rules: p.engine.options.Limits.rules(p.release),
 	}
@@ -151,7 +152,7 @@ func (p *planner) finish() *Plan {
 	if result.work != nil {
 		result.work.State = p.state
 	}
-	result.Findings = finding.Arrange(p.findings, allowed(p.release.Spec))
+	result.Findings = finding.Arrange(p.findings, helmrelease.AllowedFindings(p.release.Spec))
 	result.Digest = p.digest()
 	p.hideInResult()
 	return result

@@ -15,6 +15,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -34,7 +35,7 @@ func (e *Engine) RBAC(ctx context.Context, in *Inputs, account string) (*RBAC, e
 	e, _ = e.AsCaller(in.Release)
 	release := in.Release.DeepCopy()
 	release.Spec.ServiceAccountName = ""
-	p, err := e.newPlanner(ctx, release, Declared(release))
+	p, err := e.newPlanner(ctx, release, helmrelease.Declared(release))
 	if err != nil {
 		return nil, err
 	}

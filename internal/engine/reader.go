@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
@@ -83,7 +84,7 @@ func (e *Engine) referenceNeeds(release *v1.HelmRelease) (needs []preflight.Need
 			get(corev1.Resource(reference.Kind+"s"), reference.Namespace, reference.Name)
 		}
 	}
-	for _, dependency := range Dependencies(release) {
+	for _, dependency := range helmrelease.Dependencies(release) {
 		if dependency.Namespace != release.Namespace {
 			get(HelmReleases().GroupResource(), dependency.Namespace, dependency.Name)
 		}

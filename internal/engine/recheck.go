@@ -7,6 +7,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -62,7 +63,7 @@ func (p *planner) needsRecheck(operation *storage.Operation) bool {
 		return false
 	}
 	// What differs after a hook may be the hook's work, which only a repair would undo.
-	return !operation.LateHookBegan() || driftOf(p.release.Spec).Mode == v1.DriftRepair
+	return !operation.LateHookBegan() || helmrelease.Drift(p.release.Spec).Mode == v1.DriftRepair
 }
 
 // recheck returns the writes that put objects back as the manifest has them, and blocks the plan where none can.

@@ -12,6 +12,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -51,7 +52,7 @@ func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabili
 		return nil, err
 	}
 	parser := manifest.Parser{Namespace: job.Input.Release.Namespace, ClusterWide: func(schema.GroupKind) bool { return false }}
-	if _, err := parser.Contents(Declared(in.Release).release(), result.Text); err != nil {
+	if _, err := parser.Contents(helmrelease.Declared(in.Release).Owner(), result.Text); err != nil {
 		return nil, err
 	}
 	rendered.Manifest = result.Text.String()
@@ -72,10 +73,10 @@ func (in *Inputs) Merge(ctx context.Context) (*values.Merged, error) {
 }
 
 func newRenderJob(in *Inputs, release render.Release) renderJob {
-	identity := Declared(in.Release)
+	identity := helmrelease.Declared(in.Release)
 	release.Name = identity.ReleaseName
 	release.Namespace = identity.TargetNamespace
-	return renderJob{Layers: in.Layers.Portable(), Patches: patchSpec(in.Release), Input: render.Input{
+	return renderJob{Layers: in.Layers.Portable(), Patches: helmrelease.Patches(in.Release), Input: render.Input{
 		Release: release, Now: time.Now(), Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
 	}}
 }

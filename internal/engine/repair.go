@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/ownership"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/health"
@@ -47,7 +48,7 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	survey := &DriftReport{Full: only == nil}
 	p.result.DriftReport = survey
 	p.findings = append(p.findings, p.stored.State.Held.Findings(time.Now())...)
-	mode := driftOf(p.release.Spec).Mode
+	mode := helmrelease.Drift(p.release.Spec).Mode
 	if p.lastInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
 		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
 			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision),
@@ -144,7 +145,7 @@ func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mod
 		o.recordOwners(live)
 	}
 	examiner := health.Examiner{
-		Client: o.client, Secrets: o.secrets, Patience: Timeout(o.release), Checks: o.release.Spec.HealthChecks,
+		Client: o.client, Secrets: o.secrets, Patience: helmrelease.Timeout(o.release), Checks: o.release.Spec.HealthChecks,
 		Rules: o.engine.options.Limits.rules(o.release),
 	}
 	// Only that version is inspected for both health and drift, so no later read may count as seen.

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
@@ -73,7 +74,7 @@ func (e *Engine) ListStored(ctx context.Context, namespace string) ([]*v1.HelmRe
 	}
 	declared := map[types.NamespacedName]bool{}
 	for _, release := range releases {
-		identity := Installed(release)
+		identity := helmrelease.Installed(release)
 		declared[types.NamespacedName{Namespace: identity.StorageNamespace, Name: identity.ReleaseName}] = true
 	}
 	for _, name := range stored {

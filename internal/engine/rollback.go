@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -23,7 +24,7 @@ import (
 // PlanRollback plans a new revision with the stored manifest of an earlier one.
 // Revision 0 means the latest that succeeded before the present one.
 func (e *Engine) PlanRollback(ctx context.Context, release *v1.HelmRelease, revision int) (*Plan, error) {
-	return e.plan(ctx, release, Installed(release), func(p *planner) error {
+	return e.plan(ctx, release, helmrelease.Installed(release), func(p *planner) error {
 		p.adoptStoredNamespace()
 		if open := p.stored.State.Operation; open != nil && open.Action == plan.ActionRollback && (revision == 0 || revision == open.RollbackTo) {
 			return p.planRechecked(ctx, &Inputs{Release: release})

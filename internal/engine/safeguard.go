@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -69,7 +70,7 @@ func (e *Engine) PlanFullBackup(ctx context.Context, declared input.Release, pla
 	}
 	saved, obstacles, err := p.probeBackups(ctx, live)
 	planned.Backups = saved
-	planned.Findings = finding.Arrange(slices.Concat(planned.Findings, obstacles), allowed(p.release.Spec))
+	planned.Findings = finding.Arrange(slices.Concat(planned.Findings, obstacles), helmrelease.AllowedFindings(p.release.Spec))
 	return p.backupOf(live, planned.Version), err
 }
 

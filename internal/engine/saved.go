@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/backup"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -35,7 +36,7 @@ func (p *planner) secretSaver() secretSaver {
 		store:    backup.SavedSecrets{Client: p.result.writer, Namespace: p.store.Namespace},
 		release:  p.owner,
 		recorded: []*manifest.Contents{p.last.objects(), p.deployed.objects()},
-		optional: slices.Contains(allowed(p.release.Spec), finding.BackupFailed),
+		optional: slices.Contains(helmrelease.AllowedFindings(p.release.Spec), finding.BackupFailed),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -17,7 +18,7 @@ import (
 
 // Status is what is there of a release.
 type Status struct {
-	Identity Identity
+	Identity helmrelease.Identity
 	Stored   storage.Snapshot
 	// Latest is nil when the release is not installed.
 	Latest *v1.Revision
@@ -91,7 +92,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 	if err != nil {
 		return nil, err
 	}
-	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: Timeout(release), Logs: !e.options.Operator}
+	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: helmrelease.Timeout(release), Logs: !e.options.Operator}
 	tree := &Tree{Status: *status, Parts: map[manifest.ID][]health.Part{}, examiner: examiner}
 	parts, err := cluster.Each(ctx, inspections, func(seen inspection) ([]health.Part, error) { return examiner.Parts(ctx, seen.live), nil })
 	if err != nil || p.last == nil {
@@ -190,7 +191,7 @@ func (p *planner) entry(stored *revision) v1.Revision {
 }
 
 func (e *Engine) readStored(ctx context.Context, release *v1.HelmRelease) (*planner, error) {
-	p, err := e.newPlanner(ctx, release, Installed(release))
+	p, err := e.newPlanner(ctx, release, helmrelease.Installed(release))
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -20,14 +21,15 @@ func (e *Engine) MoveRecords(ctx context.Context, release *v1.HelmRelease) error
 	if err != nil {
 		return err
 	}
-	return Installed(release).store(acting.Writer).MoveTo(ctx, Declared(release).store(acting.Writer), newHolder())
+	installed := storeOf(helmrelease.Installed(release), acting.Writer)
+	return installed.MoveTo(ctx, storeOf(helmrelease.Declared(release), acting.Writer), newHolder())
 }
 
 // MoveBegan reports whether [Engine.MoveRecords] has written to the declared namespace, although the status still names the old one.
 func (e *Engine) MoveBegan(ctx context.Context, release *v1.HelmRelease) (bool, error) {
-	installed := Installed(release)
-	declared := Declared(release)
-	if installed == declared || installed.release() != declared.release() {
+	installed := helmrelease.Installed(release)
+	declared := helmrelease.Declared(release)
+	if installed == declared || installed.Owner() != declared.Owner() {
 		return false, nil
 	}
 	_, acting, err := e.actingFor(ctx, release)
@@ -35,14 +37,14 @@ func (e *Engine) MoveBegan(ctx context.Context, release *v1.HelmRelease) (bool, 
 		return false, err
 	}
 	// The state is the first thing that a move writes, and no move begins in a namespace that may not be read.
-	there, err := declared.store(acting.Reader).Load(ctx)
+	there, err := storeOf(declared, acting.Reader).Load(ctx)
 	if apierrors.IsForbidden(err) {
 		return false, nil
 	}
 	return there.State.Manager != nil && *there.State.Manager == managerOf(release), err
 }
 
-func (i Identity) store(client *cluster.Client) storage.Store {
+func storeOf(i helmrelease.Identity, client *cluster.Client) storage.Store {
 	return storage.Store{Client: client, Namespace: i.StorageNamespace, Release: i.ReleaseName}
 }
 
@@ -62,7 +64,7 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	release.Spec.AllowDataLoss = slices.DeleteFunc(release.Spec.AllowDataLoss, func(data v1.DataReference) bool {
 		return data.Kind == manifest.CRDID("").Kind
 	})
-	p, err := e.newPlanner(ctx, release, Installed(release))
+	p, err := e.newPlanner(ctx, release, helmrelease.Installed(release))
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -29,7 +30,7 @@ func (e *Engine) Successor(ctx context.Context, deleted *v1.HelmRelease, candida
 			// It could name any account that the deleted one could, and its own may still be on the way.
 			return next, nil
 		default:
-			if may, err := e.mayWriteRecords(ctx, next, Installed(deleted)); may || err != nil {
+			if may, err := e.mayWriteRecords(ctx, next, helmrelease.Installed(deleted)); may || err != nil {
 				return next, err
 			}
 		}
@@ -39,8 +40,8 @@ func (e *Engine) Successor(ctx context.Context, deleted *v1.HelmRelease, candida
 
 // declaresReleaseOf goes by what marks a release's objects, since those are what an uninstall would take from next.
 func declaresReleaseOf(next, deleted *v1.HelmRelease) bool {
-	release := Installed(deleted).release()
-	return next.DeletionTimestamp == nil && Declared(next).release() == release && Installed(next).release() == release &&
+	release := helmrelease.Installed(deleted).Owner()
+	return next.DeletionTimestamp == nil && helmrelease.Declared(next).Owner() == release && helmrelease.Installed(next).Owner() == release &&
 		(next.Spec.KubeConfig == nil) == (deleted.Spec.KubeConfig == nil)
 }
 
@@ -68,13 +69,13 @@ func (e *Engine) remoteSuccessor(ctx context.Context, deleted *v1.HelmRelease, c
 	if len(candidates) == 0 {
 		return nil, nil
 	}
-	identity := Installed(deleted)
+	identity := helmrelease.Installed(deleted)
 	latest := func(ctx context.Context, through *v1.HelmRelease) (string, error) {
 		_, acting, err := e.actingFor(ctx, through)
 		if err != nil {
 			return "", err
 		}
-		headers, err := identity.store(acting.Reader).Headers(ctx)
+		headers, err := storeOf(identity, acting.Reader).Headers(ctx)
 		if len(headers) == 0 {
 			return "", err
 		}
@@ -111,6 +112,6 @@ func (e *Engine) IsUninstalling(ctx context.Context, release *v1.HelmRelease) bo
 	if err != nil {
 		return false
 	}
-	stored, err := Installed(release).store(acting.Reader).Load(ctx)
+	stored, err := storeOf(helmrelease.Installed(release), acting.Reader).Load(ctx)
 	return err == nil && stored.State.Operation != nil && stored.State.Operation.Action == plan.ActionUninstall
 }

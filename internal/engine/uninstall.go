@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
 
 // PlanUninstall plans the removal of a release. It goes by what is stored, and needs no chart or values.
 func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease, provided Provided) (*Plan, error) {
-	return e.plan(ctx, release, Installed(release), func(p *planner) error {
+	return e.plan(ctx, release, helmrelease.Installed(release), func(p *planner) error {
 		p.stateChanged = false
 		p.result.provides = provided
 		switch open := p.stored.State.Operation; {

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -61,7 +62,7 @@ func (e *Engine) PlanUnresolved(ctx context.Context, release *v1.HelmRelease, un
 	if findings == nil {
 		return nil, unresolved
 	}
-	p, err := e.newPlanner(ctx, release, Declared(release))
+	p, err := e.newPlanner(ctx, release, helmrelease.Declared(release))
 	if err != nil {
 		return nil, err
 	}

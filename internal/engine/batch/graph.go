@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 )
 
@@ -41,13 +42,13 @@ func graphOf(releases []input.Release) (graph, error) {
 	before := make(graph, len(releases))
 	var err error
 	for i, declared := range releases {
-		if cycle := engine.Cycle(Key(declared), find); cycle != "" {
+		if cycle := helmrelease.Cycle(Key(declared), find); cycle != "" {
 			if err == nil {
 				err = About(declared, fmt.Errorf("dependsOn forms a cycle: %s; remove one of its links", cycle))
 			}
 			continue
 		}
-		for _, name := range engine.Dependencies(declared.Object) {
+		for _, name := range helmrelease.Dependencies(declared.Object) {
 			if dependency, selected := index[name]; selected {
 				before[i] = append(before[i], dependency)
 			}
@@ -100,7 +101,7 @@ func (r *Batch) CheckOutsiders(ctx context.Context) error {
 	releases := r.releases
 	plans := r.Plans
 	for i, declared := range releases {
-		for _, name := range engine.Dependencies(declared.Object) {
+		for _, name := range helmrelease.Dependencies(declared.Object) {
 			if plans[i].Revision == plans[i].BaseRevision ||
 				slices.ContainsFunc(releases, func(other input.Release) bool { return Key(other) == name }) {
 				continue

@@ -10,6 +10,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -175,7 +176,7 @@ func (p Planner) each(ctx context.Context, releases []input.Release, order graph
 func checkDistinct(releases []input.Release) error {
 	seen := map[[3]string]input.Release{}
 	for _, declared := range releases {
-		identity := engine.Declared(declared.Object)
+		identity := helmrelease.Declared(declared.Object)
 		key := [3]string{engine.ClusterOf(declared.Object), identity.StorageNamespace, identity.ReleaseName}
 		// Between the cluster's own resources, the plan says which one has the release.
 		if other, taken := seen[key]; taken && (declared.Bundled != nil || declared.File != "" && other.File != "") {
@@ -193,7 +194,7 @@ func (p Planner) whenFree(planOne planFunc) planFunc {
 		return planOne
 	}
 	return func(ctx context.Context, declared input.Release, provided engine.Provided) (*engine.Plan, error) {
-		deadline := time.Now().Add(max(engine.Timeout(declared.Object), leastLockWait))
+		deadline := time.Now().Add(max(helmrelease.Timeout(declared.Object), leastLockWait))
 		for told := false; ; told = true {
 			planned, err := planOne(ctx, declared, provided)
 			if err != nil || planned.Busy == "" || planned.Blocked() || time.Now().After(deadline) {

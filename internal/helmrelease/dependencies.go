@@ -1,4 +1,4 @@
-package engine
+package helmrelease
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Dependencies returns the HelmReleases that one depends on.
@@ -42,21 +41,4 @@ func Cycle(start types.NamespacedName, find func(types.NamespacedName) *v1.HelmR
 		return ""
 	}
 	return walk(start, nil)
-}
-
-// Provided is what other plans will have brought to the cluster before this one is applied.
-type Provided struct {
-	definitions []manifest.Definition
-	namespaces  []string
-	// deleted lists what uninstalls take away.
-	deleted []manifest.ID
-}
-
-// With adds what a plan brings, and what it was itself given.
-func (p Provided) With(earlier *Plan) Provided {
-	return Provided{
-		definitions: slices.Concat(p.definitions, earlier.provides.definitions),
-		namespaces:  slices.Concat(p.namespaces, earlier.provides.namespaces),
-		deleted:     slices.Concat(p.deleted, earlier.provides.deleted),
-	}
 }
