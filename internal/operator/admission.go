@@ -10,7 +10,7 @@ import (
 
 // publishMode tries until the admission policy knows how this operator runs. A standby waits its turn.
 func (h *Manager) publishMode(ctx context.Context) {
-	for attempt, warned := 0, false; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.after(max(attempt, 1))) {
+	for attempt, warned := 0, false; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.After(attempt)) {
 		if h.Shards.Owned() == 0 {
 			continue
 		}

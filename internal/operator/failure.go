@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/backoff"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
@@ -20,23 +21,17 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// backoff doubles from first up to limit. The zero value never retries.
-type backoff struct{ first, limit time.Duration }
-
 var (
 	// Planning writes nothing, so it can be tried often. Each failed operation leaves a revision and runs hooks.
-	planBackoff      = backoff{time.Second, 30 * time.Second}
-	operationBackoff = backoff{5 * time.Second, 5 * time.Minute}
+	planBackoff      = backoff.Exponential{First: time.Second, Limit: 30 * time.Second}
+	operationBackoff = backoff.Exponential{First: 5 * time.Second, Limit: 5 * time.Minute}
 )
-
-func (b backoff) after(failures int) time.Duration {
-	return min(b.first<<min(failures-1, 16), b.limit)
-}
 
 // failure is why a declaration could not be applied.
 type failure struct {
 	reason, message string
-	backoff         backoff
+	// backoff is zero for a failure that is never retried.
+	backoff backoff.Exponential
 	// stalled says that only a person can help.
 	stalled bool
 	// waiting says that nothing is wrong: the release waits for its turn, and is woken when it has come.
@@ -84,7 +79,7 @@ func failureOf(err error) failure {
 	case engine.StageSpec:
 		failed.reason = v1.ReasonInvalidSpec
 		failed.stalled = true
-		failed.backoff = backoff{}
+		failed.backoff = backoff.Exponential{}
 	case engine.StageSource:
 		failed.reason = v1.ReasonFetchFailed
 	case engine.StageValues:
@@ -134,7 +129,7 @@ func blockedBy(findings []plan.Finding) failure {
 		case finding.RetriesExhausted:
 			failed.reason = v1.ReasonRetriesExhausted
 			failed.stalled = true
-			failed.backoff = backoff{}
+			failed.backoff = backoff.Exponential{}
 		case finding.IdentityChanged:
 			failed.reason = v1.ReasonIdentityChanged
 			failed.stalled = true
@@ -225,9 +220,9 @@ func (p *reconciliation) recordFailure(failed failure) {
 			failures += status.Retry.Failures
 		}
 		status.Retry = nil
-		if failed.backoff.first > 0 {
+		if failed.backoff.First > 0 {
 			// Status keeps whole seconds.
-			next := time.Now().Add(failed.backoff.after(failures)).Round(time.Second)
+			next := time.Now().Add(failed.backoff.After(failures)).Round(time.Second)
 			status.Retry = &v1.Retry{Failures: failures, NextAttempt: metav1.NewTime(next)}
 		}
 	}

@@ -120,7 +120,7 @@ func (h *Manager) servesOwnResource(ctx context.Context) (bool, error) {
 // publishSettings tries until it succeeds, since the operator's namespace may come later.
 // A standby waits its turn, so that the settings are those in force.
 func (h *Manager) publishSettings(ctx context.Context) {
-	for attempt := 0; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.after(max(attempt, 1))) {
+	for attempt := 0; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.After(attempt)) {
 		if h.Shards.Owned() == 0 {
 			continue
 		}

@@ -251,7 +251,7 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 		} else if err.Error() != failed.message && !isRace(err) && !apierrors.IsForbidden(err) {
 			p.log.Warn("cannot look after the installed revision", "error", err)
 		}
-		p.requeueAfter(planBackoff.limit)
+		p.requeueAfter(planBackoff.Limit)
 	}
 	if failed.keepsReady {
 		p.markReady()

@@ -126,7 +126,7 @@ func (p *reconciliation) markSource(inputs *engine.Inputs) {
 		p.memory.reading.sourceErrors++
 		p.set(v1.ConditionSourceReady, false, v1.ReasonSourceStale,
 			fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
-		p.requeueAfter(planBackoff.limit)
+		p.requeueAfter(planBackoff.Limit)
 		return
 	}
 	p.set(v1.ConditionSourceReady, true, v1.ReasonFetched, "fetched "+chart.Name+" "+chart.Version)

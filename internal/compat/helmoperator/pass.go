@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/skeg-dev/skeg/internal/backoff"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
@@ -21,10 +22,12 @@ import (
 
 const (
 	atOnce, soon = time.Millisecond, time.Second
-	// A failed look writes nothing, so it can be repeated often. Each failed attempt leaves a revision and runs hooks.
-	firstLookPause, longestLookPause = time.Second, 30 * time.Second
-	firstAttemptPause                = 5 * time.Second
+	// Each failed install or upgrade leaves a revision and runs hooks, so it is retried later than a failed sync.
+	firstAttemptDelay = 5 * time.Second
 )
+
+// syncBackoff is for a sync that failed without writing.
+var syncBackoff = backoff.Exponential{First: time.Second, Limit: 30 * time.Second}
 
 // memory is what one resource's passes hand on to each other. Losing it costs only time.
 type memory struct {
@@ -152,7 +155,7 @@ func (p *pass) run(ctx context.Context) time.Duration {
 	}
 	if err := p.writeStatus(ctx); err != nil && ctx.Err() == nil {
 		p.log.Warn("cannot write the status", "error", err)
-		p.memory.due = time.Now().Add(min(time.Until(p.memory.due), longestLookPause))
+		p.memory.due = time.Now().Add(min(time.Until(p.memory.due), syncBackoff.Limit))
 	}
 	return min(time.Until(p.memory.due), p.options.StatusInterval)
 }
@@ -171,11 +174,11 @@ func (p *pass) attend(ctx context.Context, step func(context.Context) error) {
 			phase = fluxv1.ChartFetchFailed
 		}
 		p.fail(phase, err.Error())
+		p.memory.failedLooks++
 		// A render is costly, and seldom ends otherwise with the same inputs, so the next waits for the interval.
 		if staged, ok := errors.AsType[*engine.StageError](err); !engine.ExceedsLimit(err) && (!ok || staged.Stage != engine.StageRender) {
-			p.lookAgain(min(firstLookPause<<min(p.memory.failedLooks, 8), longestLookPause))
+			p.lookAgain(syncBackoff.After(p.memory.failedLooks))
 		}
-		p.memory.failedLooks++
 	default:
 		p.memory.failedLooks = 0
 	}
@@ -236,8 +239,8 @@ func (p *pass) backOff(in *engine.Inputs) {
 		m.failedOn = p.attemptOf(in)
 		m.failedAttempts = 0
 	}
-	m.notBefore = time.Now().Add(min(firstAttemptPause<<min(m.failedAttempts, 16), p.host.Options.Interval))
 	m.failedAttempts++
+	m.notBefore = time.Now().Add(backoff.Exponential{First: firstAttemptDelay, Limit: p.host.Options.Interval}.After(m.failedAttempts))
 }
 
 func (p *pass) backingOff(in *engine.Inputs) bool {
