@@ -12,6 +12,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -32,7 +33,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 		failed := blockedBy(planned.Findings)
 		if failed.reason == v1.ReasonReleaseConflict {
 			// It may have named the release just before it lost the race for it.
-			p.markIdentity(engine.Identity{})
+			p.markIdentity(helmrelease.Identity{})
 		}
 		return failed
 	}

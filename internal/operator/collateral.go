@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
@@ -51,7 +51,7 @@ func (h *Manager) Collateral(ctx context.Context, d Deletion) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, name := range homesOf(engine.Installed(d.Release).TargetNamespace, objects) {
+	for _, name := range homesOf(helmrelease.Installed(d.Release).TargetNamespace, objects) {
 		if name == "" || (name != d.Release.Namespace && !h.IsEnding(ctx, name)) {
 			return why, nil
 		}

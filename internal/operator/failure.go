@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -145,8 +146,8 @@ func blockedBy(findings []plan.Finding) failure {
 
 // checkIdentity stops an edit of the release's name or namespaces from leaving the installed release behind.
 func (p *reconciliation) checkIdentity(ctx context.Context) error {
-	installed := engine.Installed(p.release)
-	declared := engine.Declared(p.release)
+	installed := helmrelease.Installed(p.release)
+	declared := helmrelease.Declared(p.release)
 	if installed == declared {
 		return nil
 	}
@@ -158,7 +159,7 @@ func (p *reconciliation) checkIdentity(ctx context.Context) error {
 		return p.classify(ctx, err)
 	}
 	if status.Latest == nil {
-		p.markIdentity(engine.Identity{})
+		p.markIdentity(helmrelease.Identity{})
 		return nil
 	}
 	if installed.ReleaseName == declared.ReleaseName && installed.TargetNamespace == declared.TargetNamespace {
@@ -184,7 +185,7 @@ func (p *reconciliation) moveRecords(ctx context.Context) error {
 	if err := p.engine.MoveRecords(ctx, p.release); err != nil {
 		return p.classify(ctx, err)
 	}
-	declared := engine.Declared(p.release)
+	declared := helmrelease.Declared(p.release)
 	p.markIdentity(declared)
 	p.recordEvent(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
 	p.requeueAfter(atOnce)

@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -28,7 +29,7 @@ var errOutdated = errors.New("it needs a new revision")
 func dependencyKeys(object client.Object) []string {
 	var keys []string
 	if release, ok := object.(*v1.HelmRelease); ok {
-		for _, name := range engine.Dependencies(release) {
+		for _, name := range helmrelease.Dependencies(release) {
 			keys = append(keys, name.String())
 		}
 	}
@@ -60,7 +61,7 @@ func (r *reconciler) wakeNeighbours(ctx context.Context, release *v1.HelmRelease
 	for _, dependent := range r.dependents(ctx, release) {
 		r.tracker.wake(keyOf(&dependent))
 	}
-	for _, name := range engine.Dependencies(release) {
+	for _, name := range helmrelease.Dependencies(release) {
 		if dependency := r.find(ctx, name); dependency != nil && dependency.DeletionTimestamp != nil {
 			r.tracker.wake(reconcile.Request{NamespacedName: name})
 		}
@@ -76,7 +77,7 @@ func (r *reconciler) find(ctx context.Context, name types.NamespacedName) *v1.He
 }
 
 func (p *reconciliation) cycle(ctx context.Context) string {
-	return engine.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease {
+	return helmrelease.Cycle(keyOf(p.release).NamespacedName, func(name types.NamespacedName) *v1.HelmRelease {
 		if !p.maySee(ctx, p.release, name) {
 			return nil
 		}
@@ -99,7 +100,7 @@ func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 			reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links",
 		}
 	}
-	for _, name := range engine.Dependencies(p.release) {
+	for _, name := range helmrelease.Dependencies(p.release) {
 		if !p.maySee(ctx, p.release, name) {
 			return failure{reason: v1.ReasonDependencyNotReady, backoff: planBackoff, message: fmt.Sprintf(
 				"the release's service account may not get the HelmRelease %s; grant that, or remove it from spec.dependsOn", name)}

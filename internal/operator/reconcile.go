@@ -15,6 +15,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -138,7 +139,7 @@ func (p *reconciliation) followDeclared(ctx context.Context) {
 	if p.release.Spec.KubeConfig != nil {
 		return
 	}
-	p.watches.followRecords(key, home.Watcher, engine.Installed(p.release))
+	p.watches.followRecords(key, home.Watcher, helmrelease.Installed(p.release))
 	if !p.memory.following {
 		p.watches.followObjects(ctx, key, home, p.inventory())
 		p.memory.following = true
@@ -232,7 +233,7 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 		return nil
 	}
 	installed := p.release.DeepCopy()
-	identity := engine.Installed(p.release)
+	identity := helmrelease.Installed(p.release)
 	installed.Spec.ReleaseName = identity.ReleaseName
 	installed.Spec.TargetNamespace = identity.TargetNamespace
 	installed.Spec.StorageNamespace = identity.StorageNamespace

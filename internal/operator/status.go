@@ -21,6 +21,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/plan"
@@ -109,7 +110,7 @@ func (p *reconciliation) markSuspended() {
 	}
 }
 
-func (p *reconciliation) markIdentity(identity engine.Identity) {
+func (p *reconciliation) markIdentity(identity helmrelease.Identity) {
 	status := &p.release.Status
 	status.ReleaseName = identity.ReleaseName
 	status.TargetNamespace = identity.TargetNamespace

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/engine"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 )
 
 // SuccessorGrace is how long an uninstall waits before it begins. A rename is a deletion and a creation, in either order.
@@ -24,7 +24,7 @@ func (h *Manager) AddDeclarations(list func(context.Context) ([]*v1.HelmRelease,
 // Successor returns the resource of any API that waits to take a deleted one's release over, or nil.
 // It goes by what is declared, so the successor need not have had a pass, and may be another shard's.
 func (h *Manager) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.HelmRelease, error) {
-	candidates, err := h.declaring(ctx, engine.Installed(deleted))
+	candidates, err := h.declaring(ctx, helmrelease.Installed(deleted))
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (h *Manager) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.H
 }
 
 // declaring returns at least those of skeg's own HelmReleases that declare a release.
-func (h *Manager) declaring(ctx context.Context, identity engine.Identity) ([]*v1.HelmRelease, error) {
+func (h *Manager) declaring(ctx context.Context, identity helmrelease.Identity) ([]*v1.HelmRelease, error) {
 	if !h.listed.Load() {
 		if served, err := h.servesOwnResource(ctx); !served {
 			return nil, err
@@ -72,7 +72,7 @@ func (h *Manager) DescribeSuccessor(deleted, next *v1.HelmRelease) string {
 // wakeSuccessors ends the backoff of those that were refused a release whose resource has now gone.
 func (r *reconciler) wakeSuccessors(ctx context.Context, gone *v1.HelmRelease) {
 	// One that is missed tries again by itself.
-	waiting, _ := r.host.declaring(ctx, engine.Installed(gone))
+	waiting, _ := r.host.declaring(ctx, helmrelease.Installed(gone))
 	for _, next := range waiting {
 		if next.Status.ReleaseName == "" {
 			r.tracker.update(keyOf(next), func(n *pendingEvents) { n.retry = true })

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/skeg-dev/skeg/internal/chart/values"
-	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
@@ -94,7 +94,7 @@ func (w *watches) followInputs(key reconcile.Request, references []values.Refere
 }
 
 // followRecords watches a release's records.
-func (w *watches) followRecords(key reconcile.Request, watcher metadata.Interface, identity engine.Identity) {
+func (w *watches) followRecords(key reconcile.Request, watcher metadata.Interface, identity helmrelease.Identity) {
 	scope := cluster.Scope{Client: watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: storage.RecordSelector}
 	w.follow(subscriber{key, forRecords}, []interest{w.interest(scope, identity.StorageNamespace, identity.ReleaseName)})
 }
