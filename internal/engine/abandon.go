@@ -15,7 +15,7 @@ func (e *Engine) PlanAbandon(ctx context.Context, release *v1.HelmRelease, why s
 	return e.plan(ctx, release, helmrelease.Installed(release), func(p *planner) error {
 		p.stateChanged = false
 		open := p.stored.State.Operation
-		if open != nil && open.Inputs != nil && p.last.Status.IsPending() {
+		if open != nil && open.Inputs != nil && p.stored.Latest.Status.IsPending() {
 			if p.stored.HolderSilent {
 				// It is worth asking again: that holder has probably died, and will close nothing.
 				return fmt.Errorf("%w: %s", storage.ErrLocked, p.stored.Holder)

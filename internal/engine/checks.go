@@ -128,7 +128,7 @@ func (o *objectPlanner) describe(names resourceNames) preflight.Operation {
 	}
 	for _, deleted := range decided.Deletes {
 		operation.Needs = append(operation.Needs, names.needs(deleted.ID, "delete")...)
-		if object, known := o.liveRevision().objects().Find(deleted.ID); known {
+		if object, known := o.stored.Live().Objects().Find(deleted.ID); known {
 			operation.Pruned = append(operation.Pruned, object)
 		}
 	}
@@ -177,7 +177,7 @@ func (o *objectPlanner) writeStep(names resourceNames, object manifest.Object, s
 	step.Creates = write.Op == plan.OpCreate || step.Deletes
 	// Without the server's answer, the two manifests are what can be compared. A recreated StatefulSet keeps its pods, so it is compared too.
 	compared := !step.Creates || (step.Deletes && write.Kind == "StatefulSet")
-	if previous, known := o.liveRevision().objects().Find(write.ID); known && compared && step.After == nil {
+	if previous, known := o.stored.Live().Objects().Find(write.ID); known && compared && step.After == nil {
 		step.Before = previous.Unstructured
 	}
 	return step

@@ -22,7 +22,7 @@ func (o *objectPlanner) copyDropped(ctx context.Context) error {
 	var fresh []storage.Copy
 	for _, deleted := range o.state.Operation.Deletes {
 		lookedUp := o.mayBeLookedUp(deleted.ID)
-		if !lookedUp && !deleted.IsCore("Secret") || len(claimNames(o.last.all(), o.state.Claims)) == 0 {
+		if !lookedUp && !deleted.IsCore("Secret") || len(claimNames(o.stored.Latest.All(), o.state.Claims)) == 0 {
 			continue
 		}
 		live, _, err := o.client.Find(ctx, deleted.ID, "v1")
@@ -53,7 +53,7 @@ func (o *objectPlanner) copyDropped(ctx context.Context) error {
 
 // hasWritten reports whether a revision that succeeded has the object, and no later one has dropped it. Its copy is then outdated.
 func (p *planner) hasWritten(id manifest.ID) bool {
-	return len(p.deployed.objects().Every(id)) > 0 && len(p.last.objects().Every(id)) > 0
+	return len(p.stored.Deployed.Objects().Every(id)) > 0 && len(p.stored.Latest.Objects().Every(id)) > 0
 }
 
 // latestCopies returns each object's first copy.

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
@@ -12,8 +13,8 @@ import (
 // drops returns the fields that the chart no longer has, and that an apply would leave.
 // After a revision that did not finish, the object may have those of either manifest.
 func (p *planner) drops(object manifest.Object, live *unstructured.Unstructured, owners diff.Owners) (paths []diff.Path) {
-	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
-		if previous, known := stored.objects().Find(object.ID()); known {
+	for _, stored := range slices.Compact([]*storage.Revision{p.stored.Latest, p.stored.Deployed}) {
+		if previous, known := stored.Objects().Find(object.ID()); known {
 			paths = slices.Concat(paths, droppedSecretKeys(previous, object, live, owners), droppedAccount(previous, object, owners))
 		}
 	}

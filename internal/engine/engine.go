@@ -11,13 +11,13 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
@@ -27,7 +27,6 @@ const (
 	// Without watches on CRDs, discovery is trusted only briefly.
 	unwatchedDiscoveryAge = 10 * time.Second
 	watchedDiscoveryAge   = 5 * time.Minute
-	cachedRevisions       = 64
 )
 
 // Errors that stop a plan from being applied.
@@ -63,9 +62,8 @@ type Engine struct {
 	// home is the cluster of the HelmReleases and their sources. It is also the destination, unless a kubeconfig names another.
 	home cluster.Clients
 	destination
-	remotes *remotes
-	// revisions caches parsed records by UID and resource version.
-	revisions *lru.Cache[string, *revision]
+	remotes   *remotes
+	revisions storage.RevisionCache
 	// asCaller is set by [Engine.AsCaller].
 	asCaller bool
 }
@@ -85,9 +83,8 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 
 // Offline makes an engine that can only resolve and render.
 func Offline(options Options) *Engine {
-	revisions, _ := lru.New[string, *revision](cachedRevisions)
 	return &Engine{
-		options: options, revisions: revisions,
+		options: options, revisions: storage.NewRevisionCache(),
 		destination: destination{sameOutput: &sync.Map{}}, remotes: newRemotes(),
 	}
 }

@@ -27,8 +27,9 @@ func estimateFrom(desired, live *unstructured.Unstructured, owners diff.Owners, 
 // onceDeclared returns whether a field of an object is in one of the manifests that may have been written, and is nobody else's.
 func (p *planner) onceDeclared(id manifest.ID, owners diff.Owners) func(diff.Path) bool {
 	return func(path diff.Path) bool {
-		return owners.Other(path) == "" && slices.ContainsFunc([]*revision{p.last, p.deployed}, func(stored *revision) bool {
-			object, known := stored.objects().Find(id)
+		revisions := []*storage.Revision{p.stored.Latest, p.stored.Deployed}
+		return owners.Other(path) == "" && slices.ContainsFunc(revisions, func(stored *storage.Revision) bool {
+			object, known := stored.Objects().Find(id)
 			if known {
 				_, known = path.Get(object.Object)
 			}
@@ -43,8 +44,8 @@ func (p *planner) wasWritten() bool {
 	unfinished := func(header storage.Header) bool {
 		return header.Status == common.StatusFailed || header.Status.IsPending()
 	}
-	return p.last != nil && p.deployed != nil && p.last.Revision == p.deployed.Revision &&
-		(p.lastInputs() != nil || !slices.ContainsFunc(p.stored.Headers, unfinished))
+	return p.stored.Latest != nil && p.stored.Deployed != nil && p.stored.Latest.Revision == p.stored.Deployed.Revision &&
+		(p.stored.LatestInputs() != nil || !slices.ContainsFunc(p.stored.Headers, unfinished))
 }
 
 // isInPlace reports whether a write can be left out although the server has not said so. written says that this very object was applied.

@@ -22,8 +22,8 @@ func attempt(in *Inputs) string {
 
 // failures returns the failed attempts that the failure policy is about, or nil if the inputs are new or a person insists.
 func (p *planner) failures(in *Inputs, options PlanOptions) *storage.Failures {
-	failures := p.stored.State.Failures
-	if failures == nil || p.last == nil || options.Force || options.Rotate != nil || (in.Chart != nil && failures.Attempt != attempt(in)) {
+	failures := p.state.Failures
+	if failures == nil || p.stored.Latest == nil || options.Force || options.Rotate != nil || (!in.storedOnly() && failures.Attempt != attempt(in)) {
 		return nil
 	}
 	return failures
@@ -32,8 +32,8 @@ func (p *planner) failures(in *Inputs, options PlanOptions) *storage.Failures {
 // rollbackDue reports whether the latest revision is the failed upgrade that the policy rolls back.
 // A failed install has nothing to go back to, and is never uninstalled.
 func (p *planner) rollbackDue(failures *storage.Failures) bool {
-	return p.release.Spec.FailurePolicy == v1.FailureRollback && p.deployed != nil &&
-		p.lastInputs() != nil && p.last.Revision == failures.Revision && p.last.Status == common.StatusFailed
+	return p.release.Spec.FailurePolicy == v1.FailureRollback && p.stored.Deployed != nil &&
+		p.stored.LatestInputs() != nil && p.stored.Latest.Revision == failures.Revision && p.stored.Latest.Status == common.StatusFailed
 }
 
 func (p *planner) retriesExhausted(failures *storage.Failures) bool {
@@ -46,7 +46,7 @@ func (p *planner) retriesExhausted(failures *storage.Failures) bool {
 
 func (p *planner) giveUp(failures *storage.Failures) {
 	outcome := "is not tried again"
-	if made := p.lastInputs(); made != nil && made.InputsDigest == "" && p.last.Status == common.StatusDeployed {
+	if inputs := p.stored.LatestInputs(); inputs.IsRollback() && p.stored.Latest.Status == common.StatusDeployed {
 		outcome = "was rolled back and " + outcome
 	}
 	times := "once"

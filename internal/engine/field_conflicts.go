@@ -46,7 +46,7 @@ func (p *planner) countConflict(object manifest.Object, path diff.Path, manager 
 	var others []storage.FieldConflict
 	for _, known := range p.state.FieldConflicts {
 		known.Repairs = slices.DeleteFunc(slices.Clone(known.Repairs), old)
-		_, declared := p.last.contents.Find(known.Object)
+		_, declared := p.stored.Latest.Contents.Find(known.Object)
 		switch same := known.Object == contest.Object && known.Path.String() == path.String() && known.Manager == manager; {
 		case same && known.Wanted == contest.Wanted:
 			contest.Repairs = known.Repairs

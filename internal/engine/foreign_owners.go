@@ -59,8 +59,8 @@ func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
 // checkForeignOwners blocks the plan while another controller manages the release. Without marks it sends no request.
 // It comes last, so that a blocked plan still shows what a hand-over would change.
 func (p *planner) checkForeignOwners(ctx context.Context) error {
-	if p.last != nil {
-		for _, object := range p.last.contents.Objects {
+	if p.stored.Latest != nil {
+		for _, object := range p.stored.Latest.Contents.Objects {
 			// A record can name any namespace.
 			p.noteMarks(object.Unstructured, p.release.Namespace)
 		}
@@ -114,7 +114,7 @@ func (p *planner) checkRival(ctx context.Context, seen sighting) error {
 }
 
 // isTakingOver says whether mere doubt counts. Marks outlast a hand-over, so it does only until skeg has made a revision.
-func (p *planner) isTakingOver() bool { return p.lastInputs() == nil }
+func (p *planner) isTakingOver() bool { return p.stored.LatestInputs() == nil }
 
 func (p *planner) askAbout(
 	ctx context.Context, client *cluster.Client, mark ownership.ForeignOwner, scope ownership.Scope,

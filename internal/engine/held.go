@@ -14,37 +14,37 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// renderJob adds what is known of the standing revision, from which generated values are held.
+// renderJob adds what is known of the live revision, from which generated values are held.
 func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 	job := newRenderJob(in, release)
-	job.Input.Held = p.stored.State.Held
+	job.Input.Held = p.held
 	job.Input.Release.TillerTime = p.tillerTime()
-	standing := p.liveRevision()
-	made := p.lastInputs()
-	if standing == nil {
+	live := p.stored.Live()
+	inputs := p.stored.LatestInputs()
+	if live == nil {
 		return job
 	}
 	previous := &render.Previous{
-		Manifest: standing.text.String(), Values: standing.values, Release: job.Input.Release,
-		Foreign: made == nil || made.InputsDigest == "" || made.Regenerated,
+		Manifest: live.Text.String(), Values: live.Values, Release: job.Input.Release,
+		Foreign: !inputs.FromDeclaration() || inputs.Regenerated,
 	}
-	previous.Release.Revision = standing.Revision
-	previous.Release.IsUpgrade = standing.Revision > 1
-	if made != nil && made.InputsDigest != "" && standing == p.last {
-		previous.Release.IsUpgrade = made.IsUpgrade
-		previous.Capabilities = new(p.capabilitiesOf(made))
-		previous.SameChart = made.ChartContent == in.Chart.ContentDigest
+	previous.Release.Revision = live.Revision
+	previous.Release.IsUpgrade = live.Revision > 1
+	if inputs.FromDeclaration() && live == p.stored.Latest {
+		previous.Release.IsUpgrade = inputs.IsUpgrade
+		previous.Capabilities = new(p.capabilitiesOf(inputs))
+		previous.SameChart = inputs.ChartContent == in.Chart.ContentDigest
 	}
 	job.Input.Previous = previous
-	job.PreviousSecretPaths = p.secretPaths(standing)
+	job.PreviousSecretPaths = p.secretPaths(live)
 	return job
 }
 
 // overwritten returns skeg's last revision if helm has made others on top of it, and otherwise nil.
 // After an uninstall, or an install that wrote nothing, helm's values are the first that anything has used.
-func (p *planner) overwritten(ctx context.Context) (*revision, error) {
+func (p *planner) overwritten(ctx context.Context) (*storage.Revision, error) {
 	ours := p.stored.State.Last
-	if ours == nil || p.last == nil || p.lastInputs() != nil || !ours.Applied && !ours.IsUpgrade && ours.InputsDigest != "" {
+	if ours == nil || p.stored.Latest == nil || p.stored.LatestInputs() != nil || !ours.Applied && !ours.IsUpgrade && ours.FromDeclaration() {
 		return nil, nil //nolint:nilnil // That is the usual outcome.
 	}
 	for _, header := range slices.Backward(p.stored.Headers) {
@@ -52,7 +52,7 @@ func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 			break
 		}
 		if header.AttemptID == ours.AttemptID {
-			return p.revision(ctx, header)
+			return p.stored.Revision(ctx, header)
 		}
 	}
 	return nil, nil //nolint:nilnil // That is a takeover.
@@ -60,22 +60,22 @@ func (p *planner) overwritten(ctx context.Context) (*revision, error) {
 
 // isStray reports whether helm made the revision on top of one of skeg's, whose values the table still has.
 // Unlike overwritten, it holds when helm has pruned that one, and when skeg has since failed to put its own back.
-func (p *planner) isStray(r *revision) bool {
+func (p *planner) isStray(r *storage.Revision) bool {
 	ours := p.stored.State.Last
-	return r != nil && r.AttemptID == "" && storage.Descends(r.labels) &&
-		ours != nil && ours.InputsDigest != "" && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
+	return r != nil && r.AttemptID == "" && storage.Descends(r.Labels) &&
+		ours.FromDeclaration() && !ours.Regenerated && (ours.Applied || ours.IsUpgrade)
 }
 
 // holdAgainstHelm makes the job bring back the generated values that a stray `helm upgrade` replaced.
 func (p *planner) holdAgainstHelm(ctx context.Context, job *renderJob) error {
 	own, err := p.overwritten(ctx)
-	switch previous, made := job.Input.Previous, p.stored.State.Last; {
+	switch previous, inputs := job.Input.Previous, p.stored.State.Last; {
 	case previous == nil:
 	case own != nil:
-		previous.Manifest = own.text.String()
-		previous.Foreign = made.InputsDigest == "" || made.Regenerated
+		previous.Manifest = own.Text.String()
+		previous.Foreign = inputs.IsRollback() || inputs.Regenerated
 		previous.Overwritten = true
-	case p.isStray(p.liveRevision()):
+	case p.isStray(p.stored.Live()):
 		previous.Foreign = false
 		previous.Overwritten = true
 	}
@@ -88,8 +88,8 @@ func (p *planner) reviewHeldValues(ctx context.Context, output *render.Output, c
 	if err != nil {
 		return err
 	}
-	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.liveRevision()), contents)
-	if own == nil && p.isStray(p.liveRevision()) && len(output.Rotated) == 0 {
+	p.warnOfOverwrittenHeldValues(output.Held, cmp.Or(own, p.stored.Live()), contents)
+	if own == nil && p.isStray(p.stored.Live()) && len(output.Rotated) == 0 {
 		p.warnOfStrayValues(output.Held)
 	}
 	return p.weighLosses(ctx, output.Losses)

@@ -104,7 +104,7 @@ func (o *objectPlanner) hookEvents() []helm.HookEvent {
 
 // skipsPreHooks spares an uninstall that got past its pre-delete hooks a second run, for which their account may be gone.
 func (o *objectPlanner) skipsPreHooks() bool {
-	return o.state.Operation.Action == plan.ActionUninstall && o.last != nil && o.stored.State.PreDeleteDone == o.last.UID
+	return o.state.Operation.Action == plan.ActionUninstall && o.stored.Latest != nil && o.stored.State.PreDeleteDone == o.stored.Latest.UID
 }
 
 func (o *objectPlanner) decideHook(ctx context.Context, hook manifest.Hook) (decision, error) {
@@ -156,9 +156,9 @@ func wasMadeAs(hook manifest.Hook, live *unstructured.Unstructured) bool {
 // It may be a long migration, so the retry waits for it again instead of killing it.
 func (o *objectPlanner) isOverdue(live *unstructured.Unstructured) bool {
 	overdue := o.stored.State.Overdue
-	last := o.lastInputs()
+	last := o.stored.LatestInputs()
 	next := o.state.Operation.Inputs
-	sameInputs := last != nil && next != nil && last.InputsDigest != "" && last.InputsDigest == next.InputsDigest && last.Global == next.Global
+	sameInputs := last.FromDeclaration() && next != nil && last.InputsDigest == next.InputsDigest && last.Global == next.Global
 	return sameInputs && overdue != nil && overdue.UID == live.GetUID() &&
 		live.GetDeletionTimestamp() == nil && health.Outcome(live).State != health.Failed
 }

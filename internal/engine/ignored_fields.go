@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/chart/patch"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
@@ -89,8 +90,8 @@ func (o *objectPlanner) autoscaled(
 	}
 	// An autoscaler rests at zero, so a change of the chart's own count to or from zero is meant to take effect.
 	// A revision that failed may not have written its count, so the last that succeeded is asked too.
-	for _, stored := range []*revision{o.liveRevision(), o.deployed} {
-		previous, known := stored.objects().Find(object.ID())
+	for _, stored := range []*storage.Revision{o.stored.Live(), o.stored.Deployed} {
+		previous, known := stored.Objects().Find(object.ID())
 		if !known {
 			continue
 		}

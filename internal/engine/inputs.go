@@ -61,9 +61,12 @@ type Inputs struct {
 	limits Limits
 }
 
+// storedOnly reports whether there is no chart to render, so that a plan can only finish or repair what is stored.
+func (in *Inputs) storedOnly() bool { return in.Chart == nil }
+
 // Digest changes whenever the chart, a value or a patch does.
 func (in *Inputs) Digest() string {
-	if in.Chart == nil {
+	if in.storedOnly() {
 		return ""
 	}
 	return in.own + in.Layers.GlobalDigest

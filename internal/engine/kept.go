@@ -67,12 +67,12 @@ func (o *objectPlanner) planKeep(ctx context.Context) error {
 // outliving adds to the table what a reinstall needs to follow a rename, and to find a password that helm drew or a person changed.
 // After a stray `helm upgrade`, or an install that failed, the table alone is right.
 func (p *planner) outliving(ctx context.Context, held stablevalues.Table) (stablevalues.Table, error) {
-	standing := p.liveRevision()
+	live := p.stored.Live()
 	own, err := p.overwritten(ctx)
-	if err != nil || own != nil || standing == nil || (p.deployed == nil && !held.IsZero()) || p.isStray(standing) {
+	if err != nil || own != nil || live == nil || (p.stored.Deployed == nil && !held.IsZero()) || p.isStray(live) {
 		return held, err
 	}
-	return held.Outliving(p.owner.Namespace, standing.text.String()), nil
+	return held.Outliving(p.owner.Namespace, live.Text.String()), nil
 }
 
 // opensData leaves out times, and what lands only in the name of an object.
@@ -83,13 +83,13 @@ func opensData(entry stablevalues.Entry) bool {
 
 // valuesToKeep returns the generated values, and the deleted Secrets with data that someone else put there.
 func (o *objectPlanner) valuesToKeep(ctx context.Context) (kept storage.Kept, filled []*unstructured.Unstructured, _ error) {
-	kept.Held = o.stored.State.Held
+	kept.Held = o.held
 	entries := kept.Held.Entries()
 	saver := o.secretSaver()
 	for _, deleted := range o.state.Operation.Deletes {
 		id := deleted.ID
 		// After helm, the table does not describe the Secrets.
-		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.lastInputs() == nil) ||
+		generates := o.mayBeLookedUp(id) || (id.IsCore("Secret") && o.stored.LatestInputs() == nil) ||
 			slices.ContainsFunc(entries, func(entry stablevalues.Entry) bool {
 				return id.HasData() && slices.ContainsFunc(entry.Destinations, func(to stablevalues.Destination) bool {
 					return to.Object() == id.String()

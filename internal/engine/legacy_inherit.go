@@ -24,23 +24,24 @@ const maxDefaultValues = 32 << 20
 // inherit reports whether the latest revision, which skeg did not make, is where the old operator would have stopped too.
 func (p *planner) inherit(ctx context.Context, old *fluxv1.HelmRelease, in *Inputs) (stands bool, err error) {
 	const remedy = "Change the chart, the values or the spec."
-	inherited := storage.Inherited{Record: p.last.UID, Inputs: in.Digest()}
+	inherited := storage.Inherited{Record: p.stored.Latest.UID, Inputs: in.Digest()}
 	if known := p.stored.State.Inherited; known != nil && known.Record == inherited.Record {
-		return *known == inherited && p.last.Status == common.StatusDeployed, nil
+		return *known == inherited && p.stored.Latest.Status == common.StatusDeployed, nil
 	}
-	same, err := p.madeFrom(ctx, p.last.Revision, old, in)
+	same, err := p.madeFrom(ctx, p.stored.Latest.Revision, old, in)
 	tried := old.Status.ObservedGeneration == old.Generation
 	switch headers := p.stored.Headers; {
 	case err != nil:
 		return false, err
-	case same && p.last.Status == common.StatusDeployed:
+	case same && p.stored.Latest.Status == common.StatusDeployed:
 		_, secretPaths := in.Layers.Flat()
 		p.state.SecretPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.state.SecretPaths, secretPaths))))
 		p.state.Inherited = &inherited
 		p.stateChanged = true
 		return true, nil
-	case same && tried && p.last.Status == common.StatusFailed && p.deployed != nil:
-		p.block(finding.RetriesExhausted, fmt.Sprintf("this declaration failed as revision %d and is not tried again", p.last.Revision), remedy)
+	case same && tried && p.stored.Latest.Status == common.StatusFailed && p.stored.Deployed != nil:
+		p.block(finding.RetriesExhausted,
+			fmt.Sprintf("this declaration failed as revision %d and is not tried again", p.stored.Latest.Revision), remedy)
 	case tried && old.OutOfRetries() && len(headers) > 1:
 		failed := headers[len(headers)-2].Revision
 		if same, err = p.madeFrom(ctx, failed, old, in); same {

@@ -146,13 +146,13 @@ func (r *legacyResolver) resolveValues(ctx context.Context, onTiller bool) (*val
 // deployedValues returns nil if there are none, or if they are only the global ones.
 func (r *legacyResolver) deployedValues(ctx context.Context) ([]byte, error) {
 	p, err := r.engine.newPlanner(ctx, r.Release, helmrelease.Declared(r.Release))
-	if err != nil || p.deployed == nil || len(p.deployed.values) == 0 {
+	if err != nil || p.stored.Deployed == nil || len(p.stored.Deployed.Values) == 0 {
 		return nil, err
 	}
-	if made := p.stored.InputsOf(p.deployed.Header); made != nil && made.Global != "" && !r.Old.ReusesValues() {
+	if inputs := p.stored.InputsOf(p.stored.Deployed.Header); inputs != nil && inputs.Global != "" && !r.Old.ReusesValues() {
 		return nil, nil
 	}
-	return yaml.Marshal(p.deployed.values)
+	return yaml.Marshal(p.stored.Deployed.Values)
 }
 
 func (r *legacyResolver) readLayers(ctx context.Context) (documents []values.Document, skipped []error, err error) {

@@ -22,10 +22,9 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 		if _, err := p.checkAntecedent(ctx, l.Old); err != nil || p.blocked() {
 			return err
 		}
-		foreign := p.last != nil && p.lastInputs() == nil
-		if foreign && in.Chart != nil {
+		foreign := p.stored.Latest != nil && p.stored.LatestInputs() == nil
+		if foreign && !in.storedOnly() {
 			// Someone has stepped in, so earlier failures no longer count.
-			p.stored.State.Failures = nil
 			p.state.Failures = nil
 			if stands, err := p.inherit(ctx, l.Old, in); stands || err != nil {
 				return err
@@ -48,9 +47,9 @@ func (p *planner) legacyStage(in *Inputs) fluxv1.Stage {
 	switch {
 	case failures != nil && (p.isRollingBack() || p.rollbackDue(failures)):
 		return fluxv1.StageRollback
-	case open != nil && open.Phase == storage.PhaseTest && (in.Chart == nil || open.Attempt == attempt(in)):
+	case open != nil && open.Phase == storage.PhaseTest && (in.storedOnly() || open.Attempt == attempt(in)):
 		return fluxv1.StageTest
-	case p.deployed == nil:
+	case p.stored.Deployed == nil:
 		return fluxv1.StageInstall
 	}
 	return fluxv1.StageUpgrade
@@ -74,10 +73,10 @@ func (e *Engine) PlanLegacyUninstall(ctx context.Context, l Legacy) (*Plan, erro
 
 // checkAntecedent blocks the plan if the release's objects name another resource. Objects that name none are adopted.
 func (p *planner) checkAntecedent(ctx context.Context, old *fluxv1.HelmRelease) (ours bool, err error) {
-	if p.isManager() || p.last == nil {
+	if p.isManager() || p.stored.Latest == nil {
 		return p.isManager(), nil
 	}
-	named, err := Antecedent(ctx, p.client, old.API(), p.liveRevision().contents.Objects)
+	named, err := Antecedent(ctx, p.client, old.API(), p.stored.Live().Contents.Objects)
 	if named != "" && named != old.Antecedent() {
 		p.block(finding.ReleaseConflict, "the release appears to be managed by "+named, AntecedentRemedy(old))
 	}

@@ -23,8 +23,8 @@ func (o *objectPlanner) liveKeys(object manifest.Object, live *unstructured.Unst
 	id := object.ID()
 	declared := manifest.Data(object.Unstructured)
 	data := manifest.Data(live)
-	last := o.last.data(id)
-	deployed := o.deployed.data(id)
+	last := o.stored.Latest.Data(id)
+	deployed := o.stored.Deployed.Data(id)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		path := diff.Fields("data", key)
 		value := data[key]
@@ -60,8 +60,8 @@ func restoredKeys(object manifest.Object, yields []diff.Path, owners diff.Owners
 
 // mayBeLookedUp reports whether the chart asked for one of its own objects. Where that is not known, it may have for a Secret.
 func (p *planner) mayBeLookedUp(id manifest.ID) bool {
-	if made := p.stored.State.Last; made != nil && made.LookedUp != nil {
-		return slices.Contains(made.LookedUp, id)
+	if inputs := p.stored.State.Last; inputs != nil && inputs.LookedUp != nil {
+		return slices.Contains(inputs.LookedUp, id)
 	}
 	return id.IsCore("Secret")
 }
@@ -78,7 +78,7 @@ func (p *planner) noteLookups(contents *manifest.Contents) (lookedUp []manifest.
 		}
 		lookedUp = append(lookedUp, id)
 		rendered := manifest.Data(object.Unstructured)
-		before := p.liveRevision().data(id)
+		before := p.stored.Live().Data(id)
 		for _, key := range slices.Sorted(maps.Keys(rendered)) {
 			old, existed := before[key]
 			changed := (existed && old != rendered[key]) || slices.Contains(p.stored.State.ReadBack, manifest.DataKey{ID: id, Key: key})
@@ -94,8 +94,8 @@ func (p *planner) noteLookups(contents *manifest.Contents) (lookedUp []manifest.
 // so it renders them against the cluster as it is. Without a render, a Secret's edited keys are all taken to be read back.
 func (p *planner) findReadBack(ctx context.Context, in *Inputs, edited map[manifest.DataKey]string) (keys []manifest.DataKey, sure bool) {
 	var again target
-	if in.Chart != nil {
-		job := p.renderJob(in, render.Release{Revision: p.last.Revision + 1, IsUpgrade: true})
+	if !in.storedOnly() {
+		job := p.renderJob(in, render.Release{Revision: p.stored.Latest.Revision + 1, IsUpgrade: true})
 		again, _, _ = p.renderTarget(cluster.WithReadCache(ctx, nil), in, job, p.lookup)
 	}
 	reproducible := again.alternate == nil && in.Release.Spec.GeneratedValues != v1.GeneratedValuesRegenerate
@@ -105,7 +105,7 @@ func (p *planner) findReadBack(ctx context.Context, in *Inputs, edited map[manif
 		switch {
 		case again.contents == nil && !key.IsCore("Secret"):
 		// A chart may also trim what it reads, or render the object only while it is missing.
-		case !rendered, value == live, reproducible && value != p.last.data(key.ID)[key.Key]:
+		case !rendered, value == live, reproducible && value != p.stored.Latest.Data(key.ID)[key.Key]:
 			keys = append(keys, key)
 		}
 	}

@@ -38,7 +38,7 @@ func (p *planner) checkManager(ctx context.Context) error {
 	}
 	if operator {
 		p.state.Manager = &self
-		p.stateChanged = p.last != nil
+		p.stateChanged = p.stored.Latest != nil
 	}
 	return nil
 }

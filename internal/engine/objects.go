@@ -47,7 +47,7 @@ func (p *planner) newObjectPlanner(t target) *objectPlanner {
 	for _, definition := range o.coming {
 		o.plannedChanges.Redefined = append(o.plannedChanges.Redefined, definition.Kind)
 	}
-	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.liveRevision().objects(), deployed: p.deployed.objects()}
+	o.autoscalers = &autoscalers{client: p.client, declared: t.contents, dropped: p.stored.Live().Objects(), deployed: p.stored.Deployed.Objects()}
 	for _, object := range slices.Concat(t.crdDirObjects, t.contents.All()) {
 		o.plannedChanges.Declared = append(o.plannedChanges.Declared, object.ID())
 	}
@@ -157,8 +157,8 @@ func (o *objectPlanner) decide(ctx context.Context, index int) (decision, error)
 // isOurs also claims an object that lost its marks, or that was the release's hook or in its crds/, if nobody else has claimed it.
 func (o *objectPlanner) isOurs(live *unstructured.Unstructured) bool {
 	id := manifest.IDOf(live)
-	_, wasDeployed := o.deployed.objects().Find(id)
-	wasHook := manifest.IsHook(live) && (o.last.objects().HasHook(id) || o.deployed.objects().HasHook(id))
+	_, wasDeployed := o.stored.Deployed.Objects().Find(id)
+	wasHook := manifest.IsHook(live) && (o.stored.Latest.Objects().HasHook(id) || o.stored.Deployed.Objects().HasHook(id))
 	wasShared := live.GetAnnotations()[writerAnnotation] == o.owner.String()
 	return o.owner.Owns(live) || (manifest.Owner(live) == "" && (wasDeployed || wasHook || wasShared))
 }
@@ -175,7 +175,7 @@ func (o *objectPlanner) decideCreate(
 ) (decision, error) {
 	d := creation(object)
 	id := object.ID()
-	if _, was := o.deployed.objects().Find(id); was && holdsData(id) {
+	if _, was := o.stored.Deployed.Objects().Find(id); was && holdsData(id) {
 		d.findings = append(d.findings, o.volumeMissing(id))
 	}
 	if terminating != nil {
@@ -204,7 +204,7 @@ func (o *objectPlanner) decideUpdate(
 ) (decision, error) {
 	id := object.ID()
 	owners := diff.OwnersOf(live)
-	previous, known := o.liveRevision().objects().Find(id)
+	previous, known := o.stored.Live().Objects().Find(id)
 	redeclared := !known || !reflect.DeepEqual(previous.Object, object.Object)
 	// After a revision that did not finish, the object may have fields from any manifest since the last that did.
 	written := !redeclared && o.wasWritten()

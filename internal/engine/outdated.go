@@ -20,32 +20,32 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 	ours := p.stored.State.Last
 	open := p.stored.State.Operation
 	switch {
-	case in.Chart == nil:
+	case in.storedOnly():
 		return "", nil
-	case p.last == nil && p.unreadable != nil:
+	case p.stored.Latest == nil && p.unreadable != nil:
 		return "its records could not be read", nil //nolint:nilerr // Planning goes on, to name every other missing permission.
-	case p.last == nil:
+	case p.stored.Latest == nil:
 		return "it is not installed", nil
 	case options.Rotate != nil:
 		return "held values are rotated", nil
 	case options.Force:
 		return "a new revision was asked for", nil
-	case p.last.Status == common.StatusUninstalling:
+	case p.stored.Latest.Status == common.StatusUninstalling:
 		return "an uninstall was left unfinished", nil
 	case ours == nil:
-		return fmt.Sprintf("skeg takes over revision %d", p.last.Revision), nil
-	case ours.InputsDigest == "":
+		return fmt.Sprintf("skeg takes over revision %d", p.stored.Latest.Revision), nil
+	case ours.IsRollback():
 		return "it was rolled back", nil
 	case ours.ChartContent != in.Chart.ContentDigest:
 		return "the chart changed", nil
 	case ours.InputsDigest != in.own:
 		return "its values or patches changed", nil
-	case p.lastInputs() == nil && helmrelease.Drift(p.release.Spec).Mode == v1.DriftRepair:
-		return fmt.Sprintf("revision %d was not made by skeg", p.last.Revision), nil
-	case p.lastInputs() == nil:
+	case p.stored.LatestInputs() == nil && helmrelease.Drift(p.release.Spec).Mode == v1.DriftRepair:
+		return fmt.Sprintf("revision %d was not made by skeg", p.stored.Latest.Revision), nil
+	case p.stored.LatestInputs() == nil:
 		return "", nil
-	case open == nil && p.last.Status != common.StatusDeployed:
-		return fmt.Sprintf("revision %d is %s", p.last.Revision, p.last.Status), nil
+	case open == nil && p.stored.Latest.Status != common.StatusDeployed:
+		return fmt.Sprintf("revision %d is %s", p.stored.Latest.Revision, p.stored.Latest.Status), nil
 	case open == nil && p.renewalDue():
 		return "a certificate is due for renewal", nil
 	}
@@ -53,33 +53,33 @@ func (p *planner) outdated(ctx context.Context, in *Inputs, options PlanOptions)
 }
 
 func (p *planner) renewalDue() bool {
-	due := p.stored.State.Held.RenewAt()
+	due := p.held.RenewAt()
 	return !due.IsZero() && time.Now().After(due)
 }
 
 // outputChanged tells whether new global values or cluster APIs matter to the chart, by rendering it with the old
 // and with the new. Comparing with the stored manifest instead would mistake a changed lookup for a reason.
-func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.RevisionInputs) (string, error) {
-	before := p.capabilitiesOf(made)
+func (p *planner) outputChanged(ctx context.Context, in *Inputs, previous *storage.RevisionInputs) (string, error) {
+	before := p.capabilitiesOf(previous)
 	after := before
 	if p.stored.State.Operation == nil {
 		after = p.capabilitiesSince(before)
 	}
 	reason := "the global values changed"
-	if made.Global == in.Layers.GlobalDigest {
+	if previous.Global == in.Layers.GlobalDigest {
 		if before.KubeVersion == after.KubeVersion && slices.Equal(before.APIVersions, after.APIVersions) {
 			return "", nil
 		}
 		reason = "the cluster's APIs changed"
 	}
-	surroundings := digestOf([]any{made.AttemptID, in.Layers.GlobalDigest, after})
+	surroundings := digestOf([]any{previous.AttemptID, in.Layers.GlobalDigest, after})
 	if known, _ := p.engine.sameOutput.Load(p.result.Identity); known == surroundings {
 		return "", nil
 	}
 	p.secrets.Add(in.Layers.Secrets...)
-	job := p.renderJob(in, render.Release{Revision: p.last.Revision, IsUpgrade: made.IsUpgrade})
+	job := p.renderJob(in, render.Release{Revision: p.stored.Latest.Revision, IsUpgrade: previous.IsUpgrade})
 	job.Input.Capabilities = after
-	job.Baseline = &baseline{Values: p.last.values, Capabilities: before}
+	job.Baseline = &baseline{Values: p.stored.Latest.Values, Capabilities: before}
 	lookup := p.lookup(nil)
 	result, err := in.run(ctx, job, func(ctx context.Context, question renderQuestion) (renderAnswer, error) {
 		return question.askOf(ctx, lookup)
@@ -100,7 +100,7 @@ func (p *planner) outputChanged(ctx context.Context, in *Inputs, made *storage.R
 // a CRD only when it is missing would otherwise add and remove it for ever.
 func (p *planner) capabilitiesSince(before render.Capabilities) render.Capabilities {
 	var own []string
-	for _, definition := range manifest.Definitions(p.last.contents.All()) {
+	for _, definition := range manifest.Definitions(p.stored.Latest.Contents.All()) {
 		own = append(own, definition.APIVersions()...)
 	}
 	after := p.capabilities(nil)

@@ -109,8 +109,8 @@ func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Pl
 			// The operator would render the same, so it has nothing to undo.
 			p.result.Managed = nil
 		}
-		if p.last != nil && p.last.namespace != p.result.TargetNamespace {
-			p.block(finding.IdentityChanged, fmt.Sprintf("the release is installed in namespace %s, not %s", p.last.namespace,
+		if p.stored.Latest != nil && p.stored.Latest.Namespace != p.result.TargetNamespace {
+			p.block(finding.IdentityChanged, fmt.Sprintf("the release is installed in namespace %s, not %s", p.stored.Latest.Namespace,
 				p.result.TargetNamespace),
 				"Restore spec.targetNamespace. To move a release, delete it and declare it anew.")
 			return nil
@@ -129,8 +129,8 @@ func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) e
 		return p.planRechecked(ctx, in)
 	case p.rollbackDue(failures):
 		p.result.Undoes = failures.Cause
-		return p.planRollback(ctx, p.deployed.Header)
-	case p.stored.State.Operation == nil && in.Chart != nil && p.retriesExhausted(failures):
+		return p.planRollback(ctx, p.stored.Deployed.Header)
+	case p.stored.State.Operation == nil && !in.storedOnly() && p.retriesExhausted(failures):
 		p.giveUp(failures)
 		return nil
 	}
@@ -189,7 +189,7 @@ func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, helmrelease.Timeout(p.release)))
 	working := last.Status.IsPending() && last.AttemptID == ""
-	if p.engine.options.Operator && p.last != nil && last.Status == common.StatusUninstalling && p.last.info.Description == helmUninstalling {
+	if p.engine.options.Operator && p.stored.Latest != nil && last.Status == common.StatusUninstalling && p.stored.Latest.Info.Description == helmUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.
 		working = true
 		until = last.Modified.Add(helmPatience)

@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 
-	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
@@ -28,9 +28,9 @@ type planner struct {
 	owner   manifest.Release
 	secrets *redact.Redactor
 
-	stored storage.Snapshot
-	// last is the latest revision unless it is uninstalled, and deployed the latest that succeeded. Either may be nil.
-	last, deployed *revision
+	stored *storage.Release
+	// held are the generated values that the plan starts from: the stored ones, or those that an uninstall kept.
+	held stablevalues.Table
 	// unreadable is set when the records or a lookup may not be read. Planning then goes on as if there were none,
 	// only to name every other missing permission too.
 	unreadable error
@@ -67,51 +67,31 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
 		return nil, err
 	}
-	if p.stored, err = p.store.Load(ctx); apierrors.IsForbidden(err) {
+	snapshot, err := p.store.Load(ctx)
+	if apierrors.IsForbidden(err) {
 		p.unreadable = err
 	} else if err != nil {
 		return nil, err
 	}
-	last, exists := p.stored.Last()
-	if exists && last.Status != common.StatusUninstalled {
-		if p.last, err = p.revision(ctx, last); err != nil {
-			return nil, err
-		}
+	loader := storage.Loader{Store: p.store, APIs: p.apis, Cache: there.revisions, Cluster: ClusterOf(release)}
+	if p.stored, err = loader.Open(ctx, snapshot); err != nil {
+		return nil, err
 	}
-	if deployed, ok := p.stored.Deployed(); ok {
-		if p.deployed, err = p.revision(ctx, deployed); err != nil {
-			return nil, err
-		}
-	}
+	last, _ := snapshot.Last()
+	p.held = snapshot.State.Held
 	p.state = p.stored.State
-	p.result = &Plan{Identity: identity, writer: acting.Writer, Stored: p.stored, Release: plan.Release{
+	p.result = &Plan{Identity: identity, writer: acting.Writer, Stored: snapshot, Release: plan.Release{
 		Name: release.Name, Namespace: release.Namespace, Action: plan.ActionNone,
 		ReleaseName: identity.ReleaseName, TargetNamespace: identity.TargetNamespace,
 		BaseRevision: last.Revision, Revision: last.Revision, Changes: []plan.Change{},
 	}}
-	if p.last != nil {
-		p.result.Chart = p.last.chart
-		p.result.Version = p.last.version
-		p.result.Objects = p.last.contents.Objects
+	if p.stored.Latest != nil {
+		p.result.Chart = p.stored.Latest.Chart
+		p.result.Version = p.stored.Latest.Version
+		p.result.Objects = p.stored.Latest.Contents.Objects
 	}
 	p.learnStoredSecrets()
 	return p, nil
-}
-
-// lastInputs says what the latest revision was made from, or returns nil if skeg did not make it.
-func (p *planner) lastInputs() *storage.RevisionInputs {
-	if p.last == nil {
-		return nil
-	}
-	return p.stored.InputsOf(p.last.Header)
-}
-
-// liveRevision returns the revision whose objects are in the cluster, as far as is known, or nil.
-func (p *planner) liveRevision() *revision {
-	if made := p.lastInputs(); p.deployed == nil || (made != nil && made.Applied) {
-		return p.last
-	}
-	return p.deployed
 }
 
 func (p *planner) block(code, message, remedy string) {
@@ -127,7 +107,7 @@ func (p *planner) perform(operation *storage.Operation, contents *manifest.Conte
 		p.result.Action = operation.Action
 	}
 	p.result.work = &execute.Work{
-		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored, Contents: contents,
+		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored.Snapshot, Contents: contents,
 		Timeout: helmrelease.Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: helmrelease.MaxHistory(p.release.Spec),
 		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
 		Rules: p.engine.options.Limits.rules(p.release),

@@ -26,7 +26,8 @@ func (o *objectPlanner) planPrune(ctx context.Context) error {
 }
 
 // planDeletes goes through all that the release may have in the cluster, from finished and unfinished revisions.
-func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.ID) bool) error {
+// listed adds objects that are known from elsewhere than the records.
+func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.ID) bool, listed ...manifest.ID) error {
 	var candidates []manifest.ID
 	seen := map[manifest.ID]bool{}
 	consider := func(id manifest.ID) {
@@ -35,14 +36,14 @@ func (o *objectPlanner) planDeletes(ctx context.Context, unwanted func(manifest.
 		}
 		seen[id] = true
 	}
-	for _, stored := range []*revision{o.last, o.deployed} {
+	for _, stored := range []*storage.Revision{o.stored.Latest, o.stored.Deployed} {
 		if stored != nil {
-			for _, object := range stored.contents.Objects {
+			for _, object := range stored.Contents.Objects {
 				consider(object.ID())
 			}
 		}
 	}
-	for _, id := range o.stored.State.PruneCandidates {
+	for _, id := range slices.Concat(listed, o.stored.State.PruneCandidates) {
 		consider(id)
 	}
 	slices.SortStableFunc(candidates, func(a, b manifest.ID) int { return manifest.CompareForDeletion(a.GroupKind(), b.GroupKind()) })
@@ -122,7 +123,7 @@ func (p *planner) wentWithNamespace(ctx context.Context) bool {
 func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral bool) string {
 	id := manifest.IDOf(live)
 	uninstall := o.result.Action == plan.ActionUninstall
-	declared, known := o.liveRevision().objects().Find(id)
+	declared, known := o.stored.Live().Objects().Find(id)
 	if !known {
 		declared.Unstructured = live
 	}
@@ -136,7 +137,7 @@ func (o *objectPlanner) reasonToKeep(live *unstructured.Unstructured, collateral
 		return mark
 	case uninstall && manifest.HasPolicy(declared.Unstructured):
 		return "it has a helm.sh/resource-policy, and helm too leaves it whatever the value"
-	case slices.Contains(o.stored.State.PendingAdoptions, id):
+	case slices.Contains(o.state.PendingAdoptions, id):
 		return "it was there before the revision that adopted it, which did not succeed"
 	case id.IsCore("Namespace") && id.Name == o.store.Namespace:
 		return "it holds the release's records"
@@ -169,7 +170,7 @@ func (o *objectPlanner) schemaLoss(ctx context.Context, live *unstructured.Unstr
 		guard.Allow = nil
 	}
 	guard.Doomed = func(id manifest.ID) bool {
-		_, ours := o.liveRevision().objects().Find(id)
+		_, ours := o.stored.Live().Objects().Find(id)
 		return ours
 	}
 	return guard.SchemaLoss(ctx, live, object)

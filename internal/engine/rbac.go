@@ -133,11 +133,11 @@ func (l *rightsCollector) lookupAfterInstall([]manifest.Definition) render.Looku
 func (l *rightsCollector) addStored(ctx context.Context) error {
 	l.lookups = nil
 	for _, header := range l.stored.Headers {
-		stored, err := l.revision(ctx, header)
+		stored, err := l.stored.Revision(ctx, header)
 		if err != nil {
 			return err
 		}
-		maps.Copy(l.required, l.rightsFor(target{contents: stored.contents}, false))
+		maps.Copy(l.required, l.rightsFor(target{contents: stored.Contents}, false))
 	}
 	for _, id := range l.stored.State.PruneCandidates {
 		l.required.Add(resourceNames{apis: l.apis}.needs(id, "get", "delete")...)

@@ -26,7 +26,7 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 		// The declared chart says nothing about the revision that comes back.
 		in = &Inputs{Release: p.release}
 	}
-	contents := p.last.contents
+	contents := p.stored.Latest.Contents
 	open := map[manifest.ID]storage.Write{}
 	for _, i := range operation.Unwritten() {
 		if object, ok := contents.FindPlanned(operation.Writes[i].ID); ok {
@@ -56,9 +56,9 @@ func (p *planner) planRechecked(ctx context.Context, in *Inputs) error {
 
 func (p *planner) needsRecheck(operation *storage.Operation) bool {
 	switch {
-	case operation.Inputs == nil || (!p.last.Interrupted && !p.last.Status.IsPending()):
+	case operation.Inputs == nil || (!p.stored.Latest.Interrupted && !p.stored.Latest.Status.IsPending()):
 		return false
-	case p.engine.options.Operator && !p.last.Interrupted:
+	case p.engine.options.Operator && !p.stored.Latest.Interrupted:
 		// The operator resumes at every pass, and surveys the objects before it calls the release ready.
 		return false
 	}

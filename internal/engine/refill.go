@@ -24,7 +24,7 @@ func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared := p.liveRevision().data(manifest.IDOf(live))
+	declared := p.stored.Live().Data(manifest.IDOf(live))
 	data := manifest.Data(live)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		if manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) {

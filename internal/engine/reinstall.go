@@ -12,7 +12,7 @@ import (
 // takeBack gives an install the generated values that an uninstall has kept, if any of their claims is still there.
 // It returns the Secret that they were in, which the install deletes once the state has them.
 func (p *planner) takeBack(ctx context.Context) ([]storage.Target, error) {
-	if p.deployed != nil || p.unreadable != nil {
+	if p.stored.Deployed != nil || p.unreadable != nil {
 		return nil, nil //nolint:nilerr // Planning goes on, to name every other missing permission.
 	}
 	kept, err := p.store.Kept(ctx)
@@ -25,8 +25,8 @@ func (p *planner) takeBack(ctx context.Context) ([]storage.Target, error) {
 		return []storage.Target{kept.Secret}, err
 	}
 	// An earlier attempt at this install has taken the table already.
-	if p.stored.State.Held.IsZero() {
-		p.stored.State.Held = kept.Held
+	if p.held.IsZero() {
+		p.held = kept.Held
 		p.secrets.Add(kept.Held.Secrets()...)
 	}
 	p.state.Copies = latestCopies(p.state.Copies, kept.Copies)

@@ -175,11 +175,11 @@ func (p *planner) renderError(err error) error {
 }
 
 // capabilitiesOf returns those that a revision was rendered with, or the present ones if that makes no difference.
-func (p *planner) capabilitiesOf(made *storage.RevisionInputs) render.Capabilities {
-	if made.Capabilities == nil {
+func (p *planner) capabilitiesOf(inputs *storage.RevisionInputs) render.Capabilities {
+	if inputs.Capabilities == nil {
 		return p.capabilities(nil)
 	}
-	return made.Capabilities.Render()
+	return inputs.Capabilities.Render()
 }
 
 // capabilities returns the cluster's, with the APIs that crds/ is about to add: Helm installs those before it renders.

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/source/chartfs"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/traceinput"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
 )
@@ -76,7 +76,7 @@ func (t *tracing) traceOutput(
 	ctx context.Context, tracer *redact.Tracer, contents *manifest.Contents, output *render.Output, parser *manifest.Parser,
 ) {
 	tracer.Public.Add(drawnNames(contents, output.Secrets, t.lookups.secrets())...)
-	actual := documentsOf(contents, output.Notes)
+	actual := traceinput.Documents(contents, output.Notes)
 	if t.switches {
 		// If the chart refuses, any boolean may be a secret one.
 		other, _ := t.renderWith(ctx, redact.StandIns{Switches: true}, output.Held, parser)
@@ -117,50 +117,24 @@ func (t *tracing) renderWith(
 	if err != nil {
 		return nil, err
 	}
-	return documentsOf(contents, output.Notes), nil
+	return traceinput.Documents(contents, output.Notes), nil
 }
 
 // vocabulary returns the words of all that went into the render and is no secret.
 func (t *tracing) vocabulary(loaded *chart.Chart, publicValues map[string]any) redact.Vocabulary {
 	input := t.job.Input
-	public := chartWords(loaded)
+	public := traceinput.ChartWords(loaded)
 	public.Add(input.Release.Name, input.Release.Namespace, input.Capabilities.KubeVersion)
 	public.AddValues([]any{publicValues, t.lookups.public()})
 	public.AddJSON(t.job.Patches)
 	return public
 }
 
-// chartWords returns the words that a chart, which may be nil, can print by itself.
-func chartWords(c *chart.Chart) redact.Vocabulary {
-	public := redact.Vocabulary{}
-	public.Add("app.kubernetes.io/managed-by: Helm, meta.helm.sh/release-name, release-namespace, charts, templates")
-	eachChart(c, func(c *chart.Chart) {
-		public.AddJSON(c.Metadata)
-		public.AddValues(c.Values)
-		public.Add(string(c.Schema))
-		for _, file := range slices.Concat(c.Templates, c.Files) {
-			if !strings.HasSuffix(file.Name, ".md") {
-				public.Add(file.Name, string(file.Data))
-			}
-		}
-	})
-	return public
-}
-
-func eachChart(c *chart.Chart, visit func(*chart.Chart)) {
-	if c != nil {
-		visit(c)
-		for _, sub := range c.Dependencies() {
-			eachChart(sub, visit)
-		}
-	}
-}
-
 var alphanumericRun = regexp.MustCompile(`[A-Za-z0-9]+`)
 
 // namesGenerator stands in for the list of generated values, which a failed render does not give.
 func namesGenerator(c *chart.Chart) (found bool) {
-	eachChart(c, func(c *chart.Chart) {
+	traceinput.EachChart(c, func(c *chart.Chart) {
 		for _, file := range c.Templates {
 			found = found || slices.ContainsFunc(alphanumericRun.FindAllString(string(file.Data), -1), stablevalues.IsGenerator)
 		}
@@ -180,22 +154,4 @@ func drawnNames(contents *manifest.Contents, secrets, lookedUp []string) (names 
 		}
 	}
 	return names
-}
-
-// documentsOf leaves out the values of a Secret's data, which are never shown anyway.
-func documentsOf(contents *manifest.Contents, notes string) []redact.Document {
-	documents := []redact.Document{{Source: "NOTES.txt", Content: notes}}
-	for _, object := range contents.All() {
-		content := object.Object
-		if data, hasData := content["data"].(map[string]any); hasData && object.ID().IsCore("Secret") {
-			keys := make(map[string]any, len(data))
-			for key := range data {
-				keys[key] = nil
-			}
-			content = maps.Clone(content)
-			content["data"] = keys
-		}
-		documents = append(documents, redact.Document{Source: object.Source, Content: content})
-	}
-	return documents
 }

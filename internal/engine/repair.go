@@ -41,27 +41,27 @@ type inspection struct {
 
 // planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
 func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
-	standing := p.liveRevision()
-	if standing == nil {
+	live := p.stored.Live()
+	if live == nil {
 		return nil
 	}
 	survey := &DriftReport{Full: only == nil}
 	p.result.DriftReport = survey
-	p.findings = append(p.findings, p.stored.State.Held.Findings(time.Now())...)
+	p.findings = append(p.findings, p.held.Findings(time.Now())...)
 	mode := helmrelease.Drift(p.release.Spec).Mode
-	if p.lastInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
+	if p.stored.LatestInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
 		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
-			fmt.Sprintf("revision %d was not made by skeg", p.last.Revision),
+			fmt.Sprintf("revision %d was not made by skeg", p.stored.Latest.Revision),
 			"Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
 	}
-	if p.lastInputs() == nil || p.last.Status != common.StatusDeployed {
+	if p.stored.LatestInputs() == nil || p.stored.Latest.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
 		mode = v1.DriftIgnore
 		survey.Uncompared = true
 	}
 
-	o := p.newObjectPlanner(target{contents: standing.contents})
-	objects := slices.DeleteFunc(slices.Clone(standing.contents.Objects), func(object manifest.Object) bool {
+	o := p.newObjectPlanner(target{contents: live.Contents})
+	objects := slices.DeleteFunc(slices.Clone(live.Contents.Objects), func(object manifest.Object) bool {
 		return only != nil && !only(object.ID())
 	})
 	inspections, err := cluster.Each(ctx, objects, func(object manifest.Object) (inspection, error) { return o.inspect(ctx, object, mode) })
@@ -71,7 +71,7 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	if err := o.spareReadBack(ctx, in, inspections, mode); err != nil {
 		return err
 	}
-	operation := p.newOperation(plan.ActionRepair, standing.Revision)
+	operation := p.newOperation(plan.ActionRepair, live.Revision)
 	for _, seen := range inspections {
 		if seen.verdict.State != health.Ready {
 			survey.Unready = append(survey.Unready, seen.verdict)
@@ -93,7 +93,7 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	p.findings = append(p.findings, survey.Drift...)
 	if len(operation.Writes) > 0 {
 		p.result.Reason = "objects differ from the stored manifest"
-		p.perform(operation, standing.contents)
+		p.perform(operation, live.Contents)
 	}
 	return nil
 }

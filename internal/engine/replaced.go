@@ -20,14 +20,14 @@ import (
 
 // checkVolumes blocks a revision whose writes part a workload from its data: by new names, or by scaling down.
 func (o *objectPlanner) checkVolumes(ctx context.Context) error {
-	if o.last == nil {
+	if o.stored.Latest == nil {
 		findings, err := o.dataGuard().UnusedClaims(ctx, o.claimReaders, o.state.Claims, bare(o.target.contents))
 		o.findings = append(o.findings, findings...)
 		return err
 	}
-	succession := preflight.Succession{Settled: bare(o.deployed.objects()), Planned: bare(o.target.contents)}
-	if o.deployed == nil || o.last.Revision != o.deployed.Revision {
-		succession.Unfinished = bare(o.last.contents)
+	succession := preflight.Succession{Settled: bare(o.stored.Deployed.Objects()), Planned: bare(o.target.contents)}
+	if o.stored.Deployed == nil || o.stored.Latest.Revision != o.stored.Deployed.Revision {
+		succession.Unfinished = bare(o.stored.Latest.Contents)
 	}
 	for _, hook := range o.target.contents.Hooks {
 		if o.runsHooks() {
@@ -76,12 +76,12 @@ func (o *objectPlanner) addFormerObjects(ctx context.Context, succession *prefli
 		if header.Status != common.StatusSuperseded {
 			continue
 		}
-		former, err := o.revision(ctx, header)
+		former, err := o.stored.Revision(ctx, header)
 		// A record that is damaged must not hold up every later upgrade.
 		if err != nil && (ctx.Err() != nil || cluster.IsTransient(err)) {
 			return err
 		}
-		succession.Former = append(succession.Former, bare(former.objects())...)
+		succession.Former = append(succession.Former, bare(former.Objects())...)
 	}
 	return nil
 }
@@ -104,7 +104,7 @@ func (o *objectPlanner) scaleLoss(
 		return nil, nil
 	}
 	_, declared := replicas().Get(object.Object)
-	if previous, known := o.liveRevision().objects().Find(object.ID()); known && !declared {
+	if previous, known := o.stored.Live().Objects().Find(object.ID()); known && !declared {
 		_, declared = replicas().Get(previous.Object)
 	}
 	planned := diff.Keeping(object.Unstructured, live, yields)

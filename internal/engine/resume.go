@@ -10,7 +10,7 @@ import (
 // planResume plans what is left of the open operation.
 func (p *planner) planResume() {
 	operation := p.stored.State.Operation
-	contents := p.last.contents
+	contents := p.stored.Latest.Contents
 	p.perform(operation, contents).Resume = true
 	p.result.Resumes = true
 	p.result.Reason = fmt.Sprintf("the %s of revision %d is unfinished", operation.Action, operation.Revision)
@@ -39,6 +39,6 @@ func (p *planner) planResume() {
 		}
 	}
 	if operation.Inputs != nil {
-		p.result.Notes = p.secrets.Text(p.last.info.Notes)
+		p.result.Notes = p.secrets.Text(p.stored.Latest.Info.Notes)
 	}
 }

@@ -67,7 +67,7 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	if err != nil {
 		return err
 	}
-	earlier, err := p.revision(ctx, header)
+	earlier, err := p.stored.Revision(ctx, header)
 	if err != nil {
 		return err
 	}
@@ -77,41 +77,41 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	}
 	number := p.result.BaseRevision + 1
 	operation := p.newOperation(plan.ActionRollback, number)
-	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.text.String(), Revision: header.Revision, Undoes: undoes}
+	back := stablevalues.Rollback{Namespace: p.owner.Namespace, Earlier: earlier.Text.String(), Revision: header.Revision, Undoes: undoes}
 	operation.RollbackTo = header.Revision
-	operation.Held = p.stored.State.Held.After(back)
+	operation.Held = p.held.After(back)
 	operation.Inputs = &storage.RevisionInputs{
-		AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.chart, Version: earlier.version},
+		AttemptID: storage.NewAttemptID(number), Chart: v1.ChartStatus{Name: earlier.Chart, Version: earlier.Version},
 	}
 	p.result.Reason = fmt.Sprintf("back to revision %d", header.Revision)
 	record := &helm.Release{
 		Chart: stored.Chart, Config: stored.Config, Info: &helm.Info{Notes: stored.Info.Notes, RollbackRevision: header.Revision},
 	}
-	if err := p.planTarget(ctx, operation, target{text: earlier.text, contents: earlier.contents}, record); err != nil {
+	if err := p.planTarget(ctx, operation, target{text: earlier.Text, contents: earlier.Contents}, record); err != nil {
 		return err
 	}
-	record.Labels = labelsAfterRollback(record.Labels, earlier.labels)
+	record.Labels = labelsAfterRollback(record.Labels, earlier.Labels)
 	err = p.guardPasswords(ctx, back, earlier)
 	p.warnOfOlderHeldValues(earlier)
 	return err
 }
 
 // guardPasswords blocks a rollback that would give stored data another password than it has.
-func (p *planner) guardPasswords(ctx context.Context, back stablevalues.Rollback, earlier *revision) error {
+func (p *planner) guardPasswords(ctx context.Context, back stablevalues.Rollback, earlier *storage.Revision) error {
 	own, err := p.overwritten(ctx)
 	if err != nil {
 		return err
 	}
 	// A revision that failed before it wrote still has the passwords to keep: the live ones of a takeover, or the held ones after helm.
-	if back.Undoes && p.lastInputs() != nil {
-		own = p.last
+	if back.Undoes && p.stored.LatestInputs() != nil {
+		own = p.stored.Latest
 	}
-	if standing := cmp.Or(own, p.liveRevision()); standing != nil {
-		back.Standing = standing.text.String()
+	if live := cmp.Or(own, p.stored.Live()); live != nil {
+		back.Standing = live.Text.String()
 	}
 	// The next render trusts a rollback's manifest over the table, so a return to helm's password adopts it even without a write.
 	adopts := back.Undoes && p.isStray(earlier)
-	losses := slices.DeleteFunc(p.stored.State.Held.RollbackLosses(back), func(loss stablevalues.Loss) bool {
+	losses := slices.DeleteFunc(p.held.RollbackLosses(back), func(loss stablevalues.Loss) bool {
 		return !adopts && !p.writes(loss.Fields[0])
 	})
 	for _, loss := range losses {
@@ -144,10 +144,10 @@ func labelsAfterRollback(latest, earlier map[string]string) map[string]string {
 }
 
 // warnOfOlderHeldValues names the held values that were rotated or renewed since the revision that comes back.
-func (p *planner) warnOfOlderHeldValues(earlier *revision) {
-	for _, entry := range p.stored.State.Held.Entries() {
+func (p *planner) warnOfOlderHeldValues(earlier *storage.Revision) {
+	for _, entry := range p.held.Entries() {
 		for _, to := range entry.Destinations {
-			if !p.toldOfChange(to) && !entry.Created.Before(earlier.info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
+			if !p.toldOfChange(to) && !entry.Created.Before(earlier.Info.LastDeployed.Truncate(time.Second)) && p.replaces(to) {
 				p.findings = append(p.findings, finding.Warning(finding.GeneratedValueChanged, to.Object(),
 					fmt.Sprintf("%s was replaced after revision %d, and the rollback brings the old value back", to.Key, earlier.Revision),
 					"If the old value must not be used again, run `skeg rotate` afterwards."))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -52,7 +53,7 @@ func (p *planner) rotationReaches(ctx context.Context) []plan.Finding {
 
 // ownWorkloads stands in for a list, which an account with the least rights may not make.
 func (p *planner) ownWorkloads(kind schema.GroupKind, namespace string) (own []unstructured.Unstructured) {
-	contents := p.liveRevision().objects()
+	contents := p.stored.Live().Objects()
 	if contents == nil {
 		return nil
 	}
@@ -120,12 +121,12 @@ func refersTo(node any, source manifest.ID) bool {
 
 // warnOfOverwrittenHeldValues names a held value that the plan puts back over another in a live Secret,
 // such as one that was set by hand or by helm.
-func (p *planner) warnOfOverwrittenHeldValues(held stablevalues.Table, own *revision, contents *manifest.Contents) {
+func (p *planner) warnOfOverwrittenHeldValues(held stablevalues.Table, own *storage.Revision, contents *manifest.Contents) {
 	for _, entry := range held.Entries() {
 		for _, to := range entry.Destinations {
 			id := manifest.ID{Kind: to.Kind, Namespace: to.Namespace, Name: to.Name}
 			path := diff.Fields("data", to.Key)
-			before, was := own.objects().Find(id)
+			before, was := own.Objects().Find(id)
 			after, is := contents.Find(id)
 			if !was || !is || p.toldOfChange(to) || !id.IsCore("Secret") || !p.replaces(to) {
 				continue

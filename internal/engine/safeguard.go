@@ -27,14 +27,14 @@ func (e *Engine) BlockDowngrade(ctx context.Context, release *v1.HelmRelease, pl
 		return nil
 	}
 	p, err := e.readStored(ctx, release)
-	if err != nil || p.deployed == nil || p.deployed.chart != planned.Chart {
+	if err != nil || p.stored.Deployed == nil || p.stored.Deployed.Chart != planned.Chart {
 		return err
 	}
-	deployed, deployedErr := semver.NewVersion(p.deployed.version)
+	deployed, deployedErr := semver.NewVersion(p.stored.Deployed.Version)
 	wanted, wantedErr := semver.NewVersion(planned.Version)
 	if deployedErr == nil && wantedErr == nil && wanted.LessThan(deployed) {
 		planned.Findings = slices.Insert(planned.Findings, 0, finding.Error(finding.Downgrade, "",
-			fmt.Sprintf("the bundle has %s %s, which is older than the deployed %s", planned.Chart, planned.Version, p.deployed.version),
+			fmt.Sprintf("the bundle has %s %s, which is older than the deployed %s", planned.Chart, planned.Version, p.stored.Deployed.Version),
 			"Use a newer bundle, or give --allow-downgrade (AllowDowngrade in Go)."))
 	}
 	return nil
@@ -77,8 +77,8 @@ func (e *Engine) PlanFullBackup(ctx context.Context, declared input.Release, pla
 // definedCRDs names the CRDs of the deployed revision, of the planned one, and of the chart's crds/ folders.
 func (p *planner) definedCRDs(declared input.Release, planned *Plan) ([]string, error) {
 	objects := slices.Clone(planned.Objects)
-	if p.deployed != nil {
-		objects = append(objects, p.deployed.contents.All()...)
+	if p.stored.Deployed != nil {
+		objects = append(objects, p.stored.Deployed.Contents.All()...)
 	}
 	if p.release.Spec.CRDs != v1.CRDsSkip {
 		chart, err := loader.LoadFiles(declared.Chart)

@@ -35,7 +35,7 @@ func (p *planner) secretSaver() secretSaver {
 	return secretSaver{
 		store:    backup.SavedSecrets{Client: p.result.writer, Namespace: p.store.Namespace},
 		release:  p.owner,
-		recorded: []*manifest.Contents{p.last.objects(), p.deployed.objects()},
+		recorded: []*manifest.Contents{p.stored.Latest.Objects(), p.stored.Deployed.Objects()},
 		optional: slices.Contains(helmrelease.AllowedFindings(p.release.Spec), finding.BackupFailed),
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/kube/diff"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -21,18 +22,18 @@ const (
 )
 
 // secretPaths returns the paths of a revision's values that are secret.
-func (p *planner) secretPaths(of *revision) []string {
-	if made := p.stored.InputsOf(of.Header); made != nil && made.InputsDigest != "" {
-		return made.SecretPaths
+func (p *planner) secretPaths(of *storage.Revision) []string {
+	if inputs := p.stored.InputsOf(of.Header); inputs.FromDeclaration() {
+		return inputs.SecretPaths
 	}
 	return p.stored.State.SecretPaths
 }
 
 func (p *planner) learnStoredSecrets() {
-	p.secrets.Add(p.stored.State.Held.Secrets()...)
+	p.secrets.Add(p.held.Secrets()...)
 	p.secrets.Add(p.stored.State.Secrets...)
 	p.learnTracesSinceDeployed()
-	for _, stored := range slices.Compact([]*revision{p.last, p.deployed}) {
+	for _, stored := range slices.Compact([]*storage.Revision{p.stored.Latest, p.stored.Deployed}) {
 		if stored != nil {
 			p.learnRevision(stored)
 		}
@@ -40,10 +41,10 @@ func (p *planner) learnStoredSecrets() {
 }
 
 // learnRevision learns the secrets of a stored revision, and what they became.
-func (p *planner) learnRevision(stored *revision) {
-	p.secrets.Add(values.SecretsAt(stored.values, p.secretPaths(stored))...)
-	p.learnSecretData(stored.contents)
-	p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, p.declaredInline(), nil))
+func (p *planner) learnRevision(stored *storage.Revision) {
+	p.secrets.Add(values.SecretsAt(stored.Values, p.secretPaths(stored))...)
+	p.learnSecretData(stored.Contents)
+	p.secrets.Learn(stored.Secrecy.Content, p.traceOf(stored, p.declaredInline(), nil))
 }
 
 func (p *planner) learnSecretData(contents *manifest.Contents) {
@@ -70,7 +71,7 @@ func (p *planner) unheldSecrets(output *render.Output, text string) []string {
 	var kept []string
 	seen := sets.New(output.Held.Secrets()...)
 	size := 0
-	for _, secret := range slices.Concat(present, p.stored.State.Held.Secrets(), p.stored.State.Secrets) {
+	for _, secret := range slices.Concat(present, p.held.Secrets(), p.stored.State.Secrets) {
 		if !seen.Has(secret) && size+len(secret) <= storedSecretBytes {
 			kept = append(kept, secret)
 			size = size + len(secret)

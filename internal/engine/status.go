@@ -61,18 +61,18 @@ func (e *Engine) Status(ctx context.Context, release *v1.HelmRelease) (*Status, 
 }
 
 func (p *planner) status(ctx context.Context) (*Status, []inspection, error) {
-	status := &Status{Identity: p.result.Identity, Stored: p.stored, Held: p.stored.State.Held.Entries()}
+	status := &Status{Identity: p.result.Identity, Stored: p.stored.Snapshot, Held: p.held.Entries()}
 	for _, entry := range status.Held {
 		for i, to := range entry.Destinations {
 			entry.Destinations[i].Name = p.secrets.Name(to.Name)
 		}
 	}
-	if p.last == nil {
+	if p.stored.Latest == nil {
 		return status, nil, nil
 	}
-	status.Identity.TargetNamespace = p.last.namespace
-	status.Latest = new(p.entry(p.last))
-	o := p.newObjectPlanner(target{contents: p.liveRevision().contents})
+	status.Identity.TargetNamespace = p.stored.Latest.Namespace
+	status.Latest = new(p.entry(p.stored.Latest))
+	o := p.newObjectPlanner(target{contents: p.stored.Live().Contents})
 	inspections, err := cluster.Each(ctx, o.target.contents.Objects, func(object manifest.Object) (inspection, error) {
 		return o.inspect(ctx, object, v1.DriftIgnore)
 	})
@@ -95,7 +95,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: helmrelease.Timeout(release), Logs: !e.options.Operator}
 	tree := &Tree{Status: *status, Parts: map[manifest.ID][]health.Part{}, examiner: examiner}
 	parts, err := cluster.Each(ctx, inspections, func(seen inspection) ([]health.Part, error) { return examiner.Parts(ctx, seen.live), nil })
-	if err != nil || p.last == nil {
+	if err != nil || p.stored.Latest == nil {
 		return tree, err
 	}
 	for i, seen := range inspections {
@@ -116,14 +116,14 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 
 // lastHookRuns goes by the open operation where there is one, since the record learns of the runs at its end.
 func (p *planner) lastHookRuns() []HookStatus {
-	hooks := make([]HookStatus, len(p.last.contents.Hooks))
-	for i, hook := range p.last.contents.Hooks {
+	hooks := make([]HookStatus, len(p.stored.Latest.Contents.Hooks))
+	for i, hook := range p.stored.Latest.Contents.Hooks {
 		hooks[i] = HookStatus{Result: health.Result{Object: hook.ID()}, Events: hook.Spec.Events}
 		if phase := hook.Spec.LastRun.Phase; phase != helm.HookPhaseUnknown {
 			hooks[i].Phase = phase
 		}
 	}
-	if open := p.stored.State.Operation; open != nil && open.Revision == p.last.Revision {
+	if open := p.stored.State.Operation; open != nil && open.Revision == p.stored.Latest.Revision {
 		for _, run := range open.Hooks {
 			if run.Phase != "" && run.Hook < len(hooks) {
 				hooks[run.Hook].Object = run.ID
@@ -168,25 +168,21 @@ func (e *Engine) History(ctx context.Context, release *v1.HelmRelease, limit int
 				return entry, nil
 			}
 		}
-		if p.last != nil && p.last.Header == header {
-			return p.entry(p.last), nil
+		if p.stored.Latest != nil && p.stored.Latest.Header == header {
+			return p.entry(p.stored.Latest), nil
 		}
-		record, err := p.store.Get(ctx, header.Revision)
+		stored, err := p.stored.Summary(ctx, header)
 		if err != nil {
 			return v1.Revision{}, err
-		}
-		stored := unparsed(header, record)
-		if mayQuoteFields(stored) {
-			stored.secrecy = p.secrecyOf(header, record)
 		}
 		return p.entry(stored), nil
 	})
 }
 
-func (p *planner) entry(stored *revision) v1.Revision {
+func (p *planner) entry(stored *storage.Revision) v1.Revision {
 	return v1.Revision{
-		Revision: stored.Revision, Status: stored.Status.String(), Chart: stored.chart, Version: stored.version,
-		Description: p.describe(stored), Updated: metav1.NewTime(stored.info.LastDeployed).Rfc3339Copy(),
+		Revision: stored.Revision, Status: stored.Status.String(), Chart: stored.Chart, Version: stored.Version,
+		Description: p.describe(stored), Updated: metav1.NewTime(stored.Info.LastDeployed).Rfc3339Copy(),
 	}
 }
 

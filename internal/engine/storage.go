@@ -71,12 +71,11 @@ func (e *Engine) Sweep(ctx context.Context, release *v1.HelmRelease, objects []m
 	if err := p.checkManager(ctx); err != nil || p.blocked() {
 		return nil, err
 	}
-	p.stored.State.PruneCandidates = append(objects, p.stored.State.PruneCandidates...)
 	operation := p.newOperation(plan.ActionUninstall, 0)
 	work := p.perform(operation, &manifest.Contents{})
 	o := p.newObjectPlanner(target{contents: work.Contents})
 	o.endingNamespace = p.store.Namespace
-	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }); err != nil {
+	if err := o.planDeletes(ctx, func(id manifest.ID) bool { return id.Namespace != p.store.Namespace }, objects...); err != nil {
 		return nil, err
 	}
 	if err := p.checkForeignOwners(ctx); err != nil || p.blocked() {

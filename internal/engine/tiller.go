@@ -28,7 +28,7 @@ const (
 const crdInstallEvent = "crd-install"
 
 func (p *planner) cameFromTiller() bool {
-	return p.last != nil && p.last.labels[TillerRevisionLabel] != ""
+	return p.stored.Latest != nil && p.stored.Latest.Labels[TillerRevisionLabel] != ""
 }
 
 // tillerTime returns .Release.Time in Unix nanoseconds, or 0 for a release that was never Tiller's.
@@ -38,10 +38,10 @@ func (p *planner) tillerTime() int64 {
 	if !p.cameFromTiller() {
 		return 0
 	}
-	base := cmp.Or(p.deployed, p.last)
-	rendered, err := strconv.ParseInt(base.labels[TillerTimeLabel], 10, 64)
-	if err != nil || base.labels[TillerRevisionLabel] != strconv.Itoa(base.Revision) {
-		rendered = base.info.LastDeployed.UnixNano()
+	base := cmp.Or(p.stored.Deployed, p.stored.Latest)
+	rendered, err := strconv.ParseInt(base.Labels[TillerTimeLabel], 10, 64)
+	if err != nil || base.Labels[TillerRevisionLabel] != strconv.Itoa(base.Revision) {
+		rendered = base.Info.LastDeployed.UnixNano()
 	}
 	return max(rendered, int64(time.Second))
 }

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
+	"github.com/skeg-dev/skeg/internal/engine/traceinput"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/redact"
@@ -30,7 +30,7 @@ const (
 // learnTracesSinceDeployed covers the revisions that failed, whose fields may still be live.
 func (p *planner) learnTracesSinceDeployed() {
 	for _, stored := range p.stored.State.Traces {
-		if p.deployed == nil || stored.Revision > p.deployed.Revision {
+		if p.stored.Deployed == nil || stored.Revision > p.stored.Deployed.Revision {
 			p.secrets.Learn(stored.Content, stored.Reached)
 		}
 	}
@@ -46,35 +46,35 @@ func (p *planner) declaredInline() sets.Set[string] {
 }
 
 // undeclared returns, in order, the values of a foreign revision that neither the declaration nor the chart shows.
-func undeclared(stored *revision, declared sets.Set[string]) []string {
-	if !stored.secrecy.foreign {
+func undeclared(stored *storage.Revision, declared sets.Set[string]) []string {
+	if !stored.Secrecy.Foreign {
 		return nil
 	}
-	return slices.DeleteFunc(values.Texts(stored.values), func(text string) bool {
-		return len(text) < shortestForeignSecret || declared.Has(text) || stored.secrecy.defaults.Has(text)
+	return slices.DeleteFunc(values.Texts(stored.Values), func(text string) bool {
+		return len(text) < shortestForeignSecret || declared.Has(text) || stored.Secrecy.Defaults.Has(text)
 	})
 }
 
 // tracerFor returns a tracer that knows what was secret and what was public when a revision was rendered.
-func (p *planner) tracerFor(stored *revision, declared sets.Set[string]) *redact.Tracer {
+func (p *planner) tracerFor(stored *storage.Revision, declared sets.Set[string]) *redact.Tracer {
 	given := slices.Concat(
-		undeclared(stored, declared), values.SecretsAt(stored.values, p.secretPaths(stored)), values.Texts(redact.Suspects(stored.values)),
+		undeclared(stored, declared), values.SecretsAt(stored.Values, p.secretPaths(stored)), values.Texts(redact.Suspects(stored.Values)),
 	)
 	tracer := &redact.Tracer{
-		Public: redact.Vocabulary{}, Partial: stored.secrecy.partial,
-		Secrets: slices.Concat(given, p.stored.State.Held.Secrets(), p.stored.State.Secrets),
+		Public: redact.Vocabulary{}, Partial: stored.Secrecy.Partial,
+		Secrets: slices.Concat(given, p.held.Secrets(), p.stored.State.Secrets),
 	}
-	maps.Copy(tracer.Public, stored.secrecy.public)
+	maps.Copy(tracer.Public, stored.Secrecy.Public)
 	slices.Sort(given)
-	tracer.Public.AddValues(values.HideTexts(stored.values, given))
+	tracer.Public.AddValues(values.HideTexts(stored.Values, given))
 	return tracer
 }
 
 // traceOf returns what secrets became in a stored revision. Without a stored trace that is every field with a word
 // that has no public source. next is the render that is to replace the revision, if there is one.
-func (p *planner) traceOf(stored *revision, declared sets.Set[string], next *rendered) redact.Trace {
-	trace, traced := p.storedTrace(stored.secrecy.content)
-	if traced && !stored.secrecy.foreign {
+func (p *planner) traceOf(stored *storage.Revision, declared sets.Set[string], next *rendered) redact.Trace {
+	trace, traced := p.stored.State.TraceOf(stored.Secrecy.Content)
+	if traced && !stored.Secrecy.Foreign {
 		return trace
 	}
 	tracer := p.tracerFor(stored, declared)
@@ -84,7 +84,7 @@ func (p *planner) traceOf(stored *revision, declared sets.Set[string], next *ren
 	if len(tracer.Secrets) == 0 {
 		return trace
 	}
-	for _, object := range stored.contents.All() {
+	for _, object := range stored.Contents.All() {
 		tracer.Public.Add(object.GetName(), object.GetNamespace(), object.Source)
 	}
 	if next != nil {
@@ -93,7 +93,7 @@ func (p *planner) traceOf(stored *revision, declared sets.Set[string], next *ren
 	}
 	tracer.Verbatim(undeclared(stored, declared)...)
 	if !traced {
-		tracer.Guess(documentsOf(stored.contents, stored.info.Notes))
+		tracer.Guess(traceinput.Documents(stored.Contents, stored.Info.Notes))
 	}
 	return tracer.Trace().With(trace)
 }
@@ -113,36 +113,38 @@ func (p *planner) learnRender(ctx context.Context, number int, t target, result 
 	if err != nil {
 		return err
 	}
-	next := &rendered{documents: documentsOf(t.contents, result.Output.Notes), secrets: result.Output.Secrets, known: &redact.Redactor{}}
+	documents := traceinput.Documents(t.contents, result.Output.Notes)
+	next := &rendered{documents: documents, secrets: result.Output.Secrets, known: &redact.Redactor{}}
 	next.known.Learn(newRevision, result.Trace)
 	declared := sets.New(values.Texts(result.Values)...).Delete(values.SecretsAt(result.Values, result.SecretPaths)...)
-	for _, stored := range slices.Compact(append(failed, p.last, p.deployed)) {
+	for _, stored := range slices.Compact(append(failed, p.stored.Latest, p.stored.Deployed)) {
 		if stored != nil {
-			p.secrets.Learn(stored.secrecy.content, p.traceOf(stored, declared, next))
+			p.secrets.Learn(stored.Secrecy.Content, p.traceOf(stored, declared, next))
 		}
 	}
-	if standing := p.liveRevision(); standing != nil {
-		secret := undeclared(standing, declared)
+	if live := p.stored.Live(); live != nil {
+		secret := undeclared(live, declared)
 		for i, change := range result.ValueChanges {
 			result.ValueChanges[i].Before = values.HideTexts(change.Before, secret)
 		}
 	}
-	p.state.Traces = p.tracesWith(storage.Trace{Revision: number, Content: contentDigest(t.text, result.Output.Notes), Reached: result.Trace})
+	content := storage.ContentDigest(t.text, result.Output.Notes)
+	p.state.Traces = p.tracesWith(storage.Trace{Revision: number, Content: content, Reached: result.Trace})
 	return nil
 }
 
 // untracedFailures returns the revisions between the deployed and the last one that have no trace, as when helm made them.
 // What they wrote may still be live.
-func (p *planner) untracedFailures(ctx context.Context) (failed []*revision, err error) {
+func (p *planner) untracedFailures(ctx context.Context) (failed []*storage.Revision, err error) {
 	for _, header := range slices.Backward(p.stored.Headers) {
-		if p.deployed != nil && header.Revision <= p.deployed.Revision || len(failed) == failuresRead {
+		if p.stored.Deployed != nil && header.Revision <= p.stored.Deployed.Revision || len(failed) == failuresRead {
 			break
 		}
 		traced := slices.ContainsFunc(p.stored.State.Traces, func(trace storage.Trace) bool { return trace.Revision == header.Revision })
 		if header.Revision == p.result.BaseRevision || traced && header.AttemptID != "" {
 			continue
 		}
-		stored, err := p.revision(ctx, header)
+		stored, err := p.stored.Revision(ctx, header)
 		switch {
 		case err == nil:
 			failed = append(failed, stored)
@@ -166,13 +168,13 @@ func (p *planner) learnFailures(ctx context.Context) error {
 // tracesWith returns the traces to store: the newest, and as many as fit of those whose revisions are still kept.
 func (p *planner) tracesWith(newest storage.Trace) (kept []storage.Trace) {
 	candidates := []storage.Trace{newest}
-	for _, stored := range []*revision{p.last, p.deployed} {
+	for _, stored := range []*storage.Revision{p.stored.Latest, p.stored.Deployed} {
 		if stored == nil {
 			continue
 		}
 		// A rollback's trace outlives the revision that it copies.
-		if trace, traced := p.storedTrace(stored.secrecy.content); traced {
-			candidates = append(candidates, storage.Trace{Revision: stored.Revision, Content: stored.secrecy.content, Reached: trace})
+		if trace, traced := p.stored.State.TraceOf(stored.Secrecy.Content); traced {
+			candidates = append(candidates, storage.Trace{Revision: stored.Revision, Content: stored.Secrecy.Content, Reached: trace})
 		}
 	}
 	for _, stored := range p.stored.State.Traces {
@@ -193,36 +195,32 @@ func (p *planner) tracesWith(newest storage.Trace) (kept []storage.Trace) {
 }
 
 // describe hides secrets in a description that helm wrote, which may quote what the server refused.
-func (p *planner) describe(stored *revision) string {
-	description := stored.info.Description
+func (p *planner) describe(stored *storage.Revision) string {
+	description := stored.Info.Description
 	if stored.AttemptID != "" {
 		return description
 	}
-	if mayQuoteFields(stored) {
+	if stored.MayQuoteFields() {
 		description = p.hideQuotedFields(stored, description)
 	}
 	return p.secrets.Text(description)
 }
 
-func mayQuoteFields(stored *revision) bool {
-	return stored.AttemptID == "" && strings.Contains(stored.info.Description, "failed")
-}
-
 // hideQuotedFields judges a revision by itself, since the plan knows the secrets of the latest ones only.
-func (p *planner) hideQuotedFields(stored *revision, text string) string {
+func (p *planner) hideQuotedFields(stored *storage.Revision, text string) string {
 	declared := p.declaredInline()
 	tracer := p.tracerFor(stored, declared)
 	if len(tracer.Secrets) == 0 {
 		return text
 	}
 	parser := manifest.Parser{ClusterWide: p.apis.ClusterWide}
-	if contents, err := parser.Contents(p.owner, stored.text); err == nil {
-		tracer.Guess(documentsOf(contents, ""))
+	if contents, err := parser.Contents(p.owner, stored.Text); err == nil {
+		tracer.Guess(traceinput.Documents(contents, ""))
 	} else {
-		tracer.Guess([]redact.Document{{Content: stored.text.String()}})
+		tracer.Guess([]redact.Document{{Content: stored.Text.String()}})
 	}
 	tracer.Verbatim(undeclared(stored, declared)...)
 	own := &redact.Redactor{}
-	own.Learn(stored.secrecy.content, tracer.Trace())
+	own.Learn(stored.Secrecy.Content, tracer.Trace())
 	return own.Text(text)
 }

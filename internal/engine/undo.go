@@ -27,9 +27,7 @@ func (e *Engine) PlanUndo(ctx context.Context, release *v1.HelmRelease, applied 
 			return fmt.Errorf("revision %d is %s: %w", last.Revision, last.Status, storage.ErrStale)
 		}
 		// What the upgrade adopted was there before it, and must outlive it even though it succeeded.
-		borrowed := slices.Concat(p.stored.State.PendingAdoptions, upgrade.work.State.PendingAdoptions)
-		p.stored.State.PendingAdoptions = borrowed
-		p.state.PendingAdoptions = borrowed
+		p.state.PendingAdoptions = slices.Concat(p.state.PendingAdoptions, upgrade.work.State.PendingAdoptions)
 
 		// A plan that only finished an upgrade may have found its record deployed already.
 		earlier := storage.Snapshot{Headers: slices.DeleteFunc(slices.Clone(upgrade.Stored.Headers),

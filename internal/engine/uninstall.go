@@ -33,17 +33,17 @@ func (e *Engine) PlanUninstall(ctx context.Context, release *v1.HelmRelease, pro
 
 // adoptStoredNamespace goes by the namespace that the release was installed into, whatever is declared now.
 func (p *planner) adoptStoredNamespace() {
-	if p.last != nil {
-		p.owner.Namespace = p.last.namespace
-		p.result.TargetNamespace = p.last.namespace
+	if p.stored.Latest != nil {
+		p.owner.Namespace = p.stored.Latest.Namespace
+		p.result.TargetNamespace = p.stored.Latest.Namespace
 	}
 }
 
 func (p *planner) planUninstall(ctx context.Context) error {
 	p.adoptStoredNamespace()
 	contents := &manifest.Contents{}
-	if p.last != nil {
-		contents = p.last.contents
+	if p.stored.Latest != nil {
+		contents = p.stored.Latest.Contents
 	}
 	p.perform(p.newOperation(plan.ActionUninstall, p.result.BaseRevision), contents)
 	p.result.Revision = 0

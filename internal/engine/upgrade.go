@@ -23,7 +23,7 @@ const storedWarnings = 20
 func (p *planner) planRevision(ctx context.Context, in *Inputs, options PlanOptions, reason string) error {
 	action := plan.ActionInstall
 	number := p.result.BaseRevision + 1
-	if p.deployed != nil {
+	if p.stored.Deployed != nil {
 		action = plan.ActionUpgrade
 	}
 	p.result.Reason = reason
@@ -111,7 +111,7 @@ func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, 
 	}
 	p.result.provides = Provided{definitions: objects.coming, namespaces: objects.newNamespaces}
 	p.noteUnfinished(operation)
-	p.state.Claims = claimNames(t.contents.All(), claimNames(p.last.all(), p.state.Claims))
+	p.state.Claims = claimNames(t.contents.All(), claimNames(p.stored.Latest.All(), p.state.Claims))
 	p.digestInputs = append(p.digestInputs, t.masked())
 	return p.checkSizes(record)
 }
@@ -146,9 +146,9 @@ func (p *planner) completeRecord(record *helm.Release, operation *storage.Operat
 	record.Hooks = text.Hooks
 	record.ApplyMethod = string(helm.ApplyMethodServerSideApply)
 	record.SetStatus(common.Status("pending-"+operation.Action), "The "+string(operation.Action)+" is under way")
-	if p.last != nil {
-		record.Labels = p.last.labels
-		record.Info.FirstDeployed = p.last.info.FirstDeployed
+	if p.stored.Latest != nil {
+		record.Labels = p.stored.Latest.Labels
+		record.Info.FirstDeployed = p.stored.Latest.Info.FirstDeployed
 	}
 }
 

@@ -21,7 +21,7 @@ const rememberedClaims = 200
 // claimsInUse returns the live claims that the release uses or once used, also before an uninstall.
 // One that may not be read is taken to exist, and has no UID.
 func (p *planner) claimsInUse(ctx context.Context) ([]*unstructured.Unstructured, error) {
-	objects := slices.Concat(p.last.all(), p.deployed.all())
+	objects := slices.Concat(p.stored.Latest.All(), p.stored.Deployed.All())
 	names := claimNames(objects, p.state.Claims)
 	// A custom resource's controller may make claims that no manifest names.
 	owners := sets.New[manifest.ID]()

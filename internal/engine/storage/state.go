@@ -107,6 +107,12 @@ type RevisionInputs struct {
 	Warnings    []plan.Finding `json:"warnings,omitempty"`
 }
 
+// IsRollback reports whether the revision is a copy of an earlier one. It is false for nil.
+func (r *RevisionInputs) IsRollback() bool { return r != nil && r.InputsDigest == "" }
+
+// FromDeclaration reports whether skeg rendered the revision from a declaration. It is false for nil.
+func (r *RevisionInputs) FromDeclaration() bool { return r != nil && !r.IsRollback() }
+
 // Capabilities is the stored form of [render.Capabilities].
 type Capabilities struct {
 	KubeVersion string   `json:"kubeVersion"`
@@ -123,7 +129,7 @@ type FieldConflict struct {
 	Object  manifest.ID `json:"object"`
 	Path    diff.Path   `json:"path"`
 	Manager string      `json:"manager"`
-	// Wanted is a digest of the manifest's value. A new value starts a new contest.
+	// Wanted is a digest of the manifest's value. A new value starts a new count.
 	Wanted  string      `json:"wanted"`
 	Repairs []time.Time `json:"repairs,omitempty"`
 	GaveUp  bool        `json:"conceded,omitempty"`
