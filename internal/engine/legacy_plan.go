@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
+	"github.com/skeg-dev/skeg/internal/engine/state"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
@@ -42,10 +43,10 @@ func (e *Engine) PlanLegacy(ctx context.Context, l Legacy, in *Inputs) (*Plan, e
 }
 
 func (p *planner) legacyStage(in *Inputs) fluxv1.Stage {
-	failures := p.failures(in, PlanOptions{})
+	current := p.classify(in, PlanOptions{})
 	open := p.stored.State.Operation
 	switch {
-	case failures != nil && (p.isRollingBack() || p.rollbackDue(failures)):
+	case current.Kind == state.RollbackDue || current.Kind == state.RollingBack:
 		return fluxv1.StageRollback
 	case open != nil && open.Phase == storage.PhaseTest && (in.storedOnly() || open.Attempt == attempt(in)):
 		return fluxv1.StageTest

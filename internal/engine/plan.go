@@ -120,35 +120,6 @@ func (e *Engine) Plan(ctx context.Context, in *Inputs, options PlanOptions) (*Pl
 	})
 }
 
-func (p *planner) decide(ctx context.Context, in *Inputs, options PlanOptions) error {
-	failures := p.failures(in, options)
-	switch {
-	case failures == nil:
-	case p.isRollingBack():
-		p.result.Undoes = failures.Cause
-		return p.planRechecked(ctx, in)
-	case p.rollbackDue(failures):
-		p.result.Undoes = failures.Cause
-		return p.planRollback(ctx, p.stored.Deployed.Header)
-	case p.stored.State.Operation == nil && !in.storedOnly() && p.retriesExhausted(failures):
-		p.giveUp(failures)
-		return nil
-	}
-	reason, err := p.outdated(ctx, in, options)
-	if err == nil && reason != "" && options.Await != nil {
-		err = options.Await(ctx)
-	}
-	switch {
-	case err != nil:
-		return err
-	case reason != "":
-		return p.planRevision(ctx, in, options, reason)
-	case p.stored.State.Operation != nil:
-		return p.planRechecked(ctx, in)
-	}
-	return p.planRepair(ctx, in, options.Only)
-}
-
 // plan loads what is stored, stops if the release is someone else's or in someone else's hands, and otherwise decides.
 func (e *Engine) plan(ctx context.Context, release *v1.HelmRelease, identity helmrelease.Identity, decide func(*planner) error) (*Plan, error) {
 	p, err := e.newPlanner(ctx, release, identity)
@@ -189,7 +160,8 @@ func (p *planner) checkHelm() {
 	last, _ := p.stored.Last()
 	until := last.Modified.Add(max(helmPatience, helmrelease.Timeout(p.release)))
 	working := last.Status.IsPending() && last.AttemptID == ""
-	if p.engine.options.Operator && p.stored.Latest != nil && last.Status == common.StatusUninstalling && p.stored.Latest.Info.Description == helmUninstalling {
+	latest := p.stored.Latest
+	if p.engine.options.Operator && latest != nil && last.Status == common.StatusUninstalling && latest.Info.Description == helmUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.
 		working = true
 		until = last.Modified.Add(helmPatience)
