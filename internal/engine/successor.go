@@ -45,7 +45,7 @@ func declaresReleaseOf(next, deleted *v1.HelmRelease) bool {
 		(next.Spec.KubeConfig == nil) == (deleted.Spec.KubeConfig == nil)
 }
 
-func (e *Engine) mayWriteRecords(ctx context.Context, release *v1.HelmRelease, of Identity) (bool, error) {
+func (e *Engine) mayWriteRecords(ctx context.Context, release *v1.HelmRelease, of helmrelease.Identity) (bool, error) {
 	_, acting, err := e.actingFor(ctx, release)
 	if err != nil {
 		return false, err
