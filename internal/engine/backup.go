@@ -67,7 +67,7 @@ func (p *planner) backupOf(names []string, goal string) Backup {
 		source:   backup.Source{Client: p.client, Release: p.owner.String(), Goal: goal},
 		optional: slices.Contains(helmrelease.AllowedFindings(p.release.Spec), finding.BackupFailed),
 	}
-	if p.engine.options.Operator {
+	if p.engine.options.BackupInCluster {
 		job.store = backup.Secrets{Client: p.result.writer, Namespace: p.store.Namespace}
 	}
 	return job.run

@@ -1,17 +1,18 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
@@ -28,17 +29,15 @@ func (o *objectPlanner) check(ctx context.Context) (err error) {
 	names := newResourceNames(o.apis, o.target)
 	names.planned = append(names.planned, o.result.provides.definitions...)
 	checker := preflight.Checker{
-		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), Actor: "you", APIs: o.apis, Secrets: o.secrets,
-		Runner: o.engine.options.Limits.runner(o.release),
+		Operation: o.describe(names), Account: o.client, Caller: o.engine.Reader(), APIs: o.apis, Secrets: o.secrets,
+		Actor: cmp.Or(o.engine.options.Actor, "you"), Runner: o.engine.options.Limits.runner(o.release),
 	}
 	if o.release.Spec.KubeConfig != nil {
 		checker.Actor = "the user of spec.kubeConfig"
-	} else if o.engine.options.Operator {
-		checker.Actor = "the operator"
 	}
 	if account := o.engine.account(o.release); account != "" {
 		checker.Actor = "ServiceAccount " + o.release.Namespace + "/" + account
-		checker.Discreet = o.engine.options.Operator
+		checker.Discreet = o.engine.options.ConfineAccounts
 	}
 	checker.Needs = append(checker.Needs, o.namespaceNeeds(ctx, names)...)
 	o.findings = append(o.findings, o.unservedBehindRefusals(ctx, checker.Steps)...)
@@ -164,8 +163,14 @@ func (o *objectPlanner) dropUnreadCRD(crd manifest.Object) bool {
 	if provided || o.apis.PreferredVersion(kind) != "" || !slices.ContainsFunc(o.findings, unread) {
 		return false
 	}
+	ofKind := sets.New[string]()
+	for _, id := range o.plannedChanges.Declared {
+		if id.GroupKind() == kind {
+			ofKind.Insert(id.String())
+		}
+	}
 	o.findings = slices.DeleteFunc(o.findings, func(f plan.Finding) bool {
-		return unread(f) || (f.Code == finding.APINotServed && strings.Contains(f.Message, " "+kind.Kind+" in "+kind.Group+"/"))
+		return unread(f) || (f.Code == finding.APINotServed && ofKind.Has(f.Object))
 	})
 	return true
 }
@@ -212,7 +217,7 @@ func (o *objectPlanner) hookSteps(
 // mustStoreBackup reports whether the operation depends on a backup in Secrets. The CLI writes its own to files.
 func (o *objectPlanner) mustStoreBackup() bool {
 	work := o.result.work
-	return work != nil && work.Backup != nil && o.engine.options.Operator &&
+	return work != nil && work.Backup != nil && o.engine.options.BackupInCluster &&
 		!slices.Contains(helmrelease.AllowedFindings(o.release.Spec), finding.BackupFailed)
 }
 

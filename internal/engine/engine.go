@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,11 +24,8 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-const (
-	// Without watches on CRDs, discovery is trusted only briefly.
-	unwatchedDiscoveryAge = 10 * time.Second
-	watchedDiscoveryAge   = 5 * time.Minute
-)
+// Without watches on CRDs, discovery is trusted only briefly.
+const defaultDiscoveryMaxAge = 10 * time.Second
 
 // Errors that stop a plan from being applied.
 var (
@@ -46,14 +44,39 @@ type Options struct {
 	// Secrets and ConfigMaps stand in for the cluster's objects of the same name, as sources of values and credentials.
 	Secrets    []corev1.Secret
 	ConfigMaps []corev1.ConfigMap
-	// BackupDir is where CRDs and their objects are saved before a change. The operator saves them in the cluster.
+	// BackupDir is where CRDs and their objects are saved before a change, unless BackupInCluster is set.
 	BackupDir string
+	// BackupInCluster saves them in Secrets beside the release's records.
+	BackupInCluster bool
 	// UserKeys lets SOPS use the keys in the user's environment.
 	UserKeys bool
 	// Limits bound each render.
 	Limits Limits
-	// Operator makes the engine claim the releases that it applies, and leaves invalidating discovery to the caller.
+	// DiscoveryMaxAge is how long discovery is trusted, 10 s by default. A caller that sets more must invalidate it when APIs change.
+	DiscoveryMaxAge time.Duration
+	// ClaimReleases records the HelmRelease as the manager of its release, and refuses a release that another one manages.
+	ClaimReleases bool
+	// Continuous says that the caller plans again by itself whenever something changes. A resumed operation then leaves
+	// checking the objects to a later plan, and an uninstall by helm is given time to end.
+	Continuous bool
+	// ConfineAccounts tells a release that acts as a ServiceAccount only what that account could learn itself.
+	// It is for a caller whose rights are not those of whoever wrote the release and reads its findings.
+	ConfineAccounts bool
+	// OmitLogs keeps containers' logs out of the causes of failures.
+	OmitLogs bool
+	// Actor is what findings call the engine's own identity, "you" by default.
+	Actor string
+	// Operator sets the options above as the operator needs them, until it does so itself.
 	Operator bool
+}
+
+func (o Options) expanded() Options {
+	if o.Operator {
+		o.DiscoveryMaxAge = 5 * time.Minute
+		o.BackupInCluster, o.ClaimReleases, o.Continuous, o.ConfineAccounts, o.OmitLogs = true, true, true, true, true
+		o.Actor = "the operator"
+	}
+	return o
 }
 
 // Engine plans and applies the releases that one cluster declares. It is safe for concurrent use.
@@ -70,13 +93,9 @@ type Engine struct {
 
 // New makes an engine for a cluster. It sends no request.
 func New(config *rest.Config, options Options) (*Engine, error) {
-	age := unwatchedDiscoveryAge
-	if options.Operator {
-		age = watchedDiscoveryAge
-	}
 	engine := Offline(options)
 	var err error
-	engine.home, err = cluster.Connect(config, age)
+	engine.home, err = cluster.Connect(config, cmp.Or(engine.options.DiscoveryMaxAge, defaultDiscoveryMaxAge))
 	engine.clients = engine.home
 	return engine, err
 }
@@ -84,7 +103,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 // Offline makes an engine that can only resolve and render.
 func Offline(options Options) *Engine {
 	return &Engine{
-		options: options, revisions: storage.NewRevisionCache(),
+		options: options.expanded(), revisions: storage.NewRevisionCache(),
 		destination: destination{sameOutput: &sync.Map{}}, remotes: newRemotes(),
 	}
 }
@@ -92,7 +111,7 @@ func Offline(options Options) *Engine {
 // With returns an engine with other options that shares this one's connection and discovery.
 func (e *Engine) With(options Options) *Engine {
 	other := *e
-	other.options = options
+	other.options = options.expanded()
 	return &other
 }
 

@@ -32,7 +32,7 @@ func (e *Engine) homeAccount(release *v1.HelmRelease) string {
 
 // isConfined reports whether a release may learn only what its own account can.
 func (e *Engine) isConfined(release *v1.HelmRelease) bool {
-	return e.IsTenant(release.Namespace) || (e.options.Operator && e.homeAccount(release) != "")
+	return e.IsTenant(release.Namespace) || (e.options.ConfineAccounts && e.homeAccount(release) != "")
 }
 
 // AsCaller returns an engine that reads sources as the caller and has no default account,

@@ -20,9 +20,9 @@ import (
 // for as long as it exists and still means that release.
 func (p *planner) checkManager(ctx context.Context) error {
 	self := p.self()
-	operator := p.engine.options.Operator
+	claims := p.engine.options.ClaimReleases
 	recorded := p.stored.State.Manager
-	if operator && p.isManager() {
+	if claims && p.isManager() {
 		return nil
 	}
 	if recorded != nil {
@@ -36,7 +36,7 @@ func (p *planner) checkManager(ctx context.Context) error {
 			return err
 		}
 	}
-	if operator {
+	if claims {
 		p.state.Manager = &self
 		p.stateChanged = p.stored.Latest != nil
 	}
@@ -89,7 +89,7 @@ func (p *planner) checkManagerIn(ctx context.Context, client *cluster.Client, re
 	// One that may not be read is taken to be there and active.
 	active := err != nil || (manager != nil && p.isReleaseOf(manager) && (manager.Spec.KubeConfig != nil) == recorded.Remote)
 	switch suspended := manager != nil && manager.Spec.Suspend; {
-	case active && recorded != p.self() && (p.engine.options.Operator || !suspended):
+	case active && recorded != p.self() && (p.engine.options.ClaimReleases || !suspended):
 		p.block(finding.ReleaseConflict, fmt.Sprintf("the release %s belongs to the HelmRelease %s", p.result.Identity, recorded),
 			"Give this one another spec.releaseName. To hand the release over, keep this one and delete the other.")
 	case active && !suspended:

@@ -161,7 +161,8 @@ func (p *planner) checkHelm() {
 	until := last.Modified.Add(max(helmPatience, helmrelease.Timeout(p.release)))
 	working := last.Status.IsPending() && last.AttemptID == ""
 	latest := p.stored.Latest
-	if p.engine.options.Operator && latest != nil && last.Status == common.StatusUninstalling && latest.Info.Description == helmUninstalling {
+	helmIsUninstalling := latest != nil && latest.Status == common.StatusUninstalling && latest.Info.Description == helmUninstalling
+	if p.engine.options.Continuous && helmIsUninstalling {
 		// The operator would install again within a moment, and helm would then delete what it wrote.
 		working = true
 		until = last.Modified.Add(helmPatience)

@@ -109,7 +109,7 @@ func (p *planner) perform(operation *storage.Operation, contents *manifest.Conte
 	p.result.work = &execute.Work{
 		Release: p.owner, StorageNamespace: p.store.Namespace, Base: p.stored.Snapshot, Contents: contents,
 		Timeout: helmrelease.Timeout(p.release), Wait: p.release.Spec.Wait != v1.WaitNone, MaxHistory: helmrelease.MaxHistory(p.release.Spec),
-		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.Operator,
+		Secrets: p.secrets, HealthChecks: p.release.Spec.HealthChecks, Logs: !p.engine.options.OmitLogs,
 		Rules: p.engine.options.Limits.rules(p.release),
 	}
 	// An uninstall saves what is to outlive it when it begins.

@@ -58,8 +58,8 @@ func (p *planner) needsRecheck(operation *storage.Operation) bool {
 	switch {
 	case operation.Inputs == nil || (!p.stored.Latest.Interrupted && !p.stored.Latest.Status.IsPending()):
 		return false
-	case p.engine.options.Operator && !p.stored.Latest.Interrupted:
-		// The operator resumes at every pass, and surveys the objects before it calls the release ready.
+	case p.engine.options.Continuous && !p.stored.Latest.Interrupted:
+		// The operator resumes at every reconcile, and checks the objects for drift before it calls the release ready.
 		return false
 	}
 	// What differs after a hook may be the hook's work, which only a repair would undo.

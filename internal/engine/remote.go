@@ -102,7 +102,7 @@ func (r *remotes) connect(name string, kubeconfig []byte, userAgent string) (des
 	if known, ok := r.known.Get(name); ok && known.digest == digest {
 		return known.destination, nil
 	}
-	clients, err := cluster.ConnectRemote(kubeconfig, userAgent, unwatchedDiscoveryAge)
+	clients, err := cluster.ConnectRemote(kubeconfig, userAgent, defaultDiscoveryMaxAge)
 	if err != nil {
 		return destination{}, err
 	}

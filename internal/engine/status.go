@@ -92,7 +92,7 @@ func (e *Engine) Tree(ctx context.Context, release *v1.HelmRelease) (*Tree, erro
 	if err != nil {
 		return nil, err
 	}
-	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: helmrelease.Timeout(release), Logs: !e.options.Operator}
+	examiner := health.Examiner{Client: p.client, Secrets: p.secrets, Patience: helmrelease.Timeout(release), Logs: !e.options.OmitLogs}
 	tree := &Tree{Status: *status, Parts: map[manifest.ID][]health.Part{}, examiner: examiner}
 	parts, err := cluster.Each(ctx, inspections, func(seen inspection) ([]health.Part, error) { return examiner.Parts(ctx, seen.live), nil })
 	if err != nil || p.stored.Latest == nil {
