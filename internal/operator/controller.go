@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -23,18 +22,11 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/operator/runner"
 	"github.com/skeg-dev/skeg/internal/operator/shard"
 )
 
-// Priorities. What has been begun is finished first, and a person's change goes before restarts and intervals.
-const (
-	routine = handler.LowPriority
-	urgent  = 0
-	begun   = 10
-)
-
-// reconciler is the controller of skeg's own HelmReleases. It runs its own workers rather than the library's,
-// so that a pass that is slow, or on a remote cluster, can leave its worker and still be the only pass over its resource.
+// reconciler is the controller of skeg's own HelmReleases.
 type reconciler struct {
 	host    *Manager
 	options Options
@@ -42,8 +34,7 @@ type reconciler struct {
 	shards  *shard.Table
 	client  client.Client
 	events  events.EventRecorder
-	queue   priorityqueue.PriorityQueue[reconcile.Request]
-	limiter *perClusterLimiter
+	runner  *runner.Runner[reconcile.Request]
 	tracker *tracker
 	watches *watches
 	metrics *metrics
@@ -54,15 +45,12 @@ type reconciler struct {
 }
 
 func newReconciler(ctx context.Context, host *Manager) *reconciler {
-	queue := priorityqueue.New("helmrelease", func(o *priorityqueue.Opts[reconcile.Request]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](200*time.Millisecond, 30*time.Second)
-	})
-	lanes := newPerClusterLimiter(host.Options.Workers)
+	workers := runner.New[reconcile.Request]("helmrelease", host.Options.Workers)
 	r := &reconciler{
 		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
 		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
-		queue: queue, limiter: lanes, tracker: newTracker(queue, lanes.promote),
-		metrics:        newMetrics(host, func() int { return queue.Len() + lanes.backlog() }),
+		runner: workers, tracker: newTracker(workers.Add),
+		metrics:        newMetrics(host, workers.Depth),
 		waitingObjects: semaphore.NewWeighted(maxWaitingObjects),
 	}
 	r.watches = newWatches(ctx, r.tracker, host)
@@ -72,7 +60,6 @@ func newReconciler(ctx context.Context, host *Manager) *reconciler {
 
 // run works until ctx ends. A missing CRD is waited for.
 func (r *reconciler) run(ctx context.Context, served bool) error {
-	defer context.AfterFunc(ctx, r.queue.ShutDown)()
 	for ; !served && ctx.Err() == nil; served, _ = r.host.servesOwnResource(ctx) {
 		cluster.Sleep(ctx, unreadyRecheck)
 	}
@@ -81,11 +68,7 @@ func (r *reconciler) run(ctx context.Context, served bool) error {
 	}
 	r.host.listed.Store(true)
 	r.host.starting.Store(false)
-	var running sync.WaitGroup
-	for range r.options.Workers {
-		running.Go(func() { r.work(ctx, &running) })
-	}
-	running.Wait()
+	r.runner.Run(ctx, runner.Controller[reconcile.Request]{Reconcile: r.process, RemoteCluster: r.clusterOf})
 	return nil
 }
 
@@ -97,35 +80,13 @@ func (r *reconciler) list(ctx context.Context) error {
 		return err
 	}
 	declarations := ctrlsource.Kind(r.host.Manager.GetCache(), &v1.HelmRelease{}, r.declarations())
-	if err := declarations.Start(ctx, r.queue); err != nil {
+	if err := declarations.Start(ctx, r.runner.Queue()); err != nil {
 		return err
 	}
 	const patience = 2 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return declarations.WaitForSync(ctx)
-}
-
-func (r *reconciler) work(ctx context.Context, running *sync.WaitGroup) {
-	for {
-		key, priority, stopped := r.queue.GetWithPriority()
-		if stopped {
-			return
-		}
-		if remote := r.clusterOf(ctx, key); remote != "" {
-			running.Go(func() {
-				r.limiter.run(ctx, remote, key, priority, func(t workerSlot) { r.process(ctx, key, priority, t) })
-			})
-			continue
-		}
-		free := make(chan struct{})
-		t := workerSlot{release: sync.OnceFunc(func() { close(free) })}
-		running.Go(func() {
-			defer t.release()
-			r.process(ctx, key, priority, t)
-		})
-		<-free
-	}
 }
 
 func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) string {
@@ -137,8 +98,8 @@ func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) strin
 }
 
 // process makes one pass over a release if it is this replica's, and queues the next.
-func (r *reconciler) process(ctx context.Context, key reconcile.Request, priority int, t workerSlot) {
-	defer r.queue.Done(key)
+func (r *reconciler) process(ctx context.Context, request runner.Request[reconcile.Request]) {
+	key := request.Key
 	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
 	defer done()
 	if !ours {
@@ -146,9 +107,9 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 		return
 	}
 	began := time.Now()
-	cancellable, ended := r.slowRenders(held, key, t)
+	cancellable, ended := r.slowRenders(held, key, request.FreeWorker)
 	defer ended()
-	next, err := r.reconcileSafely(cancellable, key, t)
+	next, err := r.reconcileSafely(cancellable, key, request.FreeWorker)
 	r.metrics.reconciles.Observe(time.Since(began).Seconds())
 	if held.Err() == nil && !r.tracker.knows(key) {
 		// The resource has gone, and may have left its release to helm in the middle of an operation.
@@ -161,50 +122,51 @@ func (r *reconciler) process(ctx context.Context, key reconcile.Request, priorit
 	case cancellable.Err() != nil:
 		// The edit that cancelled it has queued the next.
 	case err != nil:
-		if r.queue.NumRequeues(key) == 0 {
+		if first := r.runner.Retry(key, request.Priority); first {
 			r.options.Log.Error("cannot reconcile; trying again", "release", key.String(), "error", err)
 		}
-		r.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: true, Priority: &priority}, key)
 	case next > 0:
-		r.queue.Forget(key)
-		r.tracker.queueAfter(key, next, priorityAfter(next))
+		r.runner.ResetRetries(key)
+		r.runner.Add(key, next, priorityAfter(next))
 	default:
-		r.queue.Forget(key)
+		r.runner.ResetRetries(key)
 	}
 }
 
 func priorityAfter(wait time.Duration) int {
 	switch {
 	case wait <= atOnce:
-		return begun
+		return runner.InProgress
 	case wait < unreadyRecheck:
-		return urgent
+		return runner.Urgent
 	}
-	return routine
+	return runner.Routine
 }
 
-func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, t workerSlot) (next time.Duration, err error) {
+func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, freeWorker func()) (next time.Duration, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = errors.Join(fmt.Errorf("a fault in skeg: %v", fault), errors.New(string(debug.Stack())))
 		}
 	}()
-	return r.reconcile(ctx, key, t)
+	return r.reconcile(ctx, key, freeWorker)
 }
 
 func (r *reconciler) forget(key reconcile.Request) {
 	r.watches.forget(key)
 	r.tracker.forget(key)
 	r.metrics.forget(key)
-	r.queue.Forget(key)
+	r.runner.ResetRetries(key)
 }
 
 // disown forgets a release whose shard went. Should that be back already, wakeAll may have passed the release over.
 func (r *reconciler) disown(key reconcile.Request) {
 	if r.forget(key); r.shards.Owns(key.NamespacedName) {
-		r.tracker.queueAfter(key, 0, routine)
+		r.runner.Add(key, 0, runner.Routine)
 	}
 }
+
+func (r *reconciler) wake(key reconcile.Request) { r.runner.Add(key, 0, runner.Urgent) }
 
 // wakeAll reacts to what concerns every release.
 func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
@@ -219,7 +181,7 @@ func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 	}
 	for i := range list.Items {
 		if key := keyOf(&list.Items[i]); r.shards.Owns(key.NamespacedName) != r.tracker.knows(key) {
-			r.tracker.queueAfter(key, 0, priorityOf(&list.Items[i]))
+			r.runner.Add(key, 0, priorityOf(&list.Items[i]))
 		}
 	}
 }
@@ -230,9 +192,9 @@ func priorityOf(release *v1.HelmRelease) int {
 	if status.ObservedGeneration != release.Generation || release.DeletionTimestamp != nil ||
 		status.LastHandledSync != release.Annotations[v1.SyncAnnotation] ||
 		(status.Retry == nil && meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReconciling)) {
-		return urgent
+		return runner.Urgent
 	}
-	return routine
+	return runner.Routine
 }
 
 // declarations wakes a release when its resource changes in a way that the operator did not cause.
@@ -240,10 +202,10 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	return handler.TypedFuncs[*v1.HelmRelease, reconcile.Request]{
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.HelmRelease], _ queue) {
-			r.tracker.queueAfter(keyOf(e.Object), 0, priorityOf(e.Object))
+			r.runner.Add(keyOf(e.Object), 0, priorityOf(e.Object))
 		},
 		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[*v1.HelmRelease], _ queue) {
-			r.tracker.queueAfter(keyOf(e.Object), 0, urgent)
+			r.wake(keyOf(e.Object))
 			r.cancelSlowRender(keyOf(e.Object))
 			r.wakeNeighbours(ctx, e.Object)
 		},
@@ -262,7 +224,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 			if len(r.engine.References(now))+len(now.Spec.DependsOn) > 0 {
 				r.tracker.inputChanged(keyOf(now))
 			}
-			r.tracker.queueAfter(keyOf(now), 0, urgent)
+			r.wake(keyOf(now))
 			r.cancelSlowRender(keyOf(now))
 		},
 	}

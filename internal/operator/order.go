@@ -59,11 +59,11 @@ func (r *reconciler) wakeNeighbours(ctx context.Context, release *v1.HelmRelease
 		r.wakeSuccessors(ctx, release)
 	}
 	for _, dependent := range r.dependents(ctx, release) {
-		r.tracker.wake(keyOf(&dependent))
+		r.wake(keyOf(&dependent))
 	}
 	for _, name := range helmrelease.Dependencies(release) {
 		if dependency := r.find(ctx, name); dependency != nil && dependency.DeletionTimestamp != nil {
-			r.tracker.wake(reconcile.Request{NamespacedName: name})
+			r.wake(reconcile.Request{NamespacedName: name})
 		}
 	}
 }
@@ -132,7 +132,7 @@ func (p *reconciliation) unready(ctx context.Context, name types.NamespacedName)
 	// Its status may be older than a change to the chart or values that both releases use.
 	inputs, err := p.engine.Resolve(ctx, input.Release{Object: dependency}, p.intervalOf(dependency))
 	if err == nil && !p.isSettled(ctx, inputs) {
-		p.tracker.wake(keyOf(dependency))
+		p.wake(keyOf(dependency))
 		return "is not Ready"
 	}
 	return ""

@@ -28,12 +28,12 @@ const atOnce, soon = time.Millisecond, time.Second
 // reconciliation is one reconcile of one release. It edits release.Status, which is written at the end if it changed.
 type reconciliation struct {
 	*reconciler
-	release *v1.HelmRelease
-	memory  *memory
-	pending pendingEvents
-	slot    workerSlot
-	memo    *cluster.ReadCache
-	log     *slog.Logger
+	release    *v1.HelmRelease
+	memory     *memory
+	pending    pendingEvents
+	freeWorker func()
+	memo       *cluster.ReadCache
+	log        *slog.Logger
 	// inputs is nil until the chart and values have been read.
 	inputs *engine.Inputs
 	// fingerprint is what this pass's plan depends on.
@@ -53,7 +53,7 @@ type reconciliation struct {
 }
 
 // reconcile takes one step towards a release's declared state. It never waits: it says when to look again.
-func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t workerSlot) (next time.Duration, err error) {
+func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, freeWorker func()) (next time.Duration, err error) {
 	release := &v1.HelmRelease{}
 	if err := r.client.Get(ctx, key.NamespacedName, release); apierrors.IsNotFound(err) {
 		r.forget(key)
@@ -65,7 +65,7 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t wor
 	if pause > 0 {
 		return pause, nil
 	}
-	p := r.newReconciliation(release, news, t)
+	p := r.newReconciliation(release, news, freeWorker)
 	defer func() { r.tracker.passed(key, p.memo.ObservedVersions(), p.fullyChecked, p.pause) }()
 
 	err = p.run(storage.WithReadCache(ctx, p.memo))
@@ -92,9 +92,9 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, t wor
 	return p.next, err
 }
 
-func (r *reconciler) newReconciliation(release *v1.HelmRelease, news pendingEvents, t workerSlot) *reconciliation {
+func (r *reconciler) newReconciliation(release *v1.HelmRelease, news pendingEvents, freeWorker func()) *reconciliation {
 	p := &reconciliation{
-		reconciler: r, release: release, pending: news, slot: t,
+		reconciler: r, release: release, pending: news, freeWorker: freeWorker,
 		memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
 		log:    r.options.Log.With("release", keyOf(release).String()),
 	}

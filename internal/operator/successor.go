@@ -76,7 +76,7 @@ func (r *reconciler) wakeSuccessors(ctx context.Context, gone *v1.HelmRelease) {
 	for _, next := range waiting {
 		if next.Status.ReleaseName == "" {
 			r.tracker.update(keyOf(next), func(n *pendingEvents) { n.retry = true })
-			r.tracker.wake(keyOf(next))
+			r.wake(keyOf(next))
 		}
 	}
 }

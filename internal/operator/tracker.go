@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/runner"
 )
 
 const (
@@ -61,9 +61,7 @@ type memory struct {
 
 // tracker passes news from watches to reconciles.
 type tracker struct {
-	queue priorityqueue.PriorityQueue[reconcile.Request]
-	// hurry is told of each release that is queued as urgent.
-	hurry func(reconcile.Request)
+	queueAfter func(key reconcile.Request, delay time.Duration, priority int)
 
 	mu       sync.Mutex
 	news     map[reconcile.Request]*pendingEvents
@@ -78,19 +76,12 @@ type tracker struct {
 	passing map[reconcile.Request]chan struct{}
 }
 
-func newTracker(queue priorityqueue.PriorityQueue[reconcile.Request], hurry func(reconcile.Request)) *tracker {
+func newTracker(queueAfter func(key reconcile.Request, delay time.Duration, priority int)) *tracker {
 	return &tracker{
-		queue: queue, hurry: hurry, news: map[reconcile.Request]*pendingEvents{}, memories: map[reconcile.Request]*memory{},
+		queueAfter: queueAfter, news: map[reconcile.Request]*pendingEvents{}, memories: map[reconcile.Request]*memory{},
 		settled: map[reconcile.Request]string{},
 		seen:    map[reconcile.Request]observedVersions{}, pauses: map[reconcile.Request]time.Duration{},
 		passing: map[reconcile.Request]chan struct{}{},
-	}
-}
-
-func (t *tracker) queueAfter(key reconcile.Request, delay time.Duration, priority int) {
-	t.queue.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: &priority}, key)
-	if priority >= urgent {
-		t.hurry(key)
 	}
 }
 
@@ -137,8 +128,6 @@ func (t *tracker) eventsOf(key reconcile.Request) *pendingEvents {
 	return t.news[key]
 }
 
-func (t *tracker) wake(key reconcile.Request) { t.queueAfter(key, 0, urgent) }
-
 // markUpToDate notes the inputs that a release is deployed with, and reports whether they are new.
 func (t *tracker) markUpToDate(key reconcile.Request, digest string) bool {
 	t.mu.Lock()
@@ -177,7 +166,7 @@ func (t *tracker) onListed(key reconcile.Request, id manifest.ID, listed cluster
 	seen := t.seen[key][id]
 	t.mu.Unlock()
 	if (listed.Version == "" || seen.Version != listed.Version) && !seen.At.After(listed.At) {
-		t.changed(key, id, "", routine)
+		t.changed(key, id, "", runner.Routine)
 	}
 }
 
@@ -251,7 +240,7 @@ func (t *tracker) inputChanged(key reconcile.Request) {
 			n.firstEdit = n.lastEdit
 		}
 	})
-	t.queueAfter(key, editPause, urgent)
+	t.queueAfter(key, editPause, runner.Urgent)
 }
 
 // recheck keeps objects in the next survey without causing one.
@@ -266,7 +255,7 @@ func (t *tracker) retryAll() {
 	t.mu.Unlock()
 	for key := range keys {
 		t.update(key, func(n *pendingEvents) { n.retry = true })
-		t.queueAfter(key, 0, routine)
+		t.queueAfter(key, 0, runner.Routine)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/runner"
 )
 
 // interest is one release's wish to hear of one object, or of all of its records.
@@ -120,7 +121,7 @@ func (w *watches) followObjects(ctx context.Context, key reconcile.Request, ther
 // follow is set that also puts in doubt what was read before its watch began.
 func (w *watches) follow(who subscriber, interests []interest) {
 	for _, added := range w.set(who, interests) {
-		w.tracker.changed(who.key, added.object, "", routine)
+		w.tracker.changed(who.key, added.object, "", runner.Routine)
 	}
 }
 
@@ -218,9 +219,9 @@ func (w *watches) invalidate(watch *scopeWatch) {
 	for _, subscribers := range watch.subscribers {
 		for who, id := range subscribers {
 			if who.purpose == forInputs {
-				w.tracker.queueAfter(who.key, objectPause, routine)
+				w.tracker.queueAfter(who.key, objectPause, runner.Routine)
 			} else {
-				w.tracker.changed(who.key, id, "", routine)
+				w.tracker.changed(who.key, id, "", runner.Routine)
 			}
 		}
 	}
@@ -233,7 +234,7 @@ func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1
 		if who.purpose == forInputs {
 			w.tracker.inputChanged(who.key)
 		} else {
-			w.tracker.changed(who.key, who.idOf(id, object), object.ResourceVersion, urgent)
+			w.tracker.changed(who.key, who.idOf(id, object), object.ResourceVersion, runner.Urgent)
 		}
 	}
 }

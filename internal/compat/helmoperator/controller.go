@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/skeg-dev/skeg/internal/compat/tiller"
@@ -24,6 +23,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/operator"
+	"github.com/skeg-dev/skeg/internal/operator/runner"
 )
 
 // Options are the old operator's flags that concern only its resources.
@@ -53,12 +53,11 @@ type controller struct {
 	tiller  *tiller.Client
 	metrics *metrics
 
-	queue     workqueue.TypedDelayingInterface[key]
+	runner    *runner.Runner[key]
 	informers map[fluxv1.API]cache.SharedIndexInformer
 	// apisChanged tells the watches that a missing CRD may have come.
 	apisChanged chan struct{}
-	// running counts the watches, the workers and the passes.
-	running sync.WaitGroup
+	watches     sync.WaitGroup
 	// tillerTurns bounds the passes that read from Tiller at once. One that waits for an operation holds none.
 	tillerTurns *semaphore.Weighted
 	// tillerNames holds the names of the Tiller releases that a pass is working on.
@@ -86,7 +85,7 @@ func Guest(options Options) func(context.Context, *operator.Manager) error {
 		c := &controller{
 			options: options, host: host, client: client, events: host.Manager.GetEventRecorder("helm-operator"),
 			tiller: tiller.New(options.Tiller, host.Engine.Reader().Core),
-			queue:  workqueue.NewTypedDelayingQueue[key](), informers: map[fluxv1.API]cache.SharedIndexInformer{},
+			runner: runner.New[key]("", host.Options.Workers), informers: map[fluxv1.API]cache.SharedIndexInformer{},
 			apisChanged: make(chan struct{}, 1), tillerTurns: semaphore.NewWeighted(int64(host.Options.Workers)),
 			memories: map[key]*memory{}, woken: map[key]bool{}, deleted: map[key]*unstructured.Unstructured{},
 		}
@@ -95,7 +94,7 @@ func Guest(options Options) func(context.Context, *operator.Manager) error {
 				return fmt.Errorf("set up the watch of %s: %w", api, err)
 			}
 		}
-		if c.metrics, err = newMetrics(host.Metrics, c.queue.Len, func() int { return len(c.owned()) }); err != nil {
+		if c.metrics, err = newMetrics(host.Metrics, c.runner.Depth, func() int { return len(c.owned()) }); err != nil {
 			return fmt.Errorf("register the metrics of the legacy APIs: %w", err)
 		}
 		host.OnWake(c.wakeAll)
@@ -105,51 +104,36 @@ func Guest(options Options) func(context.Context, *operator.Manager) error {
 }
 
 func (c *controller) run(ctx context.Context) error {
-	c.running.Go(func() { c.startWatches(ctx) })
-	for range c.host.Options.Workers {
-		c.running.Go(func() {
-			for k, closed := c.queue.Get(); !closed; k, closed = c.queue.Get() {
-				c.work(ctx, k)
-			}
-		})
-	}
-	<-ctx.Done()
-	c.queue.ShutDown()
-	c.running.Wait()
+	c.watches.Go(func() { c.startWatches(ctx) })
+	c.runner.Run(ctx, runner.Controller[key]{Reconcile: c.reconcile})
+	c.watches.Wait()
 	return nil
 }
 
-// work runs one pass. A slow render, and Tiller, which answers only when it has finished, go on without the worker.
-// The queue hands a resource out again only after Done.
-func (c *controller) work(ctx context.Context, k key) {
-	ctx, release, ours := c.host.Shards.Hold(ctx, k.NamespacedName)
+// reconcile frees its worker for a slow render, and for Tiller, which answers only when it has finished.
+func (c *controller) reconcile(ctx context.Context, request runner.Request[key]) {
+	k := request.Key
+	ctx, done, ours := c.host.Shards.Hold(ctx, k.NamespacedName)
+	defer done()
 	var p *pass
 	if ours && ctx.Err() == nil {
 		p = c.newPass(k)
 	}
-	freed := make(chan struct{})
-	free := sync.OnceFunc(func() { close(freed) })
-	if p != nil && p.helm == fluxv1.Helm2 {
-		free()
+	if p == nil {
+		c.forget(k)
+		return
 	}
-	c.running.Go(func() {
-		defer free()
-		defer c.queue.Done(k)
-		defer release()
-		if p == nil {
-			c.forget(k)
-		} else {
-			c.queue.AddAfter(k, p.run(engine.OnSlowRender(ctx, free)))
-		}
-	})
-	<-freed
+	if p.helm == fluxv1.Helm2 {
+		request.FreeWorker()
+	}
+	c.runner.Add(k, p.run(engine.OnSlowRender(ctx, request.FreeWorker)), runner.Routine)
 }
 
 func (c *controller) wake(k key) {
 	c.mu.Lock()
 	c.woken[k] = true
 	c.mu.Unlock()
-	c.queue.Add(k)
+	c.runner.Add(k, 0, runner.Routine)
 }
 
 func (c *controller) wakeAll(why operator.Wake) {

@@ -77,8 +77,8 @@ func (c *controller) startWatches(ctx context.Context) {
 			if err != nil || !slices.Contains(served.Versions, string(api)+"/"+api.Kind().Kind) {
 				return false
 			}
-			c.running.Go(func() { c.informers[api].RunWithContext(ctx) })
-			c.running.Go(func() {
+			c.watches.Go(func() { c.informers[api].RunWithContext(ctx) })
+			c.watches.Go(func() {
 				if cache.WaitForCacheSync(ctx.Done(), c.informers[api].HasSynced) {
 					c.host.Options.Log.Info("serving " + string(api))
 				}

@@ -23,14 +23,8 @@ const (
 	maxWaitingObjects = 256
 )
 
-// workerSlot is a pass's hold on a worker.
-type workerSlot struct {
-	// release lets the worker go on to the next release. It may be called often.
-	release func()
-}
-
 // slowRenders returns a context under which a runaway render leaves its worker, and is cancelled by the next edit.
-func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t workerSlot) (_ context.Context, done func()) {
+func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, freeWorker func()) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	declared := func() string {
 		var release v1.HelmRelease
@@ -40,7 +34,7 @@ func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, t w
 	began := declared()
 	slow := sync.OnceFunc(func() {
 		r.slow.Store(key, cancel)
-		t.release()
+		freeWorker()
 		if declared() != began {
 			cancel()
 		}
@@ -69,7 +63,7 @@ func (p *reconciliation) watchEventWaiter(objects int) (linger func(context.Cont
 				return false
 			}
 			deadline = time.Now().Add(maxWatchEventWait)
-			p.slot.release()
+			p.freeWorker()
 		}
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
