@@ -52,7 +52,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 		if planned.DriftReport != nil {
 			p.unchanged = unchangedSince{fingerprint: p.fingerprint, renewal: planned.Stored.State.Held.RenewAt()}
 		}
-		if p.tracker.markUpToDate(keyOf(p.release), p.inputs.Digest()) {
+		if p.memories.markUpToDate(keyOf(p.release), p.inputs.Digest()) {
 			p.wakeNeighbours(ctx, p.release)
 		}
 	}
@@ -65,7 +65,7 @@ func (p *reconciliation) advance(ctx context.Context, planned *engine.Plan) erro
 	for i, object := range planned.Objects {
 		objects[i] = object.ID()
 	}
-	p.watches.followObjects(ctx, keyOf(p.release), planned.Cluster(), objects)
+	p.watches.FollowObjects(ctx, keyOf(p.release), planned.Cluster(), objects)
 	p.memory.reading.expires = firstExpiry(planned.Stored.State.Held)
 	if planned.Busy != "" {
 		p.requeueAfter(soon)

@@ -24,24 +24,30 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/operator/runner"
 	"github.com/skeg-dev/skeg/internal/operator/shard"
+	"github.com/skeg-dev/skeg/internal/operator/watch"
 )
 
 // reconciler is the controller of skeg's own HelmReleases.
 type reconciler struct {
-	host    *Manager
-	options Options
-	engine  *engine.Engine
-	shards  *shard.Table
-	client  client.Client
-	events  events.EventRecorder
-	runner  *runner.Runner[reconcile.Request]
-	tracker *tracker
-	watches *watches
-	metrics *metrics
+	host     *Manager
+	options  Options
+	engine   *engine.Engine
+	shards   *shard.Table
+	client   client.Client
+	events   events.EventRecorder
+	runner   *runner.Runner[reconcile.Request]
+	tracker  *watch.Tracker
+	watches  *watch.Watches
+	memories *memories
+	metrics  *metrics
 	// waitingObjects counts the objects of the passes that linger.
 	waitingObjects *semaphore.Weighted
 	// slow holds the function that cancels a release's pass, while that is in a slow render.
 	slow sync.Map
+}
+
+func keyOf(release *v1.HelmRelease) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(release)}
 }
 
 func newReconciler(ctx context.Context, host *Manager) *reconciler {
@@ -49,11 +55,14 @@ func newReconciler(ctx context.Context, host *Manager) *reconciler {
 	r := &reconciler{
 		host: host, options: host.Options, engine: host.Engine, shards: host.Shards,
 		client: host.Manager.GetClient(), events: host.Manager.GetEventRecorder("skeg"),
-		runner: workers, tracker: newTracker(workers.Add),
+		runner: workers, tracker: watch.NewTracker(workers.Add), memories: newMemories(),
 		metrics:        newMetrics(host, workers.Depth),
 		waitingObjects: semaphore.NewWeighted(maxWaitingObjects),
 	}
-	r.watches = newWatches(ctx, r.tracker, host)
+	r.watches = watch.New(ctx, r.tracker, watch.Options{
+		Log: host.Options.Log, Home: host.Engine.Reader().Watcher,
+		PerNamespace: host.Options.AllowNamespace != "", ResyncInterval: host.Options.Interval,
+	})
 	host.OnWake(func(why Wake) { r.wakeAll(ctx, why) })
 	return r
 }
@@ -111,7 +120,7 @@ func (r *reconciler) process(ctx context.Context, request runner.Request[reconci
 	defer ended()
 	next, err := r.reconcileSafely(cancellable, key, request.FreeWorker)
 	r.metrics.reconciles.Observe(time.Since(began).Seconds())
-	if held.Err() == nil && !r.tracker.knows(key) {
+	if held.Err() == nil && !r.memories.has(key) {
 		// The resource has gone, and may have left its release to helm in the middle of an operation.
 		r.host.interrupt(held, Resource{NamespacedName: key.NamespacedName})
 	}
@@ -153,8 +162,9 @@ func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request,
 }
 
 func (r *reconciler) forget(key reconcile.Request) {
-	r.watches.forget(key)
-	r.tracker.forget(key)
+	r.watches.Forget(key)
+	r.tracker.Forget(key)
+	r.memories.forget(key)
 	r.metrics.forget(key)
 	r.runner.ResetRetries(key)
 }
@@ -171,7 +181,9 @@ func (r *reconciler) wake(key reconcile.Request) { r.runner.Add(key, 0, runner.U
 // wakeAll reacts to what concerns every release.
 func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 	if why != WakeShards {
-		r.tracker.retryAll()
+		for _, key := range r.memories.keys() {
+			r.tracker.Retry(key, runner.Routine)
+		}
 		return
 	}
 	var list v1.HelmReleaseList
@@ -180,7 +192,7 @@ func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 		return
 	}
 	for i := range list.Items {
-		if key := keyOf(&list.Items[i]); r.shards.Owns(key.NamespacedName) != r.tracker.knows(key) {
+		if key := keyOf(&list.Items[i]); r.shards.Owns(key.NamespacedName) != r.memories.has(key) {
 			r.runner.Add(key, 0, priorityOf(&list.Items[i]))
 		}
 	}
@@ -222,7 +234,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 			}
 			// What it reads or depends on may be being edited along with it.
 			if len(r.engine.References(now))+len(now.Spec.DependsOn) > 0 {
-				r.tracker.inputChanged(keyOf(now))
+				r.tracker.InputChanged(keyOf(now))
 			}
 			r.wake(keyOf(now))
 			r.cancelSlowRender(keyOf(now))

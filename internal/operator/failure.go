@@ -207,7 +207,7 @@ func (p *reconciliation) backingOff() bool {
 		return p.memory.failedOn == p.attempt() && !p.syncRequested()
 	}
 	retry := p.release.Status.Retry
-	hopeful := p.syncRequested() || (p.pending.retry && !p.memory.failure.wrote)
+	hopeful := p.syncRequested() || (p.pending.Retry && !p.memory.failure.wrote)
 	return retry != nil && p.memory.failedOn == p.attempt() && time.Now().Before(retry.NextAttempt.Time) && !hopeful
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,11 +25,16 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/operator/server"
 	"github.com/skeg-dev/skeg/internal/operator/shard"
 )
 
-// Discovery shows a new CRD a moment after its watch does.
-const discoveryLag = time.Second
+const (
+	// Discovery shows a new CRD a moment after its watch does.
+	discoveryLag = time.Second
+	// Calls of the push hook within this time fold into one refresh.
+	pushHookDelay = time.Second
+)
 
 // Manager is what the controllers of one process share.
 type Manager struct {
@@ -116,6 +122,15 @@ func (h *Manager) elect(ctx context.Context) {
 	if h.election != nil && h.Manager.GetCache().WaitForCacheSync(ctx) {
 		h.election.Run(ctx)
 	}
+}
+
+func (h *Manager) serve(ctx context.Context, listener net.Listener) error {
+	pushed := make(chan struct{}, 1)
+	go debounce(ctx, pushed, pushHookDelay, func() {
+		h.Options.Charts.Refresh()
+		h.wake(WakeSources)
+	})
+	return server.Serve(ctx, listener, server.Handlers{Unready: h.unready, Pushed: func() { signal(pushed) }})
 }
 
 // unready says why this replica could not work now, or returns nil. A standby is ready.

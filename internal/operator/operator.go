@@ -21,6 +21,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
+	"github.com/skeg-dev/skeg/internal/operator/server"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -78,7 +79,7 @@ func Run(ctx context.Context, options Options) error {
 	if !served && len(options.Controllers) == 0 {
 		return errors.New("the cluster has no HelmRelease CRD of skeg; run `skeg install --crds-only` first")
 	}
-	listener, err := listen(ctx, options.Listen)
+	listener, err := server.Listen(ctx, options.Listen)
 	if err != nil {
 		return err
 	}

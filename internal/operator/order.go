@@ -142,7 +142,7 @@ func (p *reconciliation) unready(ctx context.Context, name types.NamespacedName)
 func (p *reconciliation) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
 	key := keyOf(inputs.Release)
 	if p.shards.Owns(key.NamespacedName) {
-		return p.tracker.upToDateWith(key) == inputs.Digest()
+		return p.memories.upToDateWith(key) == inputs.Digest()
 	}
 	// Another replica's memory cannot be asked, but what is stored can.
 	planned, err := p.engine.Plan(cluster.WithReadCache(ctx, nil), inputs, engine.PlanOptions{

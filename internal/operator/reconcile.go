@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/watch"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -30,7 +31,7 @@ type reconciliation struct {
 	*reconciler
 	release    *v1.HelmRelease
 	memory     *memory
-	pending    pendingEvents
+	pending    watch.Pending
 	freeWorker func()
 	memo       *cluster.ReadCache
 	log        *slog.Logger
@@ -61,12 +62,14 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, freeW
 	} else if err != nil {
 		return 0, err
 	}
-	news, pause := r.tracker.take(key)
+	news, pause := r.tracker.Begin(key)
 	if pause > 0 {
 		return pause, nil
 	}
 	p := r.newReconciliation(release, news, freeWorker)
-	defer func() { r.tracker.passed(key, p.memo.ObservedVersions(), p.fullyChecked, p.pause) }()
+	defer func() {
+		r.tracker.End(key, watch.Observed{Versions: p.memo.ObservedVersions(), Complete: p.fullyChecked, Debounce: p.pause})
+	}()
 
 	err = p.run(storage.WithReadCache(ctx, p.memo))
 	if p.finished {
@@ -75,7 +78,7 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, freeW
 	if isRace(err) || apierrors.IsConflict(err) {
 		// Someone else was quicker, which is no failure.
 		err = nil
-		p.requeueAfter(objectPause)
+		p.requeueAfter(watch.ObjectDebounce)
 	}
 	if !p.driftChecked {
 		p.memory.lastFullCheck = time.Time{}
@@ -92,14 +95,14 @@ func (r *reconciler) reconcile(ctx context.Context, key reconcile.Request, freeW
 	return p.next, err
 }
 
-func (r *reconciler) newReconciliation(release *v1.HelmRelease, news pendingEvents, freeWorker func()) *reconciliation {
+func (r *reconciler) newReconciliation(release *v1.HelmRelease, news watch.Pending, freeWorker func()) *reconciliation {
 	p := &reconciliation{
 		reconciler: r, release: release, pending: news, freeWorker: freeWorker,
-		memory: r.tracker.memoryOf(release, r.shards.Term(keyOf(release).NamespacedName)),
+		memory: r.memories.of(release, r.shards.Term(keyOf(release).NamespacedName)),
 		log:    r.options.Log.With("release", keyOf(release).String()),
 	}
 	p.memo = cluster.NewReadCache(func(id manifest.ID, sighting cluster.ObservedVersion) bool {
-		return r.tracker.outdated(keyOf(release), id, sighting, p.memo)
+		return r.tracker.Outdated(keyOf(release), id, sighting, p.memo)
 	})
 	if p.memory.status == nil {
 		p.memory.status = release.Status.DeepCopy()
@@ -135,20 +138,20 @@ func (p *reconciliation) run(ctx context.Context) error {
 func (p *reconciliation) followDeclared(ctx context.Context) {
 	key := keyOf(p.release)
 	home := p.engine.Reader().Shared
-	p.watches.followInputs(key, p.engine.References(p.release))
+	p.watches.FollowInputs(key, p.engine.References(p.release))
 	if p.release.Spec.KubeConfig != nil {
 		return
 	}
-	p.watches.followRecords(key, home.Watcher, helmrelease.Installed(p.release))
+	p.watches.FollowRecords(key, home.Watcher, helmrelease.Installed(p.release))
 	if !p.memory.following {
-		p.watches.followObjects(ctx, key, home, p.inventory())
+		p.watches.FollowObjects(ctx, key, home, p.inventory())
 		p.memory.following = true
 	}
 }
 
 // suspend leaves the release in a state in which a person can work on it with helm.
 func (p *reconciliation) suspend(ctx context.Context) error {
-	p.watches.forget(keyOf(p.release))
+	p.watches.Forget(keyOf(p.release))
 	p.memory.following = false
 	if p.release.Status.ReleaseName != "" && stateOf(p.release) != v1.ReasonSuspended {
 		planned, err := p.engine.PlanAbandon(ctx, p.release, "the HelmRelease was suspended")
@@ -194,7 +197,7 @@ func (p *reconciliation) converge(ctx context.Context) error {
 	if err != nil {
 		return p.classify(ctx, err)
 	}
-	p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
+	p.watches.FollowRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
 	p.markFindings(planned)
 	if err := p.act(ctx, planned); err != nil || !p.finished {
 		return err
@@ -239,7 +242,7 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 	installed.Spec.StorageNamespace = identity.StorageNamespace
 	planned, err := p.engine.Plan(ctx, &engine.Inputs{Release: installed}, engine.PlanOptions{Only: p.objectsToCheck()})
 	if err == nil {
-		p.watches.followRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
+		p.watches.FollowRecords(keyOf(p.release), planned.Cluster().Watcher, planned.Identity)
 	}
 	if err == nil && !planned.Blocked() {
 		err = p.advance(ctx, planned)

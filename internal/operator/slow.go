@@ -67,7 +67,7 @@ func (p *reconciliation) watchEventWaiter(objects int) (linger func(context.Cont
 		}
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		heard := p.tracker.awaitEvent(ctx, keyOf(p.release))
+		heard := p.tracker.AwaitEvent(ctx, keyOf(p.release))
 		cluster.Sleep(ctx, watchEventDebounce)
 		return heard
 	}

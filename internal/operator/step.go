@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/watch"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -73,7 +74,7 @@ func (p *reconciliation) await(waiting *execute.Waiting) {
 	for _, verdict := range waiting.Unready {
 		p.awaited.Insert(verdict.Object)
 	}
-	p.requeueAfter(max(waiting.NextLook(), 2*objectPause, p.pause))
+	p.requeueAfter(max(waiting.NextLook(), 2*watch.ObjectDebounce, p.pause))
 }
 
 // isBrief reports whether an operation will likely end within this pass.
@@ -108,7 +109,7 @@ func (p *reconciliation) execute(ctx context.Context, planned *engine.Plan) (*ex
 	defer done()
 	progress := engine.Progress{Object: p.announceBackup, WaitForWatchEvent: linger}
 	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
-		progress.RecheckFirst = func(id manifest.ID) bool { return awaited.Has(id) || p.pending.concerns(id) }
+		progress.RecheckFirst = func(id manifest.ID) bool { return awaited.Has(id) || p.pending.Concerns(id) }
 	}
 	waiting, err := p.host.Step(ctx, Resource{NamespacedName: keyOf(p.release).NamespacedName}, planned, progress)
 	if _, failed := errors.AsType[*execute.Failure](err); failed || (err == nil && waiting == nil) {

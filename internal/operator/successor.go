@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
+	"github.com/skeg-dev/skeg/internal/operator/runner"
 )
 
 // SuccessorGrace is how long an uninstall waits before it begins. A rename is a deletion and a creation, in either order.
@@ -75,8 +76,7 @@ func (r *reconciler) wakeSuccessors(ctx context.Context, gone *v1.HelmRelease) {
 	waiting, _ := r.host.declaring(ctx, helmrelease.Installed(gone))
 	for _, next := range waiting {
 		if next.Status.ReleaseName == "" {
-			r.tracker.update(keyOf(next), func(n *pendingEvents) { n.retry = true })
-			r.wake(keyOf(next))
+			r.tracker.Retry(keyOf(next), runner.Urgent)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func (p *reconciliation) skipUnchanged() bool {
 	last := p.memory.unchanged
 	due := !last.renewal.IsZero() && time.Now().After(last.renewal)
 	if p.fingerprint == (planFingerprint{}) || last.fingerprint != p.fingerprint || due ||
-		len(p.pending.changed)+len(p.pending.attention) > 0 || p.fullCheckDue() {
+		p.pending.HasObjects() || p.fullCheckDue() {
 		return false
 	}
 	p.unchanged = last
@@ -61,16 +61,16 @@ func (p *reconciliation) objectsToCheck() func(manifest.ID) bool {
 	if p.fullCheckDue() {
 		return nil
 	}
-	return p.pending.concerns
+	return p.pending.Concerns
 }
 
 func (p *reconciliation) fullCheckDue() bool {
-	return p.pending.recordsChanged() || p.pending.retry || p.release.Status.Retry != nil || p.syncRequested() ||
+	return p.pending.RecordsChanged() || p.pending.Retry || p.release.Status.Retry != nil || p.syncRequested() ||
 		p.release.Status.ObservedGeneration != p.release.Generation || time.Since(p.memory.lastFullCheck) >= p.fullCheckInterval()
 }
 
 func (p *reconciliation) fullCheckInterval() time.Duration {
-	if p.watches.resyncCovers(keyOf(p.release), p.interval()) {
+	if p.watches.ResyncCovers(keyOf(p.release), p.interval()) {
 		return max(p.interval(), maxSkipDuration)
 	}
 	return p.interval()
@@ -82,7 +82,7 @@ func (p *reconciliation) recordDriftCheck(planned *engine.Plan) {
 		p.fullyChecked = true
 	}
 	p.driftChecked = true
-	p.tracker.recheck(keyOf(p.release), planned.DriftReport.Attention)
+	p.tracker.Recheck(keyOf(p.release), planned.DriftReport.Attention)
 	if len(planned.DriftReport.Unready) > 0 {
 		p.requeueAfter(unreadyRecheck)
 	}

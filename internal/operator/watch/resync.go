@@ -1,4 +1,4 @@
-package operator
+package watch
 
 import (
 	"context"
@@ -12,16 +12,16 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// listedObject is an object or record of a release that a census has found.
+// listedObject is an object or record of a release that a resync has found.
 type listedObject struct {
 	key reconcile.Request
 	id  manifest.ID
 }
 
-// resync lists a scope once an interval, and wakes the releases whose objects are not as their passes last saw them.
+// resync lists a scope once an interval, and wakes the releases whose objects have other versions than their reconciles last saw.
 // So a change is found even if its watch has kept silent, and at the cost of one list for all releases.
-func (w *watches) resync(ctx context.Context, scope cluster.Scope, watch *scopeWatch) {
-	for cluster.Sleep(ctx, w.resyncInterval) {
+func (w *Watches) resync(ctx context.Context, scope cluster.Scope, watch *scopeWatch) {
+	for cluster.Sleep(ctx, w.options.ResyncInterval) {
 		began := time.Now()
 		found := sets.New[listedObject]()
 		err := cluster.Relist(ctx, scope, func(object *metav1.PartialObjectMetadata) {
@@ -38,7 +38,7 @@ func (w *watches) resync(ctx context.Context, scope cluster.Scope, watch *scopeW
 	}
 }
 
-func (w *watches) reportMissing(watch *scopeWatch, found sets.Set[listedObject], began time.Time) {
+func (w *Watches) reportMissing(watch *scopeWatch, found sets.Set[listedObject], began time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {
@@ -56,8 +56,8 @@ func (w *watches) reportMissing(watch *scopeWatch, found sets.Set[listedObject],
 	}
 }
 
-// resyncCovers reports whether a census covers all of a release's objects and records at least once in the given time.
-func (w *watches) resyncCovers(key reconcile.Request, every time.Duration) bool {
+// ResyncCovers reports whether a resync lists all of a release's objects and records at least once in the given time.
+func (w *Watches) ResyncCovers(key reconcile.Request, every time.Duration) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, purpose := range []purpose{forRecords, forObjects} {
@@ -67,5 +67,5 @@ func (w *watches) resyncCovers(key reconcile.Request, every time.Duration) bool 
 			}
 		}
 	}
-	return every >= w.resyncInterval
+	return every >= w.options.ResyncInterval
 }

@@ -1,4 +1,4 @@
-package operator
+package watch
 
 import (
 	"context"
@@ -22,7 +22,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/operator/runner"
 )
 
-// interest is one release's wish to hear of one object, or of all of its records.
+// interest is a release's subscription to one object, or to all of its records.
 type interest struct {
 	scope cluster.Scope
 	name  types.NamespacedName
@@ -44,16 +44,23 @@ type subscriber struct {
 	purpose purpose
 }
 
-// watches runs one watch for each scope that some release is interested in.
-type watches struct {
+// Options configure [Watches].
+type Options struct {
+	Log *slog.Logger
+	// Home is the watcher of the operator's own cluster.
+	Home metadata.Interface
+	// PerNamespace keeps watches within the namespaces in use, for an operator without cluster-wide rights.
+	PerNamespace bool
+	// ResyncInterval is how often each watched scope is listed.
+	ResyncInterval time.Duration
+}
+
+// Watches runs one watch for each scope that some release is interested in, and reports to a [Tracker].
+type Watches struct {
+	options Options
+	tracker *Tracker
 	// begin returns the context of a new watch.
-	begin   func() (context.Context, context.CancelFunc)
-	tracker *tracker
-	log     *slog.Logger
-	home    metadata.Interface
-	// perNamespace keeps watches within the namespaces in use, for an operator without cluster-wide rights.
-	perNamespace   bool
-	resyncInterval time.Duration
+	begin func() (context.Context, context.CancelFunc)
 
 	mu        sync.Mutex
 	running   map[cluster.Scope]*scopeWatch
@@ -63,45 +70,44 @@ type watches struct {
 type scopeWatch struct {
 	stop        context.CancelFunc
 	subscribers map[types.NamespacedName]map[subscriber]manifest.ID
-	// started says that the scope could be listed once, and uncounted that the last census failed.
+	// started says that the scope could be listed once, and resyncFailed that the last resync could not list it.
 	started, resyncFailed atomic.Bool
 }
 
-func newWatches(ctx context.Context, tracker *tracker, host *Manager) *watches {
-	return &watches{
-		tracker: tracker, log: host.Options.Log, home: host.Engine.Reader().Watcher, perNamespace: host.Options.AllowNamespace != "",
-		running: map[cluster.Scope]*scopeWatch{}, interests: map[subscriber][]interest{},
-		resyncInterval: host.Options.Interval,
-		begin:          func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) },
+// New returns watches that run until ctx ends.
+func New(ctx context.Context, tracker *Tracker, options Options) *Watches {
+	return &Watches{
+		options: options, tracker: tracker, running: map[cluster.Scope]*scopeWatch{}, interests: map[subscriber][]interest{},
+		begin: func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) },
 	}
 }
 
-// interest keeps to one namespace on a remote cluster too, since its kubeconfig may have no wider rights.
-func (w *watches) interest(scope cluster.Scope, namespace, name string) interest {
-	if w.perNamespace || scope.Client != w.home {
+// interest builds one. On a remote cluster its watch always keeps to one namespace, since its kubeconfig may have no wider rights.
+func (w *Watches) interest(scope cluster.Scope, namespace, name string) interest {
+	if w.options.PerNamespace || scope.Client != w.options.Home {
 		scope.Namespace = namespace
 	}
 	return interest{scope: scope, name: types.NamespacedName{Namespace: namespace, Name: name}}
 }
 
-// followInputs watches the Secrets and ConfigMaps that a release reads.
-func (w *watches) followInputs(key reconcile.Request, references []values.Reference) {
+// FollowInputs watches the Secrets and ConfigMaps that a release reads.
+func (w *Watches) FollowInputs(key reconcile.Request, references []values.Reference) {
 	interests := make([]interest, len(references))
 	for i, reference := range references {
-		scope := cluster.Scope{Client: w.home, Resource: corev1.SchemeGroupVersion.WithResource(reference.Kind + "s")}
+		scope := cluster.Scope{Client: w.options.Home, Resource: corev1.SchemeGroupVersion.WithResource(reference.Kind + "s")}
 		interests[i] = w.interest(scope, reference.Namespace, reference.Name)
 	}
 	w.set(subscriber{key, forInputs}, interests)
 }
 
-// followRecords watches a release's records.
-func (w *watches) followRecords(key reconcile.Request, watcher metadata.Interface, identity helmrelease.Identity) {
+// FollowRecords watches a release's records.
+func (w *Watches) FollowRecords(key reconcile.Request, watcher metadata.Interface, identity helmrelease.Identity) {
 	scope := cluster.Scope{Client: watcher, Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Selector: storage.RecordSelector}
 	w.follow(subscriber{key, forRecords}, []interest{w.interest(scope, identity.StorageNamespace, identity.ReleaseName)})
 }
 
-// followObjects watches a release's objects.
-func (w *watches) followObjects(ctx context.Context, key reconcile.Request, there cluster.Shared, objects []manifest.ID) {
+// FollowObjects watches a release's objects.
+func (w *Watches) FollowObjects(ctx context.Context, key reconcile.Request, there cluster.Shared, objects []manifest.ID) {
 	apis, err := there.Discovery.APIs(ctx)
 	if err != nil {
 		return
@@ -118,21 +124,22 @@ func (w *watches) followObjects(ctx context.Context, key reconcile.Request, ther
 	w.follow(subscriber{key, forObjects}, interests)
 }
 
-// follow is set that also puts in doubt what was read before its watch began.
-func (w *watches) follow(who subscriber, interests []interest) {
+// follow replaces a subscriber's interests. Each new one counts as changed, since it may have been read before it was watched.
+func (w *Watches) follow(who subscriber, interests []interest) {
 	for _, added := range w.set(who, interests) {
 		w.tracker.changed(who.key, added.object, "", runner.Routine)
 	}
 }
 
-func (w *watches) forget(key reconcile.Request) {
+// Forget ends all of a release's subscriptions.
+func (w *Watches) Forget(key reconcile.Request) {
 	for _, purpose := range []purpose{forInputs, forRecords, forObjects} {
 		w.set(subscriber{key, purpose}, nil)
 	}
 }
 
 // set replaces a subscriber's interests, and returns the new ones.
-func (w *watches) set(who subscriber, interests []interest) (added []interest) {
+func (w *Watches) set(who subscriber, interests []interest) (added []interest) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	old := w.interests[who]
@@ -157,7 +164,7 @@ func (w *watches) set(who subscriber, interests []interest) (added []interest) {
 	return added
 }
 
-func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
+func (w *Watches) subscribe(who subscriber, one interest) (isNew bool) {
 	watch := w.running[one.scope]
 	if watch == nil {
 		watch = w.start(one.scope)
@@ -171,7 +178,7 @@ func (w *watches) subscribe(who subscriber, one interest) (isNew bool) {
 	return !known
 }
 
-func (w *watches) start(scope cluster.Scope) *scopeWatch {
+func (w *Watches) start(scope cluster.Scope) *scopeWatch {
 	ctx, stop := w.begin()
 	watch := &scopeWatch{stop: stop, subscribers: map[types.NamespacedName]map[subscriber]manifest.ID{}}
 	go cluster.Watch(ctx, scope, cluster.Observer{
@@ -182,23 +189,23 @@ func (w *watches) start(scope cluster.Scope) *scopeWatch {
 		Changed: func(object *metav1.PartialObjectMetadata) { w.changed(scope, watch, object) },
 		Lost: func() {
 			// At home, the status could not be written anyway.
-			if scope.Client != w.home {
+			if scope.Client != w.options.Home {
 				w.invalidate(watch)
 			}
 		},
 		Forbidden: func(err error) {
-			w.log.Warn("cannot watch; changes are noticed only at each interval",
+			w.options.Log.Warn("cannot watch; changes are noticed only at each interval",
 				"resource", scope.Resource.GroupResource().String(), "namespace", scope.Namespace, "error", err)
 		},
 	})
-	// Inputs have no selector, and every pass reads them anyway.
+	// Inputs have no selector, and every reconcile reads them anyway.
 	if scope.Selector != "" {
 		go w.resync(ctx, scope, watch)
 	}
 	return watch
 }
 
-func (w *watches) unsubscribe(who subscriber, one interest) {
+func (w *Watches) unsubscribe(who subscriber, one interest) {
 	watch := w.running[one.scope]
 	if watch == nil {
 		return
@@ -212,14 +219,14 @@ func (w *watches) unsubscribe(who subscriber, one interest) {
 	}
 }
 
-// invalidate makes the subscribers of a watch that has a gap look for themselves.
-func (w *watches) invalidate(watch *scopeWatch) {
+// invalidate has all subscribers reconciled, because their watch may have missed events.
+func (w *Watches) invalidate(watch *scopeWatch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, subscribers := range watch.subscribers {
 		for who, id := range subscribers {
 			if who.purpose == forInputs {
-				w.tracker.queueAfter(who.key, objectPause, runner.Routine)
+				w.tracker.enqueue(who.key, ObjectDebounce, runner.Routine)
 			} else {
 				w.tracker.changed(who.key, id, "", runner.Routine)
 			}
@@ -227,12 +234,12 @@ func (w *watches) invalidate(watch *scopeWatch) {
 	}
 }
 
-func (w *watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1.PartialObjectMetadata) {
+func (w *Watches) changed(scope cluster.Scope, watch *scopeWatch, object *metav1.PartialObjectMetadata) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for who, id := range watch.subscribers[subjectOf(scope, object)] {
 		if who.purpose == forInputs {
-			w.tracker.inputChanged(who.key)
+			w.tracker.InputChanged(who.key)
 		} else {
 			w.tracker.changed(who.key, who.idOf(id, object), object.ResourceVersion, runner.Urgent)
 		}
@@ -247,7 +254,7 @@ func subjectOf(scope cluster.Scope, object *metav1.PartialObjectMetadata) types.
 	return types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
 }
 
-// idOf returns what a pass calls an object that a subscription has brought.
+// idOf returns the ID by which a reconcile knows a watched object or record.
 func (s subscriber) idOf(subscribed manifest.ID, object *metav1.PartialObjectMetadata) manifest.ID {
 	if s.purpose == forRecords {
 		return storage.RecordID(object.Name)

@@ -1,4 +1,5 @@
-package operator
+// Package server is the operator's HTTP endpoint: probes, metrics and the push hook. It touches no cluster.
+package server
 
 import (
 	"context"
@@ -10,14 +11,18 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
-
-	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
-// Calls of the push hook within this time fold into one refresh.
-const pushHookDelay = time.Second
+// Handlers are what the routes call.
+type Handlers struct {
+	// Unready says why the operator cannot work now, or returns nil.
+	Unready func(context.Context) error
+	// Pushed is called for each call of the push hook, and must not block.
+	Pushed func()
+}
 
-func listen(ctx context.Context, address string) (net.Listener, error) {
+// Listen opens the address of --listen.
+func Listen(ctx context.Context, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen %s: %w; choose another address", address, err)
@@ -25,16 +30,12 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (h *Manager) serve(ctx context.Context, listener net.Listener) error {
-	pushed := make(chan struct{}, 1)
-	go debounce(ctx, pushed, pushHookDelay, func() {
-		h.Options.Charts.Refresh()
-		h.wake(WakeSources)
-	})
+// Serve answers requests until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, handlers Handlers) error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "OK") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
-		if err := h.unready(request.Context()); err != nil {
+		if err := handlers.Unready(request.Context()); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -42,7 +43,7 @@ func (h *Manager) serve(ctx context.Context, listener net.Listener) error {
 	})
 	routes.Handle("GET /metrics", promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))
 	routes.HandleFunc("POST /api/v1/sync-git", func(w http.ResponseWriter, _ *http.Request) {
-		signal(pushed)
+		handlers.Pushed()
 		_, _ = fmt.Fprint(w, "OK")
 	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
@@ -51,30 +52,4 @@ func (h *Manager) serve(ctx context.Context, listener net.Listener) error {
 		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 	}
 	return nil
-}
-
-func signal(signals chan<- struct{}) {
-	select {
-	case signals <- struct{}{}:
-	default:
-	}
-}
-
-// debounce calls do once for all the signals that arrive within delay of the first.
-func debounce(ctx context.Context, signals <-chan struct{}, delay time.Duration, do func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-signals:
-		}
-		if !cluster.Sleep(ctx, delay) {
-			return
-		}
-		select {
-		case <-signals:
-		default:
-		}
-		do()
-	}
 }
