@@ -57,7 +57,10 @@ type Options struct {
 func (o Options) EngineOptions() engine.Options {
 	return engine.Options{
 		Charts: o.Charts, Globals: o.Settings.Globals, DefaultServiceAccount: o.Settings.DefaultServiceAccount,
-		OperatorNamespace: o.Namespace, Operator: true, Limits: o.Limits,
+		OperatorNamespace: o.Namespace, Limits: o.Limits,
+		Actor: "the operator", ClaimReleases: true, Continuous: true, ConfineAccounts: true, BackupInCluster: true, OmitLogs: true,
+		// The watches invalidate discovery.
+		DiscoveryMaxAge: 5 * time.Minute,
 	}
 }
 
