@@ -38,7 +38,7 @@ func TestDroppedServiceAccountLeavesThePods(t *testing.T) {
 	h.waitForField("Pod", "gate", "Running", "status", "phase")
 	h.apply(configMapYAML("settings", ""))
 	h.setOutcome("gate", sandbox.Succeed)
-	apply.wait().fails("appeared or changed hands")
+	apply.wait().fails("or its owner changed, after planning")
 
 	h.writeChart("app", "1.0.0", templates(changed))
 	h.skeg("apply", "-f", file).ok()

@@ -225,7 +225,7 @@ func TestApplyGoesByThePlan(t *testing.T) {
 
 	upgrade, _ = planOf(h.noteChart("3.0.0", configMapYAML("late", "of: chart")))
 	h.apply(configMapYAML("late", "of: someone"))
-	require.ErrorContains(t, client.Apply(ctx, upgrade), "appeared or changed hands")
+	require.ErrorContains(t, client.Apply(ctx, upgrade), "or its owner changed, after planning")
 	assert.Equal(t, "someone", field(h.get("ConfigMap", "late"), "data", "of"))
 	blocked, _ := planOf(h.dir + "/app-3.0.0")
 	require.ErrorIs(t, client.Apply(ctx, blocked), release.ErrBlocked)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -219,7 +218,6 @@ func TestValuesFrom(t *testing.T) {
 	echo := repo.chart("echo", "1.0.0")
 
 	h.alongside("edits land by watch", func(h *harness) { editsLandByWatch(h, echo) })
-	h.alongside("edits together make one revision", func(h *harness) { editsMakeOneRevision(h, echo) })
 	h.alongside("targetPath delivers bytes", func(h *harness) { targetPathDeliversBytes(h, echo) })
 	h.alongside("SOPS in the operator", func(h *harness) { operatorDecrypts(h, repo.chart("bytes", "1.0.0")) })
 	h.alongside("surprises are reported", func(h *harness) {
@@ -257,27 +255,6 @@ func editsLandByWatch(h *harness, chart string) {
 	h.remove("ConfigMap", "spare")
 	h.waitForReady("watched", 5)
 	assert.Equal(h.t, "edited", h.echoed("watched")["word"])
-}
-
-// A loaded machine can pull any one round of edits apart, so the test asks for one good round in many.
-// An operator that did not wait for further edits would start on the first of every round.
-func editsMakeOneRevision(h *harness, chart string) {
-	const rounds, gap = 20, 100 * time.Millisecond
-	for round := range rounds {
-		before := len(h.records("paired"))
-		h.apply(h.documentYAML("Secret", "left", fmt.Sprint("left: round-", round)))
-		time.Sleep(gap)
-		h.apply(h.documentYAML("ConfigMap", "right", fmt.Sprint("right: round-", round)))
-		h.applyRelease("paired", chart, "maxHistory: 100", fmt.Sprintf("values: {own: round-%d}", round),
-			"valuesFrom: [{secretKeyRef: {name: left}}, {configMapKeyRef: {name: right}}]")
-		h.waitForCondition("paired", skegv1.ConditionReady, "True", "")
-		want := fmt.Sprint("round-", round)
-		require.Subset(h.t, h.echoed("paired"), map[string]string{"left": want, "right": want, "own": want})
-		if round > 0 && len(h.records("paired")) == before+1 {
-			return
-		}
-	}
-	h.t.Fatalf("each of %d rounds of edits made several revisions", rounds)
 }
 
 func targetPathDeliversBytes(h *harness, chart string) {

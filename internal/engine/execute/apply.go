@@ -118,7 +118,7 @@ func (r *Run) answer(object manifest.Object, err error) error {
 	return r.work.Secrets.Error(object.Scrub(err))
 }
 
-// checkOwner refuses an object that came or changed hands after the plan was made.
+// checkOwner refuses an object that was created, or whose owner changed, after planning.
 func (r *Run) checkOwner(write storage.Write, live *unstructured.Unstructured) error {
 	if live == nil {
 		return nil
@@ -137,7 +137,7 @@ func (r *Run) checkOwner(write storage.Write, live *unstructured.Unstructured) e
 	case owner == "" && manifest.IsHook(live) && r.work.Contents.HasHook(write.ID):
 		return nil
 	}
-	return &Failure{Message: "it appeared or changed hands after the plan was made, and belongs to " + cmp.Or(owner, "no release") +
+	return &Failure{Message: "it was created, or its owner changed, after planning; it belongs to " + cmp.Or(owner, "no release") +
 		"; skeg left it alone, and the next plan says how to go on"}
 }
 

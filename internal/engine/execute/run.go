@@ -326,7 +326,7 @@ func (r *Run) examiner() health.Examiner {
 	}
 }
 
-// allowCached lets what this pass has seen stand in for reads. Not so around hooks, whose purpose may be to change objects.
+// allowCached lets the read cache answer reads, unless the operation has hooks, which may have changed the objects.
 func (r *Run) allowCached(ctx context.Context) context.Context {
 	if len(r.operation.Hooks) > 0 {
 		return ctx

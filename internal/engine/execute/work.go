@@ -45,7 +45,7 @@ type Work struct {
 	Wait         bool
 	HealthChecks []v1.HealthCheck
 	Rules        health.Rules
-	// WaitForWatchEvent, if set, waits a moment for word that an object has changed, and reports whether any came.
+	// WaitForWatchEvent, if set, waits briefly for a watch event about one of the objects, and reports whether one came.
 	WaitForWatchEvent func(context.Context) bool
 	// RecheckFirst, if set, picks the objects that an earlier run did not find ready.
 	RecheckFirst func(manifest.ID) bool
