@@ -14,6 +14,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/batch"
+	"github.com/skeg-dev/skeg/internal/engine/status"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
@@ -40,7 +41,7 @@ type releaseStatus struct {
 	// Error is set in a listing for a release that cannot be read.
 	Error string `json:"error,omitempty"`
 
-	tree *engine.Tree
+	tree *status.Tree
 }
 
 type objectStatus struct {
@@ -128,11 +129,11 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 		found, err := q.find(ctx, resource)
 		switch {
 		case err != nil && q.listing:
-			status := statusOf(resource, &engine.Tree{Status: engine.Status{Identity: helmrelease.Installed(resource)}})
-			status.Ready = false
-			status.Message = "it cannot be read: " + err.Error()
-			status.Error = err.Error()
-			return status, nil
+			row := statusOf(resource, &status.Tree{Status: status.Status{Identity: helmrelease.Installed(resource)}})
+			row.Ready = false
+			row.Message = "it cannot be read: " + err.Error()
+			row.Error = err.Error()
+			return row, nil
 		case err != nil:
 			return releaseStatus{}, batch.About(declared, err)
 		case found.Latest == nil && resource.UID == "" && declared.File == "" && !q.listing && !q.following:
@@ -144,54 +145,54 @@ func (q statusQuery) read(ctx context.Context, chosen []input.Release) ([]releas
 }
 
 // find reads no more than the output needs.
-func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*engine.Tree, error) {
+func (q statusQuery) find(ctx context.Context, resource *v1.HelmRelease) (*status.Tree, error) {
 	if !q.listing {
 		return q.engine.Tree(ctx, resource)
 	}
-	if known := resource.Status.History; !q.json() && engine.CurrentReadyCondition(resource) != nil && len(known) > 0 {
-		return &engine.Tree{Status: engine.Status{Latest: &known[0]}}, nil
+	if known := resource.Status.History; !q.json() && status.CurrentReadyCondition(resource) != nil && len(known) > 0 {
+		return &status.Tree{Status: status.Status{Latest: &known[0]}}, nil
 	}
 	found, err := q.engine.Status(ctx, resource)
 	if err != nil {
 		return nil, err
 	}
-	return &engine.Tree{Status: *found}, nil
+	return &status.Tree{Status: *found}, nil
 }
 
-func statusOf(resource *v1.HelmRelease, found *engine.Tree) releaseStatus {
-	status := releaseStatus{
+func statusOf(resource *v1.HelmRelease, found *status.Tree) releaseStatus {
+	row := releaseStatus{
 		Name: resource.Name, Namespace: resource.Namespace, Revision: found.Latest, tree: found,
 		ReleaseName: found.Identity.ReleaseName, TargetNamespace: found.Identity.TargetNamespace,
 		StorageNamespace: found.Identity.StorageNamespace,
 		Conditions:       resource.Status.Conditions, Findings: resource.Status.Findings, Objects: []objectStatus{}, Held: []heldValue{},
 	}
-	status.Ready, status.Message = found.Readiness(resource)
+	row.Ready, row.Message = found.Readiness(resource)
 	// What an operator said before the suspension no longer holds.
-	if status.Suspended = resource.Spec.Suspend; status.Suspended && resource.Status.ObservedGeneration != resource.Generation {
-		status.Conditions = nil
-		status.Findings = nil
+	if row.Suspended = resource.Spec.Suspend; row.Suspended && resource.Status.ObservedGeneration != resource.Generation {
+		row.Conditions = nil
+		row.Findings = nil
 	}
 	for _, verdict := range found.Objects {
-		status.Objects = append(status.Objects, objectStatusOf(health.Part{Result: verdict, Parts: found.Parts[verdict.Object]}))
+		row.Objects = append(row.Objects, objectStatusOf(health.Part{Result: verdict, Parts: found.Parts[verdict.Object]}))
 	}
 	for _, hook := range found.Hooks {
 		outcome := cmp.Or(hook.Phase.String(), "NotRun")
-		status.Hooks = append(status.Hooks, hookStatus{Object: hook.Label(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
+		row.Hooks = append(row.Hooks, hookStatus{Object: hook.Label(), Events: hook.Events, Outcome: outcome, Message: hook.Message})
 	}
 	for _, entry := range found.Held {
 		held := heldValue{Type: string(entry.Type), Created: entry.Created, Expires: entry.Expires, Destinations: []string{}}
 		for _, to := range entry.Destinations {
 			held.Destinations = append(held.Destinations, to.String())
 		}
-		status.Held = append(status.Held, held)
+		row.Held = append(row.Held, held)
 	}
-	return status
+	return row
 }
 
 func objectStatusOf(part health.Part) objectStatus {
-	status := objectStatus{Object: part.Label(), Health: part.State, Message: part.Message}
+	row := objectStatus{Object: part.Label(), Health: part.State, Message: part.Message}
 	for _, below := range part.Parts {
-		status.Parts = append(status.Parts, objectStatusOf(below))
+		row.Parts = append(row.Parts, objectStatusOf(below))
 	}
-	return status
+	return row
 }

@@ -36,7 +36,7 @@ func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
 		previous.SameChart = inputs.ChartContent == in.Chart.ContentDigest
 	}
 	job.Input.Previous = previous
-	job.PreviousSecretPaths = p.secretPaths(live)
+	job.PreviousSecretPaths = p.storedSecrets().Paths(live)
 	return job
 }
 

@@ -119,12 +119,3 @@ func (e *Engine) CRDOwner(ctx context.Context, release *v1.HelmRelease) string {
 	}
 	return manifest.Owner(live)
 }
-
-// LastValues returns the values of a release's latest revision, even a failed one, or nil if it is not installed.
-func (e *Engine) LastValues(ctx context.Context, release *v1.HelmRelease) (map[string]any, error) {
-	p, err := e.readStored(ctx, release)
-	if err != nil || p.stored.Latest == nil {
-		return nil, err
-	}
-	return p.stored.Latest.Values, nil
-}

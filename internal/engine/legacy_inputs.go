@@ -145,14 +145,14 @@ func (r *legacyResolver) resolveValues(ctx context.Context, onTiller bool) (*val
 
 // deployedValues returns nil if there are none, or if they are only the global ones.
 func (r *legacyResolver) deployedValues(ctx context.Context) ([]byte, error) {
-	p, err := r.engine.newPlanner(ctx, r.Release, helmrelease.Declared(r.Release))
-	if err != nil || p.stored.Deployed == nil || len(p.stored.Deployed.Values) == 0 {
+	found, err := r.engine.load(ctx, r.Release, helmrelease.Declared(r.Release))
+	if err != nil || found.stored.Deployed == nil || len(found.stored.Deployed.Values) == 0 {
 		return nil, err
 	}
-	if inputs := p.stored.InputsOf(p.stored.Deployed.Header); inputs != nil && inputs.Global != "" && !r.Old.ReusesValues() {
+	if inputs := found.stored.InputsOf(found.stored.Deployed.Header); inputs != nil && inputs.Global != "" && !r.Old.ReusesValues() {
 		return nil, nil
 	}
-	return yaml.Marshal(p.stored.Deployed.Values)
+	return yaml.Marshal(found.stored.Deployed.Values)
 }
 
 func (r *legacyResolver) readLayers(ctx context.Context) (documents []values.Document, skipped []error, err error) {

@@ -97,7 +97,7 @@ type PlanOptions struct {
 	Await func(context.Context) error
 	// Provided is what the plans of the release's dependencies bring.
 	Provided Provided
-	// Only limits the survey of a settled release to some of its objects. Nil means all.
+	// Only limits the drift check of a settled release to some of its objects. Nil means all.
 	Only func(manifest.ID) bool
 }
 

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
@@ -40,7 +38,7 @@ type planner struct {
 	mayStartEmpty bool
 	// lookups lists what templates asked of the cluster.
 	lookups []lookupRequest
-	// readBack are the edited keys that a survey found the chart to read back.
+	// readBack are the edited keys that a drift check found the chart to read back.
 	readBack []manifest.DataKey
 	// storesSecrets says that an uninstall creates Secrets.
 	storesSecrets bool
@@ -55,32 +53,20 @@ type planner struct {
 	digestInputs []any
 }
 
-func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity helmrelease.Identity) (p *planner, err error) {
-	there, acting, err := e.actingFor(ctx, release)
+func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identity helmrelease.Identity) (*planner, error) {
+	found, err := e.load(ctx, release, identity)
 	if err != nil {
 		return nil, err
 	}
-	p = &planner{
-		engine: there, client: acting.Reader, release: release, owner: identity.Owner(), secrets: &redact.Redactor{},
-		store: storage.Store{Client: acting.Reader, Namespace: identity.StorageNamespace, Release: identity.ReleaseName},
+	p := &planner{
+		engine: found.engine, client: found.clients.Reader, apis: found.apis, store: storeOf(identity, found.clients.Reader),
+		release: release, owner: identity.Owner(), secrets: &redact.Redactor{}, stored: found.stored, unreadable: found.unreadable,
 	}
-	if p.apis, err = p.client.Discovery.APIs(ctx); err != nil {
-		return nil, err
-	}
-	snapshot, err := p.store.Load(ctx)
-	if apierrors.IsForbidden(err) {
-		p.unreadable = err
-	} else if err != nil {
-		return nil, err
-	}
-	loader := storage.Loader{Store: p.store, APIs: p.apis, Cache: there.revisions, Cluster: ClusterOf(release)}
-	if p.stored, err = loader.Open(ctx, snapshot); err != nil {
-		return nil, err
-	}
+	snapshot := found.stored.Snapshot
 	last, _ := snapshot.Last()
 	p.held = snapshot.State.Held
 	p.state = p.stored.State
-	p.result = &Plan{Identity: identity, writer: acting.Writer, Stored: snapshot, Release: plan.Release{
+	p.result = &Plan{Identity: identity, writer: found.clients.Writer, Stored: snapshot, Release: plan.Release{
 		Name: release.Name, Namespace: release.Namespace, Action: plan.ActionNone,
 		ReleaseName: identity.ReleaseName, TargetNamespace: identity.TargetNamespace,
 		BaseRevision: last.Revision, Revision: last.Revision, Changes: []plan.Change{},
@@ -90,7 +76,7 @@ func (e *Engine) newPlanner(ctx context.Context, release *v1.HelmRelease, identi
 		p.result.Version = p.stored.Latest.Version
 		p.result.Objects = p.stored.Latest.Contents.Objects
 	}
-	p.learnStoredSecrets()
+	p.storedSecrets().Learn(p.secrets)
 	return p, nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/ownership"
+	"github.com/skeg-dev/skeg/internal/engine/status"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
@@ -39,25 +40,25 @@ type inspection struct {
 	uncompared bool
 }
 
-// planRepair surveys a release that needs no new revision, and plans the way back to its stored manifest.
+// planRepair checks a release that needs no new revision, and plans the way back to its stored manifest.
 func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest.ID) bool) error {
 	live := p.stored.Live()
 	if live == nil {
 		return nil
 	}
-	survey := &DriftReport{Full: only == nil}
-	p.result.DriftReport = survey
+	report := &DriftReport{Full: only == nil}
+	p.result.DriftReport = report
 	p.findings = append(p.findings, p.held.Findings(time.Now())...)
 	mode := helmrelease.Drift(p.release.Spec).Mode
 	if p.stored.LatestInputs() == nil && p.stored.State.Last != nil && mode != v1.DriftIgnore {
-		survey.Drift = append(survey.Drift, finding.Warning(finding.ForeignRevision, "",
+		report.Drift = append(report.Drift, finding.Warning(finding.ForeignRevision, "",
 			fmt.Sprintf("revision %d was not made by skeg", p.stored.Latest.Revision),
 			"Run `skeg sync --force`, or set spec.drift.mode to Repair, to restore the declaration."))
 	}
 	if p.stored.LatestInputs() == nil || p.stored.Latest.Status != common.StatusDeployed {
 		// Only a finished revision of skeg's own says what the objects should be.
 		mode = v1.DriftIgnore
-		survey.Uncompared = true
+		report.Uncompared = true
 	}
 
 	o := p.newObjectPlanner(target{contents: live.Contents})
@@ -74,23 +75,23 @@ func (p *planner) planRepair(ctx context.Context, in *Inputs, only func(manifest
 	operation := p.newOperation(plan.ActionRepair, live.Revision)
 	for _, seen := range inspections {
 		if seen.verdict.State != health.Ready {
-			survey.Unready = append(survey.Unready, seen.verdict)
+			report.Unready = append(report.Unready, seen.verdict)
 		}
 		if seen.verdict.State != health.Ready || seen.write != nil || len(seen.drift) > 0 || seen.dependent || seen.uncompared {
-			survey.Attention = append(survey.Attention, seen.object.ID())
+			report.Attention = append(report.Attention, seen.object.ID())
 		}
-		survey.Drift = append(survey.Drift, seen.drift...)
-		survey.Uncompared = survey.Uncompared || seen.uncompared
+		report.Drift = append(report.Drift, seen.drift...)
+		report.Uncompared = report.Uncompared || seen.uncompared
 		switch {
 		case seen.write == nil:
 		case mode == v1.DriftReport:
-			survey.Drift = append(survey.Drift, o.describeDrift(seen,
+			report.Drift = append(report.Drift, o.describeDrift(seen,
 				"Run `skeg sync --force` or `skeg apply --force`, or set spec.drift.mode to Repair."))
 		default:
 			o.addRepair(operation, seen)
 		}
 	}
-	p.findings = append(p.findings, survey.Drift...)
+	p.findings = append(p.findings, report.Drift...)
 	if len(operation.Writes) > 0 {
 		p.result.Reason = "objects differ from the stored manifest"
 		p.perform(operation, live.Contents)
@@ -133,24 +134,24 @@ func (o *objectPlanner) spareReadBack(ctx context.Context, in *Inputs, inspectio
 
 func (o *objectPlanner) inspect(ctx context.Context, object manifest.Object, mode v1.DriftMode) (inspection, error) {
 	id := object.ID()
-	live, _, err := o.client.Find(ctx, id, object.GroupVersionKind().Version)
-	if cluster.IsTransient(err) || cluster.IsAPIError(err) {
-		message := "it cannot be read: " + o.secrets.Text(err.Error())
-		return inspection{object: object, uncompared: true, verdict: health.Result{Object: id, State: health.Broken, Message: message}}, nil
-	}
-	if err != nil {
-		return inspection{}, fmt.Errorf("read %s: %w", id, err)
-	}
-	if live != nil && o.isOurs(live) {
-		o.recordOwners(live)
-	}
 	examiner := health.Examiner{
 		Client: o.client, Secrets: o.secrets, Patience: helmrelease.Timeout(o.release), Checks: o.release.Spec.HealthChecks,
 		Rules: o.engine.options.Limits.rules(o.release),
 	}
+	observed, err := status.Observe(ctx, examiner, object)
+	if err != nil {
+		return inspection{}, err
+	}
+	live := observed.Live
+	seen := inspection{object: object, live: live, verdict: observed.Verdict, uncompared: observed.Unreadable}
+	if observed.Unreadable {
+		return seen, nil
+	}
+	if live != nil && o.isOurs(live) {
+		o.recordOwners(live)
+	}
 	// Only that version is inspected for both health and drift, so no later read may count as seen.
 	ctx = cluster.WithReadCache(ctx, nil)
-	seen := inspection{object: object, live: live, verdict: examiner.Examine(ctx, object, live)}
 	seen.dependent = live != nil && (len(ownership.ForeignOwners(live)) > 0 || health.ReadyIgnoringPods(live))
 	switch {
 	case mode == v1.DriftIgnore, live == nil && health.Ends(object), live != nil && live.GetDeletionTimestamp() != nil:
@@ -182,23 +183,23 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 		diff.Settled(object.Unstructured, live, seen.owners) {
 		return nil
 	}
-	for _, contest := range o.givenUpConflicts(object, seen.owners) {
-		seen.drift = append(seen.drift, conflictFinding(contest))
+	for _, conflict := range o.givenUpConflicts(object, seen.owners) {
+		seen.drift = append(seen.drift, conflictFinding(conflict))
 	}
-	yields, err := o.ignoredFields(ctx, object, live, seen.owners)
+	ignored, err := o.ignoredFields(ctx, object, live, seen.owners)
 	if err != nil {
 		return err
 	}
-	seen.dependent = seen.dependent || (len(yields) > 0 && !object.ID().HasData())
-	seen.drift = append(seen.drift, restoredKeys(object, yields, seen.owners)...)
-	if desired, _ := diff.IgnoreFields(object.Unstructured, live, yields); diff.Settled(desired, live, seen.owners) {
+	seen.dependent = seen.dependent || (len(ignored) > 0 && !object.ID().HasData())
+	seen.drift = append(seen.drift, restoredKeys(object, ignored, seen.owners)...)
+	if desired, _ := diff.IgnoreFields(object.Unstructured, live, ignored); diff.Settled(desired, live, seen.owners) {
 		return nil
 	}
-	write := storage.Write{Target: storage.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, IgnoredFields: yields}
+	write := storage.Write{Target: storage.Target{ID: object.ID(), UID: live.GetUID()}, Op: plan.OpUpdate, IgnoredFields: ignored}
 	var d decision
 	differences, _, err := o.previewWrite(ctx, &d, object, live, &write)
 	if err != nil {
-		differences = estimateFrom(diff.Keeping(object.Unstructured, live, yields), live, seen.owners, nil)
+		differences = estimateFrom(diff.Keeping(object.Unstructured, live, ignored), live, seen.owners, nil)
 		if err := o.refused(&d, object, err); err != nil {
 			return err
 		}
@@ -206,7 +207,7 @@ func (o *objectPlanner) inspectFields(ctx context.Context, seen *inspection) err
 	if slices.ContainsFunc(differences, isChange) {
 		seen.write = &write
 		seen.differences = differences
-		scaledDown, err := o.scaleLoss(ctx, live, object, yields)
+		scaledDown, err := o.scaleLoss(ctx, live, object, ignored)
 		if err != nil {
 			return err
 		}
@@ -264,12 +265,12 @@ func (o *objectPlanner) addRepair(operation *storage.Operation, seen inspection)
 		if difference.Reordered {
 			return false
 		}
-		contest := o.countConflict(seen.object, difference.Path, seen.owners.Other(difference.Path))
-		if contest.GaveUp {
+		conflict := o.countConflict(seen.object, difference.Path, seen.owners.Other(difference.Path))
+		if conflict.GaveUp {
 			seen.write.IgnoredFields = append(seen.write.IgnoredFields, difference.Path)
-			o.result.DriftReport.Drift = append(o.result.DriftReport.Drift, conflictFinding(contest))
+			o.result.DriftReport.Drift = append(o.result.DriftReport.Drift, conflictFinding(conflict))
 		}
-		return contest.GaveUp
+		return conflict.GaveUp
 	})
 	if seen.live != nil && !slices.ContainsFunc(seen.differences, isChange) {
 		return

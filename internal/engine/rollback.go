@@ -71,7 +71,7 @@ func (p *planner) planReturn(ctx context.Context, header storage.Header, undoes 
 	if err != nil {
 		return err
 	}
-	p.learnRevision(earlier)
+	p.storedSecrets().LearnRevision(p.secrets, earlier)
 	if err := p.learnFailures(ctx); err != nil {
 		return err
 	}

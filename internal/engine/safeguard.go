@@ -26,15 +26,15 @@ func (e *Engine) BlockDowngrade(ctx context.Context, release *v1.HelmRelease, pl
 	if planned.Action != plan.ActionUpgrade || planned.Resumes {
 		return nil
 	}
-	p, err := e.readStored(ctx, release)
-	if err != nil || p.stored.Deployed == nil || p.stored.Deployed.Chart != planned.Chart {
+	found, err := e.loadInstalled(ctx, release)
+	if err != nil || found.stored.Deployed == nil || found.stored.Deployed.Chart != planned.Chart {
 		return err
 	}
-	deployed, deployedErr := semver.NewVersion(p.stored.Deployed.Version)
+	deployed, deployedErr := semver.NewVersion(found.stored.Deployed.Version)
 	wanted, wantedErr := semver.NewVersion(planned.Version)
 	if deployedErr == nil && wantedErr == nil && wanted.LessThan(deployed) {
 		planned.Findings = slices.Insert(planned.Findings, 0, finding.Error(finding.Downgrade, "",
-			fmt.Sprintf("the bundle has %s %s, which is older than the deployed %s", planned.Chart, planned.Version, p.stored.Deployed.Version),
+			fmt.Sprintf("the bundle has %s %s, which is older than the deployed %s", planned.Chart, planned.Version, found.stored.Deployed.Version),
 			"Use a newer bundle, or give --allow-downgrade (AllowDowngrade in Go)."))
 	}
 	return nil
@@ -46,9 +46,12 @@ type Backup func(context.Context, func(execute.Event)) error
 // PlanFullBackup plans a backup of every CRD that a release has in the cluster, whether its plan changes it or not:
 // an upgraded controller can damage objects whose definition stays the same. It notes the CRDs and any obstacle in the plan.
 func (e *Engine) PlanFullBackup(ctx context.Context, declared input.Release, planned *Plan) (Backup, error) {
-	p, err := e.readStored(ctx, declared.Object)
+	p, err := e.newPlanner(ctx, declared.Object, helmrelease.Installed(declared.Object))
 	if err != nil {
 		return nil, err
+	}
+	if p.unreadable != nil {
+		return nil, p.unreadable
 	}
 	names, err := p.definedCRDs(declared, planned)
 	if err != nil {

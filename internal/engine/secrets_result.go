@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/skeg-dev/skeg/internal/kube/health"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -21,23 +20,14 @@ func (p *planner) hideInFinal(findings []plan.Finding) {
 	}
 }
 
-// hideInParts hides names in a workload's pods and their claims.
-func (p *planner) hideInParts(parts []health.Part) []health.Part {
-	for i, part := range parts {
-		parts[i].Result = part.HidingNames(p.secrets)
-		parts[i].Parts = p.hideInParts(part.Parts)
-	}
-	return parts
-}
-
 // hideInResult is the last step of a plan, since the checks find objects by their names.
 func (p *planner) hideInResult() {
 	result := &p.result.Release
 	p.hideInFinal(result.Findings)
-	if survey := p.result.DriftReport; survey != nil {
-		p.hideInFinal(survey.Drift)
-		for i, verdict := range survey.Unready {
-			survey.Unready[i] = verdict.HidingNames(p.secrets)
+	if report := p.result.DriftReport; report != nil {
+		p.hideInFinal(report.Drift)
+		for i, verdict := range report.Unready {
+			report.Unready[i] = verdict.HidingNames(p.secrets)
 		}
 	}
 	for i, change := range result.Changes {

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/engine/secrecy"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -90,7 +91,7 @@ type target struct {
 
 // planTarget plans the way from what is live to a new revision. Installs, upgrades and rollbacks all come here.
 func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, t target, record *helm.Release) error {
-	p.learnSecretData(t.contents)
+	secrecy.LearnSecretData(p.secrets, t.contents)
 	p.completeRecord(record, operation, t.text)
 	work := p.perform(operation, t.contents)
 	work.Record = record

@@ -1,4 +1,4 @@
-package engine
+package status
 
 import (
 	"fmt"
@@ -21,17 +21,18 @@ func CurrentReadyCondition(resource *v1.HelmRelease) *metav1.Condition {
 	return ready
 }
 
-// Readiness goes by the operator where it has spoken of this generation, and otherwise by what is in the cluster.
+// Readiness says whether the release is ready, and why.
+// It goes by the Ready condition if that is for the current generation, and otherwise by what is in the cluster.
 func (s *Status) Readiness(resource *v1.HelmRelease) (bool, string) {
 	ready := CurrentReadyCondition(resource)
-	ill := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Result) bool { return !verdict.State.Unhealthy() })
+	unhealthy := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Result) bool { return !verdict.State.Unhealthy() })
 	unready := slices.DeleteFunc(slices.Clone(s.Objects), func(verdict health.Result) bool { return verdict.State == health.Ready })
 	switch open := s.Stored.State.Operation; {
 	case resource.UID != "" && !resource.Spec.Suspend && resource.Status.ObservedGeneration != resource.Generation:
 		return false, "no operator has acted on this spec yet"
-	case ready != nil && ready.Status == metav1.ConditionTrue && len(ill) > 0 && resource.Spec.Wait != v1.WaitNone:
+	case ready != nil && ready.Status == metav1.ConditionTrue && len(unhealthy) > 0 && resource.Spec.Wait != v1.WaitNone:
 		// The operator is behind, or is not running.
-		return false, health.Summary(ill)
+		return false, health.Summary(unhealthy)
 	case ready != nil:
 		return ready.Status == metav1.ConditionTrue, ready.Message
 	case s.Latest == nil:
