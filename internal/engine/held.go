@@ -9,13 +9,14 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // renderJob adds what is known of the live revision, from which generated values are held.
-func (p *planner) renderJob(in *Inputs, release render.Release) renderJob {
+func (p *planner) renderJob(in *Inputs, release render.Release) renderjob.Job {
 	job := newRenderJob(in, release)
 	job.Input.Held = p.held
 	job.Input.Release.TillerTime = p.tillerTime()
@@ -67,7 +68,7 @@ func (p *planner) isStray(r *storage.Revision) bool {
 }
 
 // holdAgainstHelm makes the job bring back the generated values that a stray `helm upgrade` replaced.
-func (p *planner) holdAgainstHelm(ctx context.Context, job *renderJob) error {
+func (p *planner) holdAgainstHelm(ctx context.Context, job *renderjob.Job) error {
 	own, err := p.overwritten(ctx)
 	switch previous, inputs := job.Input.Previous, p.stored.State.Last; {
 	case previous == nil:

@@ -5,14 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
-	"github.com/skeg-dev/skeg/internal/chart/patch"
 	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
@@ -40,7 +39,7 @@ func (e *StageError) Error() string { return e.Err.Error() }
 func (e *StageError) Unwrap() error { return e.Err }
 
 func stageError(stage Stage, err error) error {
-	if errors.Is(err, source.ErrInvalid) || errors.Is(err, values.ErrInvalid) || errors.Is(err, patch.ErrInvalid) {
+	if renderjob.IsSpecError(err) {
 		stage = StageSpec
 	}
 	return &StageError{Stage: stage, Err: err}

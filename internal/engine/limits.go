@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/kube/health"
@@ -31,7 +32,7 @@ func NewLimits(timeout time.Duration, memory int64) (Limits, error) {
 
 // ServeRenders returns at once, unless this process was started to render. Then it never returns.
 func ServeRenders() {
-	isolate.Serve(renderTask(), health.RuleTask(), preflight.SchemaTask())
+	isolate.Serve(renderjob.Task(), health.RuleTask(), preflight.SchemaTask())
 }
 
 // ExceedsLimit reports whether err says that a chart or a declaration is too large, too deep or too costly.

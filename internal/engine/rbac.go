@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/patch"
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/engine/preflight"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
@@ -97,7 +98,7 @@ func (l *rightsCollector) addDeclared(ctx context.Context, in *Inputs) error {
 }
 
 // upgradeRights renders a later revision, at a time that differs from the others' in every field.
-func (l *rightsCollector) upgradeRights(ctx context.Context, in *Inputs, job renderJob, revision int) (preflight.Rights, error) {
+func (l *rightsCollector) upgradeRights(ctx context.Context, in *Inputs, job renderjob.Job, revision int) (preflight.Rights, error) {
 	l.lookups = nil
 	for range revision - 1 {
 		job.Input.Now = job.Input.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)

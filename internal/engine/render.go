@@ -11,6 +11,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/render"
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/isolate"
@@ -41,11 +42,11 @@ func renderOffline(ctx context.Context, in *Inputs, capabilities render.Capabili
 	job.Input.Capabilities = capabilities
 	job.Offline = true
 	rendered := &Rendered{}
-	result, err := in.run(ctx, job, func(_ context.Context, question renderQuestion) (renderAnswer, error) {
+	result, err := in.run(ctx, job, func(_ context.Context, question renderjob.Question) (renderjob.Answer, error) {
 		if in.Release.Spec.CRDs != v1.CRDsSkip {
 			rendered.CRDs = question.CRDs
 		}
-		return renderAnswer{Capabilities: capabilities}, nil
+		return renderjob.Answer{Capabilities: capabilities}, nil
 	})
 	secrets.Learn(newRevision, result.Trace)
 	if secrets.Add(result.Output.Secrets...); err != nil {
@@ -72,23 +73,24 @@ func (in *Inputs) Merge(ctx context.Context) (*values.Merged, error) {
 	return in.Layers.Merge()
 }
 
-func newRenderJob(in *Inputs, release render.Release) renderJob {
+func newRenderJob(in *Inputs, release render.Release) renderjob.Job {
 	identity := helmrelease.Declared(in.Release)
 	release.Name = identity.ReleaseName
 	release.Namespace = identity.TargetNamespace
-	return renderJob{Layers: in.Layers.Portable(), Patches: helmrelease.Patches(in.Release), Input: render.Input{
+	return renderjob.Job{Layers: in.Layers.Portable(), Patches: helmrelease.Patches(in.Release), Input: render.Input{
 		Release: release, Now: time.Now(), Regenerate: in.Release.Spec.GeneratedValues == v1.GeneratedValuesRegenerate,
 	}}
 }
 
 // run does a job for the chart, under the limits. The result is never nil.
 func (in *Inputs) run(
-	ctx context.Context, job renderJob, answer func(context.Context, renderQuestion) (renderAnswer, error),
-) (*renderResult, error) {
+	ctx context.Context, job renderjob.Job, answer func(context.Context, renderjob.Question) (renderjob.Answer, error),
+) (*renderjob.Result, error) {
 	stage := StageRender
-	result, err := renderTask().Run(ctx, in.limits.runner(in.Release), isolate.Call[renderJob, renderQuestion, renderAnswer]{
+	runner := in.limits.runner(in.Release)
+	result, err := renderjob.Task().Run(ctx, runner, isolate.Call[renderjob.Job, renderjob.Question, renderjob.Answer]{
 		What: "the render of chart " + in.Chart.Name, Answer: answer,
-		Input: func() (_ renderJob, err error) {
+		Input: func() (_ renderjob.Job, err error) {
 			whole := job
 			if whole.Input.Files, err = in.Chart.Files(); err != nil {
 				stage = StageSource
@@ -97,25 +99,30 @@ func (in *Inputs) run(
 		},
 	})
 	if result == nil {
-		result = &renderResult{Stage: stage}
+		result = &renderjob.Result{}
 	}
-	if err != nil {
-		return result, stageError(result.Stage, err)
+	switch {
+	case err == nil:
+		return result, nil
+	case result.Fault == renderjob.FaultSpec:
+		stage = StageSpec
+	case result.Fault == renderjob.FaultValues:
+		stage = StageValues
 	}
-	return result, nil
+	return result, stageError(stage, err)
 }
 
 // renderTarget renders against the cluster. lookupIn gives the lookup for a cluster that is about to get the definitions.
 func (p *planner) renderTarget(
-	ctx context.Context, in *Inputs, job renderJob, lookupIn func([]manifest.Definition) render.Lookup,
-) (t target, result *renderResult, err error) {
+	ctx context.Context, in *Inputs, job renderjob.Job, lookupIn func([]manifest.Definition) render.Lookup,
+) (t target, result *renderjob.Result, err error) {
 	planned := p.result.provides.definitions
 	lookup := lookupIn(planned)
 	crdFindings := []plan.Finding(nil)
 	job.Input.Capabilities = p.capabilities(planned)
-	result, err = in.run(ctx, job, func(ctx context.Context, question renderQuestion) (answer renderAnswer, err error) {
+	result, err = in.run(ctx, job, func(ctx context.Context, question renderjob.Question) (answer renderjob.Answer, err error) {
 		if question.CRDs == "" {
-			return question.askOf(ctx, lookup)
+			return question.Lookup(ctx, lookup)
 		}
 		parser := manifest.Parser{Namespace: p.owner.Namespace, ClusterWide: p.apis.ClusterWide}
 		if t.crdDirObjects, err = parser.Parse("crds/", question.CRDs); err != nil {
@@ -127,7 +134,7 @@ func (p *planner) renderTarget(
 		}
 		lookup = lookupIn(all)
 		crdFindings = parser.Findings
-		return renderAnswer{Capabilities: p.capabilities(all)}, nil
+		return renderjob.Answer{Capabilities: p.capabilities(all)}, nil
 	})
 	p.secrets.Learn(newRevision, result.Trace)
 	if p.secrets.Add(result.Output.Secrets...); err != nil {
@@ -156,11 +163,6 @@ func (p *planner) renderTarget(
 		}
 	}
 	return t, result, nil
-}
-
-func (q renderQuestion) askOf(ctx context.Context, lookup render.Lookup) (renderAnswer, error) {
-	object, err := lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
-	return renderAnswer{Object: object}, err
 }
 
 // renderError hides secrets in an error, which is the render's unless it says otherwise.

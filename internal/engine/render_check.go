@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/engine/state"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
@@ -33,10 +34,10 @@ func (p *planner) checkRender(ctx context.Context, in *Inputs) (state.State, err
 	p.secrets.Add(in.Layers.Secrets...)
 	job := p.renderJob(in, render.Release{Revision: p.stored.Latest.Revision, IsUpgrade: previous.IsUpgrade})
 	job.Input.Capabilities = after
-	job.Baseline = &baseline{Values: p.stored.Latest.Values, Capabilities: before}
+	job.Baseline = &renderjob.Baseline{Values: p.stored.Latest.Values, Capabilities: before}
 	lookup := p.lookup(nil)
-	result, err := in.run(ctx, job, func(ctx context.Context, question renderQuestion) (renderAnswer, error) {
-		return question.askOf(ctx, lookup)
+	result, err := in.run(ctx, job, func(ctx context.Context, question renderjob.Question) (renderjob.Answer, error) {
+		return question.Lookup(ctx, lookup)
 	})
 	if err != nil {
 		p.secrets.Learn(newRevision, result.Trace)

@@ -2,18 +2,8 @@ package engine
 
 import (
 	"cmp"
-	"maps"
-	"slices"
-	"sort"
 	"strconv"
-	"strings"
 	"time"
-
-	helm "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
 // Labels on the records that were converted from Tiller's. skeg and helm both copy them to later revisions.
@@ -24,8 +14,6 @@ const (
 	// TillerTimeLabel is the .Release.Time that Tiller rendered that revision with, in Unix nanoseconds.
 	TillerTimeLabel = "skeg.dev/tiller-time"
 )
-
-const crdInstallEvent = "crd-install"
 
 func (p *planner) cameFromTiller() bool {
 	return p.stored.Latest != nil && p.stored.Latest.Labels[TillerRevisionLabel] != ""
@@ -44,41 +32,4 @@ func (p *planner) tillerTime() int64 {
 		rendered = base.Info.LastDeployed.UnixNano()
 	}
 	return max(rendered, int64(time.Second))
-}
-
-// cutCRDInstallHooks takes the CRDs that are marked crd-install out of rendered files, where Helm's sorter would
-// drop them. For a converted release they count as part of crds/.
-func cutCRDInstallHooks(files map[string]string) (rest map[string]string, hooks []manifest.Object) {
-	rest = maps.Clone(files)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !strings.Contains(files[name], crdInstallEvent) {
-			continue
-		}
-		documents := releaseutil.SplitManifests(files[name])
-		keys := slices.Collect(maps.Keys(documents))
-		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
-		var kept []string
-		for _, key := range keys {
-			if hook, ok := crdInstallHook(name, documents[key]); ok {
-				hooks = append(hooks, hook)
-			} else {
-				kept = append(kept, documents[key])
-			}
-		}
-		if len(kept) < len(keys) {
-			rest[name] = strings.Join(kept, "\n---\n")
-		}
-	}
-	return rest, hooks
-}
-
-// crdInstallHook passes over a CRD in a version that no server takes any more, and leaves errors to the real parse.
-func crdInstallHook(source, document string) (manifest.Object, bool) {
-	parser := manifest.Parser{ClusterWide: func(kind schema.GroupKind) bool { return kind == manifest.CRDID("").GroupKind() }}
-	objects, err := parser.Parse(source, document)
-	if err != nil || len(objects) != 1 || !objects[0].ID().IsCRD() || objects[0].GroupVersionKind().Version != "v1" {
-		return manifest.Object{}, false
-	}
-	events := strings.Split(objects[0].GetAnnotations()[helm.HookAnnotation], ",")
-	return objects[0], slices.ContainsFunc(events, func(event string) bool { return strings.TrimSpace(event) == crdInstallEvent })
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/skeg-dev/skeg/internal/chart/values"
+	"github.com/skeg-dev/skeg/internal/engine/renderjob"
 	"github.com/skeg-dev/skeg/internal/engine/secrecy"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/engine/traceinput"
@@ -24,7 +25,7 @@ const (
 )
 
 // learnRender judges the stored revisions again, now that the declaration is known, and has the render's trace stored.
-func (p *planner) learnRender(ctx context.Context, number int, t target, result *renderResult) error {
+func (p *planner) learnRender(ctx context.Context, number int, t target, result *renderjob.Result) error {
 	failed, err := p.untracedFailures(ctx)
 	if err != nil {
 		return err

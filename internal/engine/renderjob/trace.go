@@ -1,4 +1,4 @@
-package engine
+package renderjob
 
 import (
 	"context"
@@ -17,12 +17,13 @@ import (
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/engine/traceinput"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/limit"
 	"github.com/skeg-dev/skeg/internal/redact"
 )
 
 // tracing finds out what secrets became in a finished render, by rendering again with stand-ins for them.
 type tracing struct {
-	job     *renderJob
+	job     *Job
 	values  *values.Merged
 	lookups *lookupLog
 	// switches says that there are booleans or zeros among the secret values.
@@ -30,9 +31,9 @@ type tracing struct {
 }
 
 // run traces the result, or the error if the render failed. It renders nothing if no secret went in.
-func (t *tracing) run(ctx context.Context, result *renderResult, failure error) redact.Trace {
+func (t *tracing) run(ctx context.Context, result *Result, failure error) redact.Trace {
 	_, namesOnly := errors.AsType[*stablevalues.NoMatchError](failure)
-	if namesOnly || ExceedsLimit(failure) || failure == nil && (t.job.Offline || t.job.Baseline != nil) {
+	if namesOnly || errors.Is(failure, limit.ErrExceeded) || failure == nil && (t.job.Offline || t.job.Baseline != nil) {
 		return redact.Trace{}
 	}
 	var given []any

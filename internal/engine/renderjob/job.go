@@ -1,4 +1,6 @@
-package engine
+// Package renderjob is all of a plan that opens the chart: merging values, templates, patches, sorting, and tracing secrets.
+// A job may run in a child process, so it has no cluster client and reaches the cluster only through questions.
+package renderjob
 
 import (
 	"bytes"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/skeg-dev/skeg/internal/chart/patch"
 	"github.com/skeg-dev/skeg/internal/chart/render"
+	"github.com/skeg-dev/skeg/internal/chart/source"
 	"github.com/skeg-dev/skeg/internal/chart/values"
 	"github.com/skeg-dev/skeg/internal/isolate"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -34,9 +37,8 @@ const (
 	maxRecordedChart = 16 << 20
 )
 
-// renderJob is all of a plan that opens the chart: merging values, templates, patches and sorting.
-// It may run in another process, so it reaches the cluster only through questions.
-type renderJob struct {
+// Job is the input of one render. It can be serialised.
+type Job struct {
 	Layers values.Portable
 	// Input gets its Values from Layers.
 	Input   render.Input
@@ -48,17 +50,33 @@ type renderJob struct {
 	// ValuesOnly stops before the templates.
 	ValuesOnly bool
 	// Baseline, if set, asks only whether the output is the same as with it.
-	Baseline *baseline
+	Baseline *Baseline
 }
 
-type baseline struct {
+// Baseline is what an earlier revision was rendered with.
+type Baseline struct {
 	Values       map[string]any
 	Capabilities render.Capabilities
 }
 
-// renderResult is what comes of a renderJob. Stage, Trace and Output.Secrets are set after a failure too.
-type renderResult struct {
-	Stage Stage
+// Fault says what a failed job is blamed on. An error's own type does not survive the way from a child process.
+type Fault int
+
+// Faults.
+const (
+	FaultSpec Fault = iota + 1
+	FaultValues
+	FaultTemplates
+)
+
+// IsSpecError reports whether an error is a mistake in the HelmRelease itself.
+func IsSpecError(err error) bool {
+	return errors.Is(err, source.ErrInvalid) || errors.Is(err, values.ErrInvalid) || errors.Is(err, patch.ErrInvalid)
+}
+
+// Result is what comes of a Job. After a failure it has only Fault, Trace and Output.Secrets.
+type Result struct {
+	Fault Fault
 
 	Values        map[string]any
 	SecretPaths   []string
@@ -79,37 +97,49 @@ type renderResult struct {
 	Capabilities *render.Capabilities
 }
 
-// renderQuestion is a lookup, or else the text of crds/, which is answered with the capabilities that follow from it.
-type renderQuestion struct {
+// Question is a lookup, or else the text of crds/, which is answered with the capabilities that follow from it.
+type Question struct {
 	APIVersion, Kind, Namespace, Name string
 	CRDs                              string
 }
 
-type renderAnswer struct {
+// Lookup answers a question that is a lookup.
+func (q Question) Lookup(ctx context.Context, lookup render.Lookup) (Answer, error) {
+	object, err := lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+	return Answer{Object: object}, err
+}
+
+// Answer is the answer to a [Question].
+type Answer struct {
 	Object       map[string]any
 	Capabilities render.Capabilities
 }
 
-type askFunc = func(renderQuestion) (renderAnswer, error)
+type askFunc = func(Question) (Answer, error)
 
-func renderTask() isolate.Task[renderJob, *renderResult, renderQuestion, renderAnswer] {
-	return func(ctx context.Context, job renderJob, ask askFunc) (*renderResult, error) {
-		result := &renderResult{Stage: StageValues}
+// Task returns the function that does a job, in this process or in a child.
+func Task() isolate.Task[Job, *Result, Question, Answer] {
+	return func(ctx context.Context, job Job, ask askFunc) (*Result, error) {
+		result := &Result{}
+		fault := FaultValues
 		merged, err := job.merge(result)
 		if err == nil && !job.ValuesOnly {
-			result.Stage = StageRender
+			fault = FaultTemplates
 			lookups := &lookupLog{ask: ask}
 			err = job.render(ctx, result, ask, lookups.lookup)
 			result.Trace = (&tracing{job: &job, values: merged, lookups: lookups}).run(ctx, result, err)
 		}
-		if staged, ok := errors.AsType[*StageError](stageError(result.Stage, err)); ok && err != nil {
-			result = &renderResult{Stage: staged.Stage, Trace: result.Trace, Output: render.Output{Secrets: result.Output.Secrets}}
+		if IsSpecError(err) {
+			fault = FaultSpec
+		}
+		if err != nil {
+			result = &Result{Fault: fault, Trace: result.Trace, Output: render.Output{Secrets: result.Output.Secrets}}
 		}
 		return result, yamltext.MarkLimit(err)
 	}
 }
 
-func (j *renderJob) merge(result *renderResult) (*values.Merged, error) {
+func (j *Job) merge(result *Result) (*values.Merged, error) {
 	merged, err := j.Layers.Merge(j.Input.Files)
 	if err != nil {
 		return nil, err
@@ -131,7 +161,7 @@ func (j *renderJob) merge(result *renderResult) (*values.Merged, error) {
 	return merged, nil
 }
 
-func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFunc, lookup render.Lookup) (err error) {
+func (j *Job) render(ctx context.Context, result *Result, ask askFunc, lookup render.Lookup) (err error) {
 	if j.Offline {
 		lookup = nil
 	}
@@ -160,7 +190,7 @@ func (j *renderJob) render(ctx context.Context, result *renderResult, ask askFun
 	return j.assemble(result, output)
 }
 
-func (j *renderJob) announceCRDs(ask askFunc) error {
+func (j *Job) announceCRDs(ask askFunc) error {
 	files, err := render.CRDs(j.Input.Files, j.Input.Values)
 	if err != nil || len(files) == 0 {
 		return err
@@ -169,13 +199,13 @@ func (j *renderJob) announceCRDs(ask askFunc) error {
 	for _, file := range files {
 		text.WriteString(manifest.Document(file.Name, string(file.Data)))
 	}
-	answer, err := ask(renderQuestion{CRDs: text.String()})
+	answer, err := ask(Question{CRDs: text.String()})
 	j.Input.Capabilities = answer.Capabilities
 	return err
 }
 
 // assemble patches and sorts the rendered templates.
-func (j *renderJob) assemble(result *renderResult, output *render.Output) error {
+func (j *Job) assemble(result *Result, output *render.Output) error {
 	if err := checkOutputSize(output); err != nil {
 		return err
 	}
@@ -209,7 +239,7 @@ func (j *renderJob) assemble(result *renderResult, output *render.Output) error 
 	return nil
 }
 
-func (j *renderJob) patchAndSort(assembler *manifest.Assembler, files map[string]string) (manifest.Text, []plan.Finding, error) {
+func (j *Job) patchAndSort(assembler *manifest.Assembler, files map[string]string) (manifest.Text, []plan.Finding, error) {
 	files, unmatched, err := patch.Apply(files, j.Patches)
 	if err != nil {
 		return manifest.Text{}, nil, err

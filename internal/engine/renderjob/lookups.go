@@ -1,4 +1,4 @@
-package engine
+package renderjob
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 // lookupLog passes a render's lookups on, and keeps the answers for a render with stand-ins.
 type lookupLog struct {
 	ask     askFunc
-	answers map[renderQuestion]loggedAnswer
+	answers map[Question]loggedAnswer
 }
 
 type loggedAnswer struct {
@@ -22,10 +22,10 @@ type loggedAnswer struct {
 }
 
 func (l *lookupLog) lookup(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-	question := renderQuestion{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+	question := Question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
 	answer, err := l.ask(question)
 	if l.answers == nil {
-		l.answers = map[renderQuestion]loggedAnswer{}
+		l.answers = map[Question]loggedAnswer{}
 	}
 	l.answers[question] = loggedAnswer{answer.Object, err}
 	return answer.Object, err
@@ -54,7 +54,7 @@ func (l *lookupLog) public() (objects []any) {
 // replay answers as before, with stand-ins in Secrets. It never asks the cluster, whose audit log would show a name made of stand-ins.
 func (l *lookupLog) replay(standIns redact.StandIns) render.Lookup {
 	return func(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-		answer := l.answers[renderQuestion{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}]
+		answer := l.answers[Question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}]
 		if kind == "Secret" {
 			return secretWithStandIns(answer.object, standIns), answer.err
 		}

@@ -1,4 +1,4 @@
-package engine
+package renderjob
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -31,7 +32,7 @@ type tracedChart struct {
 }
 
 type tracedRender struct {
-	result *renderResult
+	result *Result
 	err    error
 	// secrets knows only the trace, so that no test passes because a secret is recognised by its text.
 	secrets *redact.Redactor
@@ -43,7 +44,7 @@ func (c tracedChart) render(t *testing.T) tracedRender {
 		{Source: "public", Data: []byte("level: verbose\n" + c.public)}, {Source: "secret", Data: []byte(c.secret), Secret: true},
 	}})
 	require.NoError(t, err)
-	job := renderJob{Layers: layers.Portable(), Input: render.Input{
+	job := Job{Layers: layers.Portable(), Input: render.Input{
 		Release:      render.Release{Name: "shop", Namespace: "apps", Revision: 1},
 		Capabilities: render.Capabilities{KubeVersion: "v1.34.0", Major: "1", Minor: "34"},
 		Files: []*archive.BufferedFile{
@@ -53,14 +54,14 @@ func (c tracedChart) render(t *testing.T) tracedRender {
 				"  open: {{ .Values.level }}-{{ .Release.Name }}\n  " + c.data + "\n")},
 		},
 	}}
-	result, err := renderTask()(context.WithoutCancel(t.Context()), job, func(question renderQuestion) (renderAnswer, error) {
+	result, err := Task()(context.WithoutCancel(t.Context()), job, func(question Question) (Answer, error) {
 		if question.Name != "found" {
-			return renderAnswer{Object: map[string]any{}}, nil
+			return Answer{Object: map[string]any{}}, nil
 		}
-		return renderAnswer{Object: map[string]any{"data": map[string]any{"k": base64.StdEncoding.EncodeToString([]byte(tracedPassword))}}}, nil
+		return Answer{Object: map[string]any{"data": map[string]any{"k": base64.StdEncoding.EncodeToString([]byte(tracedPassword))}}}, nil
 	})
 	secrets := &redact.Redactor{}
-	secrets.Learn(newRevision, result.Trace)
+	secrets.Learn("new", result.Trace)
 	return tracedRender{result, err, secrets}
 }
 
@@ -73,7 +74,8 @@ func (r tracedRender) shown(t *testing.T) (actual map[string]any, shown map[stri
 	require.NoError(t, err)
 	actual, _ = objects[0].Object["data"].(map[string]any)
 	shown = map[string]any{}
-	for _, field := range (diff.Presenter{Secrets: r.secrets}).Show(diff.Compare(emptyObject(), objects[0].Unstructured)) {
+	empty := &unstructured.Unstructured{Object: map[string]any{}}
+	for _, field := range (diff.Presenter{Secrets: r.secrets}).Show(diff.Compare(empty, objects[0].Unstructured)) {
 		shown[field.Path] = field.After
 	}
 	assert.Equal(t, "verbose-shop", shown[".data.open"], "what no secret reaches")
@@ -199,11 +201,11 @@ func TestARenderWithoutSecretsIsNotRepeated(t *testing.T) {
 	merged, err := (values.Portable{}).Merge([]*archive.BufferedFile{{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: a, version: 1.0.0}")}})
 	require.NoError(t, err)
 	// The job has no chart, so a second render would fail, and the guess that follows would find a word with no source.
-	result := &renderResult{Output: render.Output{Notes: "Qz7lm4"}}
-	assert.Zero(t, (&tracing{job: &renderJob{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
+	result := &Result{Output: render.Output{Notes: "Qz7lm4"}}
+	assert.Zero(t, (&tracing{job: &Job{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
 
 	result.Output.Secrets = []string{"drawn"}
-	assert.NotZero(t, (&tracing{job: &renderJob{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
+	assert.NotZero(t, (&tracing{job: &Job{}, values: merged, lookups: &lookupLog{}}).run(t.Context(), result, nil))
 }
 
 func TestBooleansAndSmallNumbersAreHiddenOnlyWhereTheyFlow(t *testing.T) {
