@@ -66,17 +66,6 @@ type Options struct {
 	OmitLogs bool
 	// Actor is what findings call the engine's own identity, "you" by default.
 	Actor string
-	// Operator sets the options above as the operator needs them, until it does so itself.
-	Operator bool
-}
-
-func (o Options) expanded() Options {
-	if o.Operator {
-		o.DiscoveryMaxAge = 5 * time.Minute
-		o.BackupInCluster, o.ClaimReleases, o.Continuous, o.ConfineAccounts, o.OmitLogs = true, true, true, true, true
-		o.Actor = "the operator"
-	}
-	return o
 }
 
 // Engine plans and applies the releases that one cluster declares. It is safe for concurrent use.
@@ -95,7 +84,7 @@ type Engine struct {
 func New(config *rest.Config, options Options) (*Engine, error) {
 	engine := Offline(options)
 	var err error
-	engine.home, err = cluster.Connect(config, cmp.Or(engine.options.DiscoveryMaxAge, defaultDiscoveryMaxAge))
+	engine.home, err = cluster.Connect(config, cmp.Or(options.DiscoveryMaxAge, defaultDiscoveryMaxAge))
 	engine.clients = engine.home
 	return engine, err
 }
@@ -103,7 +92,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 // Offline makes an engine that can only resolve and render.
 func Offline(options Options) *Engine {
 	return &Engine{
-		options: options.expanded(), revisions: storage.NewRevisionCache(),
+		options: options, revisions: storage.NewRevisionCache(),
 		destination: destination{sameOutput: &sync.Map{}}, remotes: newRemotes(),
 	}
 }
@@ -111,7 +100,7 @@ func Offline(options Options) *Engine {
 // With returns an engine with other options that shares this one's connection and discovery.
 func (e *Engine) With(options Options) *Engine {
 	other := *e
-	other.options = options.expanded()
+	other.options = options
 	return &other
 }
 
