@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"helm.sh/helm/v4/pkg/release/common"
-
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
+	"github.com/skeg-dev/skeg/internal/engine/state"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
@@ -19,12 +18,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/plan"
 )
-
-// helm has no lock and no heartbeat. It is given as long as one of the release's waits may take, and at least this.
-const helmPatience = 30 * time.Second
-
-// helmUninstalling is how helm 3 and 4 describe a revision that they are uninstalling.
-const helmUninstalling = "Deletion in progress (or silently failed)"
 
 // BusyHelm is [Plan.Busy] for a pending revision that skeg did not make.
 const BusyHelm = "helm"
@@ -157,19 +150,11 @@ func (p *planner) checkLock() {
 }
 
 func (p *planner) checkHelm() {
-	last, _ := p.stored.Last()
-	until := last.Modified.Add(max(helmPatience, helmrelease.Timeout(p.release)))
-	working := last.Status.IsPending() && last.AttemptID == ""
-	latest := p.stored.Latest
-	helmIsUninstalling := latest != nil && latest.Status == common.StatusUninstalling && latest.Info.Description == helmUninstalling
-	if p.engine.options.Continuous && helmIsUninstalling {
-		// The operator would install again within a moment, and helm would then delete what it wrote.
-		working = true
-		until = last.Modified.Add(helmPatience)
-	}
-	if working && time.Now().Before(until) {
+	until := state.HelmBusyUntil(p.stored, helmrelease.Timeout(p.release), p.engine.options.Continuous)
+	if time.Now().Before(until) {
+		latest := p.stored.Latest
 		p.result.Busy = BusyHelm
-		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", last.Revision, last.Status),
+		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", latest.Revision, latest.Status),
 			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg takes it for dead and goes on.")
 	}
 }
