@@ -23,23 +23,23 @@ func wanted(object manifest.Object, path diff.Path) string {
 	return digestOf(value)[:16]
 }
 
-// givenUpConflicts returns the contests over an object that skeg has given up, and whose winner still has the field.
+// givenUpConflicts returns the conflicts over an object's fields that skeg has given up, where the other manager still has the field.
 func (p *planner) givenUpConflicts(object manifest.Object, owners diff.Owners) []storage.FieldConflict {
 	var lost []storage.FieldConflict
-	for _, contest := range p.stored.State.FieldConflicts {
-		if contest.GaveUp && contest.Object == object.ID() && contest.Wanted == wanted(object, contest.Path) &&
-			owners.Other(contest.Path) == contest.Manager {
-			lost = append(lost, contest)
+	for _, conflict := range p.stored.State.FieldConflicts {
+		if conflict.GaveUp && conflict.Object == object.ID() && conflict.Wanted == wanted(object, conflict.Path) &&
+			owners.Other(conflict.Path) == conflict.Manager {
+			lost = append(lost, conflict)
 		}
 	}
 	return lost
 }
 
-// countConflict counts a round for a field that is about to be repaired. It returns a conceded contest if skeg should not.
+// countConflict counts a repair that is about to be made of a field. GaveUp in the result says that it must not be made.
 func (p *planner) countConflict(object manifest.Object, path diff.Path, manager string) storage.FieldConflict {
-	contest := storage.FieldConflict{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
+	conflict := storage.FieldConflict{Object: object.ID(), Path: path, Manager: manager, Wanted: wanted(object, path)}
 	if manager == "" || diff.ByHand(manager) {
-		return contest
+		return conflict
 	}
 	now := time.Now()
 	old := func(repair time.Time) bool { return now.Sub(repair) > conflictWindow }
@@ -47,25 +47,25 @@ func (p *planner) countConflict(object manifest.Object, path diff.Path, manager 
 	for _, known := range p.state.FieldConflicts {
 		known.Repairs = slices.DeleteFunc(slices.Clone(known.Repairs), old)
 		_, declared := p.stored.Latest.Contents.Find(known.Object)
-		switch same := known.Object == contest.Object && known.Path.String() == path.String() && known.Manager == manager; {
-		case same && known.Wanted == contest.Wanted:
-			contest.Repairs = known.Repairs
+		switch same := known.Object == conflict.Object && known.Path.String() == path.String() && known.Manager == manager; {
+		case same && known.Wanted == conflict.Wanted:
+			conflict.Repairs = known.Repairs
 		case !same && declared && (known.GaveUp || len(known.Repairs) > 0):
 			others = append(others, known)
 		}
 	}
-	if contest.GaveUp = len(contest.Repairs) >= maxConflictRepairs; contest.GaveUp {
-		contest.Repairs = nil
+	if conflict.GaveUp = len(conflict.Repairs) >= maxConflictRepairs; conflict.GaveUp {
+		conflict.Repairs = nil
 	} else {
-		contest.Repairs = append(contest.Repairs, now)
+		conflict.Repairs = append(conflict.Repairs, now)
 	}
-	p.state.FieldConflicts = append(others, contest)
+	p.state.FieldConflicts = append(others, conflict)
 	p.stateChanged = true
-	return contest
+	return conflict
 }
 
-func conflictFinding(contest storage.FieldConflict) plan.Finding {
-	return finding.Warning(finding.FieldContested, contest.Object.String(),
-		fmt.Sprintf("%s keeps changing %s back, so skeg has stopped repairing it", contest.Manager, contest.Path),
+func conflictFinding(conflict storage.FieldConflict) plan.Finding {
+	return finding.Warning(finding.FieldContested, conflict.Object.String(),
+		fmt.Sprintf("%s keeps changing %s back, so skeg has stopped repairing it", conflict.Manager, conflict.Path),
 		"Make the two agree, or list the field in spec.drift.ignore.")
 }

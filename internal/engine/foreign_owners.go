@@ -20,10 +20,10 @@ import (
 // foreignOwners collects other controllers' marks from the objects that a plan reads anyway.
 type foreignOwners struct {
 	mu    sync.Mutex
-	marks []sighting
+	marks []ownerMark
 }
 
-type sighting struct {
+type ownerMark struct {
 	ownership.ForeignOwner
 
 	// within is set for a tenant, who can write any mark and must learn nothing of other namespaces by it.
@@ -49,7 +49,7 @@ func (p *planner) noteMarks(object *unstructured.Unstructured, within string) {
 			continue
 		}
 		seen.mu.Lock()
-		if found := (sighting{mark, within}); !slices.Contains(seen.marks, found) {
+		if found := (ownerMark{mark, within}); !slices.Contains(seen.marks, found) {
 			seen.marks = append(seen.marks, found)
 		}
 		seen.mu.Unlock()
@@ -66,12 +66,12 @@ func (p *planner) checkForeignOwners(ctx context.Context) error {
 		}
 	}
 	marks := p.result.foreignOwners.marks
-	slices.SortFunc(marks, func(a, b sighting) int { return cmp.Compare(a.String(), b.String()) })
-	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark sighting) bool { return mark.Group == ownership.ArgoGroup }) {
+	slices.SortFunc(marks, func(a, b ownerMark) int { return cmp.Compare(a.String(), b.String()) })
+	if p.isTakingOver() && slices.ContainsFunc(marks, func(mark ownerMark) bool { return mark.Group == ownership.ArgoGroup }) {
 		p.checkArgoAnnotations()
 	}
 	for _, mark := range marks {
-		if err := p.checkRival(ctx, mark); err != nil {
+		if err := p.checkForeignOwner(ctx, mark); err != nil {
 			return fmt.Errorf("read %s: %w", mark, err)
 		}
 	}
@@ -92,8 +92,8 @@ func (p *planner) checkArgoAnnotations() {
 	}
 }
 
-// checkRival reads as skeg itself, since a release's account seldom may read another tool's resources.
-func (p *planner) checkRival(ctx context.Context, seen sighting) error {
+// checkForeignOwner reads as skeg itself, since a release's account seldom may read another tool's resources.
+func (p *planner) checkForeignOwner(ctx context.Context, seen ownerMark) error {
 	mark := seen.ForeignOwner
 	scope := ownership.Scope{Namespace: seen.within}
 	served, err := p.askAbout(ctx, p.engine.Reader(), mark, scope)

@@ -46,8 +46,8 @@ func (o *objectPlanner) ignoredFields(
 			}
 		}
 	}
-	for _, contest := range o.givenUpConflicts(object, owners) {
-		paths = append(paths, contest.Path)
+	for _, conflict := range o.givenUpConflicts(object, owners) {
+		paths = append(paths, conflict.Path)
 	}
 	return paths, nil
 }

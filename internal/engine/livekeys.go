@@ -47,8 +47,8 @@ func (o *objectPlanner) liveKeys(object manifest.Object, live *unstructured.Unst
 }
 
 // restoredKeys reports the keys that differ from the manifest because `skeg restore` wrote them.
-func restoredKeys(object manifest.Object, yields []diff.Path, owners diff.Owners) (findings []plan.Finding) {
-	for _, path := range yields {
+func restoredKeys(object manifest.Object, ignored []diff.Path, owners diff.Owners) (findings []plan.Finding) {
+	for _, path := range ignored {
 		if declared, _ := path.Get(object.Object); declared != "" && owners.Other(path) == backup.RestoreManager {
 			findings = append(findings, finding.Warning(finding.Drifted, object.ID().String(),
 				path.String()+" was brought back by `skeg restore`, and stays until the chart's value for it changes",

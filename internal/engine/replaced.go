@@ -98,7 +98,7 @@ func bare(contents *manifest.Contents) (objects []*unstructured.Unstructured) {
 
 // scaleLoss guards the claims of the pods that a write takes from a StatefulSet.
 func (o *objectPlanner) scaleLoss(
-	ctx context.Context, live *unstructured.Unstructured, object manifest.Object, yields []diff.Path,
+	ctx context.Context, live *unstructured.Unstructured, object manifest.Object, ignored []diff.Path,
 ) ([]plan.Finding, error) {
 	if live == nil || !preflight.DeletesClaimsWhenScaled(object.Unstructured) {
 		return nil, nil
@@ -107,7 +107,7 @@ func (o *objectPlanner) scaleLoss(
 	if previous, known := o.stored.Live().Objects().Find(object.ID()); known && !declared {
 		_, declared = replicas().Get(previous.Object)
 	}
-	planned := diff.Keeping(object.Unstructured, live, yields)
+	planned := diff.Keeping(object.Unstructured, live, ignored)
 	if count, scaled := replicas().Get(live.Object); scaled && !declared {
 		// A count that the chart never set is someone else's, and stays.
 		replicas().Set(planned.Object, count)

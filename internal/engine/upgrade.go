@@ -117,25 +117,25 @@ func (p *planner) planTarget(ctx context.Context, operation *storage.Operation, 
 	return p.checkSizes(record)
 }
 
-// noteUnfinished adds to the state what the operation may leave behind, or has only borrowed, should it not finish.
+// noteUnfinished adds to the state what the operation may leave behind, and what it adopts, should it not finish.
 func (p *planner) noteUnfinished(operation *storage.Operation) {
 	p.state.PruneCandidates = slices.Clip(p.state.PruneCandidates)
 	p.state.PendingAdoptions = slices.Clip(p.state.PendingAdoptions)
 	known := sets.New(p.state.PruneCandidates...)
-	addStray := func(id manifest.ID) {
+	addCandidate := func(id manifest.ID) {
 		if !known.Has(id) {
 			known.Insert(id)
 			p.state.PruneCandidates = append(p.state.PruneCandidates, id)
 		}
 	}
 	for _, write := range operation.Writes {
-		addStray(write.ID)
+		addCandidate(write.ID)
 		if write.Op == plan.OpAdopt {
 			p.state.PendingAdoptions = append(p.state.PendingAdoptions, write.ID)
 		}
 	}
 	for _, deleted := range operation.Deletes {
-		addStray(deleted.ID)
+		addCandidate(deleted.ID)
 	}
 }
 
@@ -157,12 +157,12 @@ func (p *planner) completeRecord(record *helm.Release, operation *storage.Operat
 func lasting(findings, foundEveryTime []plan.Finding) []plan.Finding {
 	var kept []plan.Finding
 	for _, f := range finding.Arrange(findings, nil) {
-		passing := slices.Contains(foundEveryTime, f) ||
+		transient := slices.Contains(foundEveryTime, f) ||
 			slices.Contains([]string{
 				finding.ReleaseBusy, finding.VolumeMissing, finding.ReferenceMissing, finding.QuotaExceeded, finding.CertificateNotRenewable,
 			}, f.Code) ||
 			f.Code == finding.GeneratedValuesKept
-		if f.Severity == plan.SeverityWarning && !passing && len(kept) < storedWarnings {
+		if f.Severity == plan.SeverityWarning && !transient && len(kept) < storedWarnings {
 			kept = append(kept, f)
 		}
 	}

@@ -84,7 +84,7 @@ func (s Store) Headers(ctx context.Context) ([]Header, error) {
 	return s.List(ctx)
 }
 
-// Watched returns the revisions as the pass knows them, if no watch has reported a change since.
+// Watched returns the revisions as the read cache knows them, if no watch has reported a change since.
 func (s Store) Watched(ctx context.Context) (headers []Header, known bool) {
 	return s.cachedHeaders(cluster.AllowCached(ctx))
 }
@@ -116,8 +116,8 @@ func headerOf(meta metav1.ObjectMeta) Header {
 		Modified: meta.CreationTimestamp.Time, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
 		NeverDeployed: meta.Labels[neverDeployedLabel] == strconv.Itoa(revision),
 	}
-	if stamp := meta.Labels[attemptLabel]; attemptRevision(stamp) == revision {
-		header.AttemptID = stamp
+	if attemptID := meta.Labels[attemptLabel]; attemptRevision(attemptID) == revision {
+		header.AttemptID = attemptID
 	}
 	header.Interrupted = header.Status == common.StatusFailed && meta.Labels[interruptedLabel] == strconv.Itoa(revision)
 	// helm copies both time labels from the revision before, so only a later one says anything. One in the future is a wrong clock's.
@@ -144,14 +144,14 @@ func (s Store) Get(ctx context.Context, revision int) (*Record, error) {
 }
 
 // Create stores a new revision. Only one writer can, so it fails with [ErrStale] when helm was quicker.
-func (s Store) Create(ctx context.Context, release *helm.Release, stamp string) (*Record, error) {
+func (s Store) Create(ctx context.Context, release *helm.Release, attemptID string) (*Record, error) {
 	release.Labels = maps.Clone(release.Labels)
 	if release.Labels == nil {
 		release.Labels = map[string]string{}
 	}
 	delete(release.Labels, "modifiedAt")
 	delete(release.Labels, interruptedLabel)
-	release.Labels[attemptLabel] = stamp
+	release.Labels[attemptLabel] = attemptID
 	secret, err := s.encode(ctx, release, "createdAt")
 	if err == nil {
 		began := time.Now()

@@ -99,8 +99,8 @@ func (s *Snapshot) recoverOperation() {
 	}
 }
 
-func (s Snapshot) has(stamp string) bool {
-	return slices.ContainsFunc(s.Headers, func(header Header) bool { return header.AttemptID == stamp })
+func (s Snapshot) has(attemptID string) bool {
+	return slices.ContainsFunc(s.Headers, func(header Header) bool { return header.AttemptID == attemptID })
 }
 
 // RunningHook returns the Job or Pod that a new operation must let end first, if any.

@@ -138,8 +138,8 @@ type FieldConflict struct {
 // NewAttemptID returns a label value that marks one attempt at a revision.
 func NewAttemptID(revision int) string { return strconv.Itoa(revision) + "-" + rand.Text()[:12] }
 
-func attemptRevision(stamp string) int {
-	number, _, _ := strings.Cut(stamp, "-")
+func attemptRevision(attemptID string) int {
+	number, _, _ := strings.Cut(attemptID, "-")
 	revision, _ := strconv.Atoi(number)
 	return revision
 }
