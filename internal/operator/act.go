@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -25,7 +26,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Busy != "" {
 		p.requeueAfter(soon)
 		if planned.Busy == engine.BusyHelm || planned.Resumes || planned.Action != plan.ActionNone {
-			p.markProgress(v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
+			status.MarkProgressing(p.release, v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
 		}
 		return nil
 	}
@@ -33,13 +34,13 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 		failed := blockedBy(planned.Findings)
 		if failed.reason == v1.ReasonReleaseConflict {
 			// It may have named the release just before it lost the race for it.
-			p.markIdentity(helmrelease.Identity{})
+			status.SetIdentity(p.release, helmrelease.Identity{})
 		}
 		return failed
 	}
 	handled := p.release.Status.LastHandledSync
 	p.acknowledgeSync()
-	p.markIdentity(planned.Identity)
+	status.SetIdentity(p.release, planned.Identity)
 	if err := p.advance(ctx, planned); err != nil {
 		if isRace(err) {
 			p.release.Status.LastHandledSync = handled
@@ -48,7 +49,7 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 	}
 	if planned.Action == plan.ActionNone {
 		p.clearFailure()
-		p.markReady()
+		status.MarkUpToDate(p.release)
 		if planned.DriftReport != nil {
 			p.unchanged = unchangedSince{fingerprint: p.fingerprint, renewal: planned.Stored.State.Held.RenewAt()}
 		}
@@ -91,7 +92,7 @@ func (p *reconciliation) advance(ctx context.Context, planned *engine.Plan) erro
 
 func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error {
 	if !p.memory.repairs.Allow() {
-		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged,
+		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged,
 			"something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
 		p.requeueAfter(soon)
 		return nil
@@ -101,12 +102,12 @@ func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error
 	switch {
 	case err != nil:
 		if _, failed := errors.AsType[*execute.Failure](err); failed {
-			p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" failed")
+			status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" failed")
 		}
 		return err
 	case waiting != nil:
-		p.set(v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
-		p.markProgress(v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
+		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
+		status.MarkProgressing(p.release, v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
 		p.requeueAfter(soon)
 	default:
 		p.memory.reading.repairs++

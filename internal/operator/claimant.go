@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -74,14 +75,14 @@ func deletedBy(planned *engine.Plan) (all, data sets.Set[string]) {
 // wantedBy returns an object with data that another release is refused, or is on its way to adopt.
 func wantedBy(other *v1.HelmRelease, all, data sets.Set[string]) string {
 	// The conflict that matters may be among those that the status has no room for.
-	cut := len(other.Status.Findings) >= findingLimit
+	cut := len(other.Status.Findings) >= status.FindingLimit
 	for _, found := range other.Status.Findings {
 		if found.Code == finding.OwnershipConflict && (data.Has(found.Object) || (cut && all.Has(found.Object))) {
 			return found.Object
 		}
 	}
-	for _, entry := range other.Status.Inventory {
-		if name := parseEntry(entry).String(); data.Has(name) {
+	for _, id := range status.Inventory(other) {
+		if name := id.String(); data.Has(name) {
 			return name
 		}
 	}

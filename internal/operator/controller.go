@@ -200,10 +200,10 @@ func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 
 // priorityOf ranks a release that this replica has not looked at yet.
 func priorityOf(release *v1.HelmRelease) int {
-	status := release.Status
-	if status.ObservedGeneration != release.Generation || release.DeletionTimestamp != nil ||
-		status.LastHandledSync != release.Annotations[v1.SyncAnnotation] ||
-		(status.Retry == nil && meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReconciling)) {
+	current := release.Status
+	if current.ObservedGeneration != release.Generation || release.DeletionTimestamp != nil ||
+		current.LastHandledSync != release.Annotations[v1.SyncAnnotation] ||
+		(current.Retry == nil && meta.IsStatusConditionTrue(current.Conditions, v1.ConditionReconciling)) {
 		return runner.Urgent
 	}
 	return runner.Routine

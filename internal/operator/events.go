@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"hash/crc32"
 	"log/slog"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
+
+	"github.com/skeg-dev/skeg/internal/operator/status"
+	"github.com/skeg-dev/skeg/internal/phrase"
 )
 
 // RecordEvent tells a release's story, in the log and as an Event.
@@ -21,13 +23,5 @@ func RecordEvent(log *slog.Logger, recorder events.EventRecorder, resource runti
 	log.Log(context.Background(), level, message, "reason", reason)
 	// The recorder folds Events that differ only in their message, so each gets an action of its own.
 	recorder.Eventf(resource, nil, kind, reason, fmt.Sprintf("Reconcile/%08x", crc32.ChecksumIEEE([]byte(message))), "%s",
-		Cut(message, eventLimit))
-}
-
-// Cut shortens a text to at most limit bytes.
-func Cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+		phrase.Cut(message, status.EventLimit))
 }

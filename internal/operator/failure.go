@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
@@ -18,6 +17,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/helmrelease"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -45,6 +45,20 @@ type failure struct {
 
 func (f failure) Error() string { return f.message }
 
+// mark shows the failure in a release's conditions.
+func (f failure) mark(release *v1.HelmRelease) {
+	// This leaves room for the time of the next attempt.
+	message := phrase.Cut(f.message, status.MessageLimit-100)
+	switch {
+	case f.waiting:
+		status.MarkProgressing(release, f.reason, message)
+	case f.stalled:
+		status.MarkStalled(release, f.reason, message)
+	default:
+		status.MarkRetrying(release, f.reason, message)
+	}
+}
+
 func isRace(err error) bool {
 	return errors.Is(err, storage.ErrStale) || errors.Is(err, storage.ErrLocked) || errors.Is(err, storage.ErrLockLost)
 }
@@ -57,11 +71,11 @@ func (p *reconciliation) classify(ctx context.Context, err error) error {
 	}
 	failed := failureOf(err)
 	if staged, ok := errors.AsType[*engine.StageError](err); ok && staged.Stage == engine.StageSource {
-		p.set(v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
+		status.SetCondition(p.release, v1.ConditionSourceReady, false, v1.ReasonFetchFailed, failed.message)
 	}
 	if failed.reason == v1.ReasonFetchFailed {
 		p.memory.reading.sourceErrors++
-		failed.keepsReady = p.wasApplied()
+		failed.keepsReady = status.WasApplied(p.release)
 	}
 	return failed
 }
@@ -108,12 +122,6 @@ func classifyStep(ctx context.Context, action plan.Action, err error) error {
 	return failed
 }
 
-func (p *reconciliation) wasApplied() bool {
-	ready := meta.FindStatusCondition(p.release.Status.Conditions, v1.ConditionReady)
-	return ready != nil && ready.ObservedGeneration == p.release.Generation &&
-		(ready.Reason == v1.ReasonDeployed || ready.Reason == v1.ReasonUnhealthy)
-}
-
 // blockedBy turns the errors among a plan's findings into a failure.
 func blockedBy(findings []plan.Finding) failure {
 	const shown = 3
@@ -154,12 +162,12 @@ func (p *reconciliation) checkIdentity(ctx context.Context) error {
 	if moved, err := p.finishMove(ctx); moved || err != nil {
 		return err
 	}
-	status, err := p.engine.Status(ctx, p.release)
+	stored, err := p.engine.Status(ctx, p.release)
 	if err != nil {
 		return p.classify(ctx, err)
 	}
-	if status.Latest == nil {
-		p.markIdentity(helmrelease.Identity{})
+	if stored.Latest == nil {
+		status.SetIdentity(p.release, helmrelease.Identity{})
 		return nil
 	}
 	if installed.ReleaseName == declared.ReleaseName && installed.TargetNamespace == declared.TargetNamespace {
@@ -186,7 +194,7 @@ func (p *reconciliation) moveRecords(ctx context.Context) error {
 		return p.classify(ctx, err)
 	}
 	declared := helmrelease.Declared(p.release)
-	p.markIdentity(declared)
+	status.SetIdentity(p.release, declared)
 	p.recordEvent(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
 	p.requeueAfter(atOnce)
 	return nil
@@ -212,19 +220,19 @@ func (p *reconciliation) backingOff() bool {
 }
 
 func (p *reconciliation) recordFailure(failed failure) {
-	status := &p.release.Status
+	current := &p.release.Status
 	known := p.memory.failure
 	if failed != known || !p.backingOff() {
 		failures := 1
 		// After a restart the count goes on from status.
-		if status.Retry != nil && (p.memory.failedOn == p.attempt() || p.memory.failedOn == "") {
-			failures += status.Retry.Failures
+		if current.Retry != nil && (p.memory.failedOn == p.attempt() || p.memory.failedOn == "") {
+			failures += current.Retry.Failures
 		}
-		status.Retry = nil
+		current.Retry = nil
 		if failed.backoff.First > 0 {
 			// Status keeps whole seconds.
 			next := time.Now().Add(failed.backoff.After(failures)).Round(time.Second)
-			status.Retry = &v1.Retry{Failures: failures, NextAttempt: metav1.NewTime(next)}
+			current.Retry = &v1.Retry{Failures: failures, NextAttempt: metav1.NewTime(next)}
 		}
 	}
 	if failed.reason != known.reason || failed.message != known.message {
@@ -236,11 +244,11 @@ func (p *reconciliation) recordFailure(failed failure) {
 	if !failed.waiting {
 		p.acknowledgeSync()
 	}
-	if status.Retry != nil {
-		p.requeueAfter(time.Until(status.Retry.NextAttempt.Time))
+	if current.Retry != nil {
+		p.requeueAfter(time.Until(current.Retry.NextAttempt.Time))
 	}
 	if !failed.keepsReady {
-		p.markFailed(failed)
+		failed.mark(p.release)
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -31,7 +33,7 @@ func (p *reconciliation) addFinalizer(ctx context.Context) error {
 }
 
 func (p *reconciliation) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
-	before := p.headOnly()
+	before := status.PatchTarget(p.release)
 	before.ResourceVersion = p.release.ResourceVersion
 	before.Finalizers = p.release.Finalizers
 	edited := before.DeepCopy()
@@ -57,7 +59,7 @@ func (p *reconciliation) finalize(ctx context.Context) error {
 		failed.reason = v1.ReasonUninstallFailed
 		failed.backoff = planBackoff
 		p.requeueAfter(2 * soon)
-		failed.message = Cut(failed.message, messageLimit/2) + "; these may remain: " + p.describeInventory()
+		failed.message = phrase.Cut(failed.message, status.MessageLimit/2) + "; these may remain: " + status.DescribeInventory(p.release)
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
 		return nil
@@ -135,7 +137,7 @@ func (p *reconciliation) announceOrphan(ctx context.Context, why string) {
 func (p *reconciliation) reasonToLeave(ctx context.Context) (string, error) {
 	why, err := p.host.Collateral(ctx, Deletion{
 		Resource: engine.HelmReleases().GroupVersionResource, Release: p.release,
-		Objects: func(context.Context) ([]manifest.ID, error) { return p.inventory(), nil },
+		Objects: func(context.Context) ([]manifest.ID, error) { return status.Inventory(p.release), nil },
 	})
 	if why != "" || err != nil {
 		return why, err
@@ -156,14 +158,14 @@ func (p *reconciliation) inGrace(ctx context.Context) bool {
 	if left <= 0 || p.outwaited(ctx, namespacePatience) {
 		return false
 	}
-	p.markProgress(v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
+	status.MarkProgressing(p.release, v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
 	p.requeueAfter(left)
 	return true
 }
 
 func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err error) {
 	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
-		p.markProgress(v1.ReasonUninstalling, why)
+		status.MarkProgressing(p.release, v1.ReasonUninstalling, why)
 		p.requeueAfter(unreadyRecheck)
 		return false, nil
 	}
@@ -199,7 +201,7 @@ func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err erro
 			return false, err
 		}
 		if why != "" {
-			p.markProgress(v1.ReasonUninstalling, why)
+			status.MarkProgressing(p.release, v1.ReasonUninstalling, why)
 			p.requeueAfter(unreadyRecheck)
 			return false, nil
 		}

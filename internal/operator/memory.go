@@ -14,16 +14,14 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 )
 
 // memory is what one release's reconciles leave for the next. Losing it costs only time.
 type memory struct {
-	uid  types.UID
-	term int
-	// status is the last one written, which the cache may not show yet.
-	status *v1.HelmReleaseStatus
-	// statusInDoubt says that a later write failed, and may have been stored all the same.
-	statusInDoubt bool
+	uid    types.UID
+	term   int
+	status status.Writer
 	// finalized is the resource version to which the finalizer was last known to be added.
 	finalized string
 	// graceEnds is when the uninstall of a deleted resource may begin, by this replica's clock.

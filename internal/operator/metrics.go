@@ -13,6 +13,7 @@ import (
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/chart/stablevalues"
 	"github.com/skeg-dev/skeg/internal/operator/metric"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/plan"
 )
 
@@ -110,7 +111,7 @@ func (m *metrics) Collect(series chan<- prometheus.Metric) {
 // publish exports a release's reading, brought up to its status.
 func (m *metrics) publish(release *v1.HelmRelease, r reading) {
 	conditions := release.Status.Conditions
-	r.state = stateOf(release)
+	r.state = status.State(release)
 	r.drifted = meta.IsStatusConditionTrue(conditions, v1.ConditionDrifted)
 	r.sourceFails = meta.IsStatusConditionFalse(conditions, v1.ConditionSourceReady)
 	m.mu.Lock()
@@ -127,27 +128,6 @@ func (m *metrics) forget(key reconcile.Request) {
 func (m *metrics) ended(action plan.Action, started time.Time, succeeded bool) {
 	result := map[bool]string{true: "success", false: "failure"}[succeeded]
 	m.operations.WithLabelValues(string(action), result).Observe(time.Since(started).Seconds())
-}
-
-// stateOf counts a retry as Failing, so that an alert's clock does not start again at each attempt.
-func stateOf(release *v1.HelmRelease) string {
-	status := release.Status
-	ready := meta.FindStatusCondition(status.Conditions, v1.ConditionReady)
-	switch {
-	case ready == nil:
-		return "Progressing"
-	case ready.Reason == v1.ReasonSuspended:
-		return "Suspended"
-	case ready.Reason == v1.ReasonDeployed:
-		return "Ready"
-	case meta.IsStatusConditionTrue(status.Conditions, v1.ConditionStalled), ready.Reason == v1.ReasonForeignRevision:
-		return "Stalled"
-	case ready.Reason == v1.ReasonUnhealthy:
-		return "Unhealthy"
-	case status.Retry != nil:
-		return "Failing"
-	}
-	return "Progressing"
 }
 
 func firstExpiry(held stablevalues.Table) (first time.Time) {

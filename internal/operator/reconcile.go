@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/helmrelease/input"
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/internal/operator/watch"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -104,10 +105,7 @@ func (r *reconciler) newReconciliation(release *v1.HelmRelease, news watch.Pendi
 	p.memo = cluster.NewReadCache(func(id manifest.ID, sighting cluster.ObservedVersion) bool {
 		return r.tracker.Outdated(keyOf(release), id, sighting, p.memo)
 	})
-	if p.memory.status == nil {
-		p.memory.status = release.Status.DeepCopy()
-	}
-	release.Status = *p.memory.status.DeepCopy()
+	p.memory.status.Restore(release)
 	return p
 }
 
@@ -144,7 +142,7 @@ func (p *reconciliation) followDeclared(ctx context.Context) {
 	}
 	p.watches.FollowRecords(key, home.Watcher, helmrelease.Installed(p.release))
 	if !p.memory.following {
-		p.watches.FollowObjects(ctx, key, home, p.inventory())
+		p.watches.FollowObjects(ctx, key, home, status.Inventory(p.release))
 		p.memory.following = true
 	}
 }
@@ -153,7 +151,7 @@ func (p *reconciliation) followDeclared(ctx context.Context) {
 func (p *reconciliation) suspend(ctx context.Context) error {
 	p.watches.Forget(keyOf(p.release))
 	p.memory.following = false
-	if p.release.Status.ReleaseName != "" && stateOf(p.release) != v1.ReasonSuspended {
+	if p.release.Status.ReleaseName != "" && status.State(p.release) != v1.ReasonSuspended {
 		planned, err := p.engine.PlanAbandon(ctx, p.release, "the HelmRelease was suspended")
 		if err == nil && planned.Busy == "" && !planned.Blocked() {
 			_, err = p.engine.Step(ctx, planned, engine.Progress{})
@@ -165,7 +163,8 @@ func (p *reconciliation) suspend(ctx context.Context) error {
 			p.log.Warn("cannot close the open operation", "error", err)
 		}
 	}
-	p.markSuspended()
+	p.clearFailure()
+	p.recordEvents(status.MarkSuspended(p.release))
 	return nil
 }
 
@@ -258,9 +257,9 @@ func (p *reconciliation) maintain(ctx context.Context, failed failure) error {
 		p.requeueAfter(planBackoff.Limit)
 	}
 	if failed.keepsReady {
-		p.markReady()
+		status.MarkUpToDate(p.release)
 	} else {
-		p.markFailed(failed)
+		failed.mark(p.release)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
+	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/internal/operator/watch"
 	"github.com/skeg-dev/skeg/plan"
 )
@@ -56,9 +57,11 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 		}
 		p.finished = true
 	default:
-		p.markProgress(wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
+		status.MarkProgressing(p.release, wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
 		p.await(waiting)
-		p.markWaitHealth(waiting)
+		if waiting.ForReadiness {
+			p.recordEvents(status.SetHealthDuringWait(p.release, waiting.Unready))
+		}
 		if planned.Resumes {
 			return p.markRevision(ctx, planned)
 		}
@@ -90,9 +93,9 @@ func (p *reconciliation) markBegun(ctx context.Context, planned *engine.Plan, re
 	if planned.Action != plan.ActionRollback {
 		p.release.Status.Retry = skipBackoff(p.release.Status.Retry)
 	}
-	p.markProgress(reason, message)
+	status.MarkProgressing(p.release, reason, message)
 	p.markOverwritten(planned)
-	if stored := p.memory.status; planned.Action == plan.ActionUpgrade && isBrief(planned) && stored.ReleaseName != "" &&
+	if stored := p.memory.status.Stored(); planned.Action == plan.ActionUpgrade && isBrief(planned) && stored.ReleaseName != "" &&
 		stored.ObservedGeneration != p.release.Generation && stored.LastHandledSync == p.release.Status.LastHandledSync {
 		return nil
 	}

@@ -1,4 +1,4 @@
-// Package phrase shortens the lists in messages. It touches nothing outside memory.
+// Package phrase shortens the lists and texts in messages. It touches nothing outside memory.
 package phrase
 
 import (

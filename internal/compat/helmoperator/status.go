@@ -23,6 +23,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/helmrelease/fluxv1"
 	"github.com/skeg-dev/skeg/internal/operator"
+	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/internal/redact"
 )
 
@@ -47,7 +48,7 @@ func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message s
 	now := metav1.Now().Rfc3339Copy()
 	was := p.old.Status.Condition(kind)
 	condition := fluxv1.Condition{
-		Type: kind, Status: status, Reason: reason, Message: operator.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now,
+		Type: kind, Status: status, Reason: reason, Message: phrase.Cut(message, messageLimit), LastUpdateTime: now, LastTransitionTime: now,
 	}
 	if was.Status == status {
 		if was.Reason == reason && was.Message == condition.Message {
@@ -224,7 +225,7 @@ func checksum(layers *values.Layers) string {
 
 func (p *pass) fail(phase fluxv1.Phase, message string) {
 	known := slices.ContainsFunc(p.old.Status.Conditions, func(c fluxv1.Condition) bool {
-		return c.Status == no && c.Message == operator.Cut(message, messageLimit)
+		return c.Status == no && c.Message == phrase.Cut(message, messageLimit)
 	})
 	if !known {
 		p.announce(corev1.EventTypeWarning, "FailedReleaseSync", message)
