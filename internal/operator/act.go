@@ -18,13 +18,41 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// A pod's trouble often shows in no object of the release, so unready ones are looked at again.
+// A pod's trouble often shows in no object of the release, so unready ones are checked again this often.
 const unreadyRecheck = 5 * time.Second
 
-// act carries out the declaration's plan as far as it goes now.
+// apply acts on the declaration's plan, and marks the release as up to date if that has nothing to do.
+func (p *reconciliation) apply(ctx context.Context, planned *engine.Plan, fingerprint planFingerprint) error {
+	p.markFindings(planned)
+	if err := p.act(ctx, planned); err != nil || planned.Busy != "" || planned.Action != plan.ActionNone {
+		return err
+	}
+	p.clearFailure()
+	status.MarkUpToDate(p.release)
+	if planned.DriftReport != nil {
+		p.next.unchanged = unchangedSince{fingerprint: fingerprint, renewal: planned.Stored.State.Held.RenewAt()}
+	}
+	if p.memories.markUpToDate(keyOf(p.release), p.inputs.Digest()) {
+		p.wakeNeighbours(ctx, p.release)
+	}
+	return nil
+}
+
+// confirm plans again after an operation has succeeded, so that the same status write can say Ready.
+// It reads only what has changed since the operation saw it, and leaves any further work to the next reconcile.
+func (p *reconciliation) confirm(ctx context.Context, fingerprint planFingerprint) error {
+	planned, err := p.engine.Plan(ctx, p.inputs, engine.PlanOptions{Await: func(context.Context) error { return errOutdated }})
+	if err != nil || planned.Writes() || planned.Blocked() || planned.Busy != "" {
+		return nil //nolint:nilerr // The next reconcile meets the same error, and reports it.
+	}
+	p.finished = false
+	return p.apply(ctx, planned, fingerprint)
+}
+
+// act carries out a plan as far as it goes now, unless the release is busy or the plan is blocked.
 func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Busy != "" {
-		p.requeueAfter(soon)
+		p.next.within(soon)
 		if planned.Busy == engine.BusyHelm || planned.Resumes || planned.Action != plan.ActionNone {
 			status.MarkProgressing(p.release, v1.ReasonReleaseBusy, "waiting for "+planned.Busy+", which is working on the release")
 		}
@@ -33,29 +61,19 @@ func (p *reconciliation) act(ctx context.Context, planned *engine.Plan) error {
 	if planned.Blocked() {
 		failed := blockedBy(planned.Findings)
 		if failed.reason == v1.ReasonReleaseConflict {
-			// It may have named the release just before it lost the race for it.
+			// The status may have named the release just before another HelmRelease claimed it.
 			status.SetIdentity(p.release, helmrelease.Identity{})
 		}
 		return failed
 	}
 	handled := p.release.Status.LastHandledSync
-	p.acknowledgeSync()
+	acknowledgeSync(p.release)
 	status.SetIdentity(p.release, planned.Identity)
 	if err := p.advance(ctx, planned); err != nil {
 		if isRace(err) {
 			p.release.Status.LastHandledSync = handled
 		}
 		return classifyStep(ctx, planned.Action, err)
-	}
-	if planned.Action == plan.ActionNone {
-		p.clearFailure()
-		status.MarkUpToDate(p.release)
-		if planned.DriftReport != nil {
-			p.unchanged = unchangedSince{fingerprint: p.fingerprint, renewal: planned.Stored.State.Held.RenewAt()}
-		}
-		if p.memories.markUpToDate(keyOf(p.release), p.inputs.Digest()) {
-			p.wakeNeighbours(ctx, p.release)
-		}
 	}
 	return nil
 }
@@ -69,7 +87,7 @@ func (p *reconciliation) advance(ctx context.Context, planned *engine.Plan) erro
 	p.watches.FollowObjects(ctx, keyOf(p.release), planned.Cluster(), objects)
 	p.memory.reading.expires = firstExpiry(planned.Stored.State.Held)
 	if planned.Busy != "" {
-		p.requeueAfter(soon)
+		p.next.within(soon)
 		return nil
 	}
 	p.markInventory(planned)
@@ -94,7 +112,7 @@ func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error
 	if !p.memory.repairs.Allow() {
 		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged,
 			"something keeps changing "+changedObjects(planned)+", so repairs are slowed down")
-		p.requeueAfter(soon)
+		p.next.within(soon)
 		return nil
 	}
 	p.logPlan(planned)
@@ -108,11 +126,11 @@ func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error
 	case waiting != nil:
 		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
 		status.MarkProgressing(p.release, v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
-		p.requeueAfter(soon)
+		p.next.within(soon)
 	default:
 		p.memory.reading.repairs++
 		p.recordEvent(corev1.EventTypeNormal, "Repaired", "repaired "+changedObjects(planned))
-		p.requeueAfter(atOnce)
+		p.next.within(atOnce)
 	}
 	return nil
 }

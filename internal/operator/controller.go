@@ -142,16 +142,6 @@ func (r *reconciler) process(ctx context.Context, request runner.Request[reconci
 	}
 }
 
-func priorityAfter(wait time.Duration) int {
-	switch {
-	case wait <= atOnce:
-		return runner.InProgress
-	case wait < unreadyRecheck:
-		return runner.Urgent
-	}
-	return runner.Routine
-}
-
 func (r *reconciler) reconcileSafely(ctx context.Context, key reconcile.Request, freeWorker func()) (next time.Duration, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {

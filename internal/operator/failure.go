@@ -3,12 +3,8 @@ package operator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/backoff"
@@ -16,7 +12,6 @@ import (
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/engine/storage"
 	"github.com/skeg-dev/skeg/internal/finding"
-	"github.com/skeg-dev/skeg/internal/helmrelease"
 	"github.com/skeg-dev/skeg/internal/operator/status"
 	"github.com/skeg-dev/skeg/internal/phrase"
 	"github.com/skeg-dev/skeg/plan"
@@ -150,118 +145,4 @@ func blockedBy(findings []plan.Finding) failure {
 		failed.message += " in status.findings"
 	}
 	return failed
-}
-
-// checkIdentity stops an edit of the release's name or namespaces from leaving the installed release behind.
-func (p *reconciliation) checkIdentity(ctx context.Context) error {
-	installed := helmrelease.Installed(p.release)
-	declared := helmrelease.Declared(p.release)
-	if installed == declared {
-		return nil
-	}
-	if moved, err := p.finishMove(ctx); moved || err != nil {
-		return err
-	}
-	stored, err := p.engine.Status(ctx, p.release)
-	if err != nil {
-		return p.classify(ctx, err)
-	}
-	if stored.Latest == nil {
-		status.SetIdentity(p.release, helmrelease.Identity{})
-		return nil
-	}
-	if installed.ReleaseName == declared.ReleaseName && installed.TargetNamespace == declared.TargetNamespace {
-		return p.moveRecords(ctx)
-	}
-	return failure{reason: v1.ReasonIdentityChanged, stalled: true, message: fmt.Sprintf(
-		"the release is installed as %s, but the spec now means %s; restore the spec, or delete this resource and declare the release anew", installed, declared)}
-}
-
-// finishMove ends a move of the records that was cut off, which may have left them in either namespace or in both.
-func (p *reconciliation) finishMove(ctx context.Context) (moved bool, err error) {
-	began, err := p.engine.MoveBegan(ctx, p.release)
-	if err != nil {
-		return false, p.classify(ctx, err)
-	}
-	if !began {
-		return false, nil
-	}
-	return true, p.moveRecords(ctx)
-}
-
-func (p *reconciliation) moveRecords(ctx context.Context) error {
-	if err := p.engine.MoveRecords(ctx, p.release); err != nil {
-		return p.classify(ctx, err)
-	}
-	declared := helmrelease.Declared(p.release)
-	status.SetIdentity(p.release, declared)
-	p.recordEvent(corev1.EventTypeNormal, "Moved", "moved the records to namespace "+declared.StorageNamespace)
-	p.requeueAfter(atOnce)
-	return nil
-}
-
-// attempt identifies what is being tried.
-func (p *reconciliation) attempt() string {
-	var inputs string
-	if p.inputs != nil {
-		inputs = p.inputs.Digest()
-	}
-	return fmt.Sprint(p.release.Generation, inputs)
-}
-
-// backingOff reports whether the same inputs failed too recently to try them again.
-func (p *reconciliation) backingOff() bool {
-	if p.memory.failure.reason == v1.ReasonLimitExceeded {
-		return p.memory.failedOn == p.attempt() && !p.syncRequested()
-	}
-	retry := p.release.Status.Retry
-	hopeful := p.syncRequested() || (p.pending.Retry && !p.memory.failure.wrote)
-	return retry != nil && p.memory.failedOn == p.attempt() && time.Now().Before(retry.NextAttempt.Time) && !hopeful
-}
-
-func (p *reconciliation) recordFailure(failed failure) {
-	current := &p.release.Status
-	known := p.memory.failure
-	if failed != known || !p.backingOff() {
-		failures := 1
-		// After a restart the count goes on from status.
-		if current.Retry != nil && (p.memory.failedOn == p.attempt() || p.memory.failedOn == "") {
-			failures += current.Retry.Failures
-		}
-		current.Retry = nil
-		if failed.backoff.First > 0 {
-			// Status keeps whole seconds.
-			next := time.Now().Add(failed.backoff.After(failures)).Round(time.Second)
-			current.Retry = &v1.Retry{Failures: failures, NextAttempt: metav1.NewTime(next)}
-		}
-	}
-	if failed.reason != known.reason || failed.message != known.message {
-		p.recordEvent(map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[failed.waiting], failed.reason,
-			failed.message)
-	}
-	p.memory.failedOn = p.attempt()
-	p.memory.failure = failed
-	if !failed.waiting {
-		p.acknowledgeSync()
-	}
-	if current.Retry != nil {
-		p.requeueAfter(time.Until(current.Retry.NextAttempt.Time))
-	}
-	if !failed.keepsReady {
-		failed.mark(p.release)
-	}
-}
-
-func (p *reconciliation) clearFailure() {
-	p.release.Status.Retry = nil
-	p.memory.failure = failure{}
-	p.memory.failedOn = ""
-}
-
-// skipBackoff ends a backoff's wait but keeps its count, for the case that this attempt fails too.
-func skipBackoff(retry *v1.Retry) *v1.Retry {
-	if retry == nil || retry.NextAttempt.Time.Before(time.Now()) {
-		return retry
-	}
-	return &v1.Retry{Failures: retry.Failures, NextAttempt: metav1.Now().Rfc3339Copy()}
 }

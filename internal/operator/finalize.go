@@ -58,7 +58,7 @@ func (p *reconciliation) finalize(ctx context.Context) error {
 		}
 		failed.reason = v1.ReasonUninstallFailed
 		failed.backoff = planBackoff
-		p.requeueAfter(2 * soon)
+		p.next.within(2 * soon)
 		failed.message = phrase.Cut(failed.message, status.MessageLimit/2) + "; these may remain: " + status.DescribeInventory(p.release)
 		failed.message += "; to delete this resource and leave the release, set spec.deletionPolicy to Orphan"
 		p.recordFailure(failed)
@@ -159,14 +159,14 @@ func (p *reconciliation) inGrace(ctx context.Context) bool {
 		return false
 	}
 	status.MarkProgressing(p.release, v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
-	p.requeueAfter(left)
+	p.next.within(left)
 	return true
 }
 
 func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err error) {
 	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
 		status.MarkProgressing(p.release, v1.ReasonUninstalling, why)
-		p.requeueAfter(unreadyRecheck)
+		p.next.within(unreadyRecheck)
 		return false, nil
 	}
 	if moved, err := p.finishMove(ctx); moved || err != nil {
@@ -177,7 +177,7 @@ func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err erro
 	}
 	if p.backingOff() {
 		if _, ending := p.ownEnding(ctx); !ending {
-			p.requeueAfter(2 * soon)
+			p.next.within(2 * soon)
 			return false, nil
 		}
 	}
@@ -202,7 +202,7 @@ func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err erro
 		}
 		if why != "" {
 			status.MarkProgressing(p.release, v1.ReasonUninstalling, why)
-			p.requeueAfter(unreadyRecheck)
+			p.next.within(unreadyRecheck)
 			return false, nil
 		}
 		p.announceKept(planned.Changes)

@@ -28,9 +28,7 @@ type memory struct {
 	graceEnds time.Time
 	// historyOf is the latest revision as it was when status.history was made.
 	historyOf storage.Header
-	// failedOn identifies the inputs of the last failure. Other inputs are tried at once.
-	failedOn string
-	failure  failure
+	failed    lastFailure
 	// lastFullCheck is when every object was last looked at.
 	lastFullCheck time.Time
 	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
@@ -38,9 +36,10 @@ type memory struct {
 	reading reading
 	// following says that the objects in status.inventory have been put under watch.
 	following bool
-	// unchanged is set if the last reconcile found nothing to do, and awaited if it left an operation waiting for those objects.
+	// unchanged is set if the last reconcile found nothing to do.
 	unchanged unchangedSince
-	awaited   sets.Set[manifest.ID]
+	// awaited has the objects for which the last reconcile left an operation waiting.
+	awaited sets.Set[manifest.ID]
 }
 
 // memories holds the memory of each release that this replica works on. It is safe for concurrent use.

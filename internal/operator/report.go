@@ -23,13 +23,13 @@ func (p *reconciliation) markSource(inputs *engine.Inputs) {
 	p.release.Status.ValuesSources = inputs.Layers.Sources
 	chart := inputs.Chart
 	if chart.NextPoll > 0 {
-		p.requeueAfter(chart.NextPoll)
+		p.next.within(chart.NextPoll)
 	}
 	if chart.Stale != nil {
 		p.memory.reading.sourceErrors++
 		status.SetCondition(p.release, v1.ConditionSourceReady, false, v1.ReasonSourceStale,
 			fmt.Sprintf("using the last known chart, %s %s: %v", chart.Name, chart.Version, chart.Stale))
-		p.requeueAfter(planBackoff.Limit)
+		p.next.within(planBackoff.Limit)
 		return
 	}
 	status.SetCondition(p.release, v1.ConditionSourceReady, true, v1.ReasonFetched, "fetched "+chart.Name+" "+chart.Version)

@@ -8,19 +8,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/engine"
 	"github.com/skeg-dev/skeg/internal/engine/execute"
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 	"github.com/skeg-dev/skeg/internal/operator/status"
-	"github.com/skeg-dev/skeg/internal/operator/watch"
 	"github.com/skeg-dev/skeg/plan"
 )
-
-// A wait pauses this many times as long as its last look took, up to a limit.
-const lookSpacing, longestPause = 3, 4 * time.Second
 
 // step works on an install, upgrade, rollback or uninstall.
 func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
@@ -58,7 +53,7 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 		p.finished = true
 	default:
 		status.MarkProgressing(p.release, wording.during, wording.doing+" "+subject+": waiting for "+waiting.Message)
-		p.await(waiting)
+		p.next.await(waiting)
 		if waiting.ForReadiness {
 			p.recordEvents(status.SetHealthDuringWait(p.release, waiting.Unready))
 		}
@@ -67,17 +62,6 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 		}
 	}
 	return nil
-}
-
-// await has the next pass look first at what is not ready. It spaces the looks by what they cost, so that
-// following a large rollout leaves the server time to carry it out.
-func (p *reconciliation) await(waiting *execute.Waiting) {
-	p.awaited = sets.New[manifest.ID]()
-	p.pause = min(lookSpacing*waiting.Effort, longestPause)
-	for _, verdict := range waiting.Unready {
-		p.awaited.Insert(verdict.Object)
-	}
-	p.requeueAfter(max(waiting.NextLook(), 2*watch.ObjectDebounce, p.pause))
 }
 
 // isBrief reports whether an operation will likely end within this pass.

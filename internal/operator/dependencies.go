@@ -95,7 +95,7 @@ func (r *reconciler) maySee(ctx context.Context, release *v1.HelmRelease, other 
 func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 	if cycle := p.cycle(ctx); cycle != "" {
 		// The link that is removed may be several releases away, and then nothing wakes this one.
-		p.requeueAfter(unreadyRecheck)
+		p.next.within(unreadyRecheck)
 		return failure{
 			reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links",
 		}
@@ -150,7 +150,7 @@ func (p *reconciliation) isSettled(ctx context.Context, inputs *engine.Inputs) b
 	})
 	settled := err == nil && planned.Action == plan.ActionNone
 	if !settled {
-		p.requeueAfter(unreadyRecheck)
+		p.next.within(unreadyRecheck)
 	}
 	return settled
 }
