@@ -124,7 +124,8 @@ func (p *reconciliation) repair(ctx context.Context, planned *engine.Plan) error
 		}
 		return err
 	case waiting != nil:
-		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged, "the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
+		status.SetCondition(p.release, v1.ConditionDrifted, true, v1.ReasonObjectsChanged,
+			"the repair of "+changedObjects(planned)+" waits for "+waiting.Message)
 		status.MarkProgressing(p.release, v1.ReasonRepairing, "repairing "+changedObjects(planned)+": waiting for "+waiting.Message)
 		p.next.within(soon)
 	default:

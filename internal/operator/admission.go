@@ -8,13 +8,13 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/cluster"
 )
 
-// publishMode tries until the admission policy knows how this operator runs. A standby waits its turn.
+// publishMode tries until the admission policy knows how this operator runs. A standby waits until it holds a shard.
 func (h *Manager) publishMode(ctx context.Context) {
 	for attempt, warned := 0, false; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.After(attempt)) {
 		if h.Shards.Owned() == 0 {
 			continue
 		}
-		// The only guest is the controller of the legacy APIs.
+		// The only added controller is that of the legacy APIs.
 		err := h.Engine.PublishMode(ctx, h.Options.AllowNamespace, len(h.Options.Controllers) > 0)
 		switch {
 		case err == nil || ctx.Err() != nil:

@@ -23,7 +23,7 @@ import (
 // Only a neighbour counts, since anyone could declare the objects.
 func (p *reconciliation) awaitedClaimant(ctx context.Context, planned *engine.Plan) (string, error) {
 	all, data := deletedBy(planned)
-	if len(data) == 0 || planned.Resumes || p.outwaited(ctx, namespacePatience) {
+	if len(data) == 0 || planned.Resumes || p.heldUpNamespace(ctx, maxNamespaceDelay) {
 		return "", nil
 	}
 	var neighbours v1.HelmReleaseList
@@ -37,9 +37,10 @@ func (p *reconciliation) awaitedClaimant(ctx context.Context, planned *engine.Pl
 			continue
 		}
 		if object := wantedBy(other, all, data); object != "" {
-			reasons = append(reasons, fmt.Sprintf("waiting because the HelmRelease %s declares %s too, and the uninstall would take the data from it; "+
-				"to hand the objects over, set its spec.adopt to Any; to uninstall, delete it first", other.Name, object))
-		} else if isUnplanned(other) && sameChart(other, p.release) && time.Since(p.release.DeletionTimestamp.Time) < namespacePatience {
+			reasons = append(reasons, fmt.Sprintf(
+				"waiting because the HelmRelease %s declares %s too, and the uninstall would take the data from it; "+
+					"to hand the objects over, set its spec.adopt to Any; to uninstall, delete it first", other.Name, object))
+		} else if isUnplanned(other) && sameChart(other, p.release) && time.Since(p.release.DeletionTimestamp.Time) < maxNamespaceDelay {
 			reasons = append(reasons, "waiting a moment to see whether the new HelmRelease "+other.Name+" declares the same objects")
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
 )
 
-// Deletion is a deleted resource, of skeg's own API or a guest's.
+// Deletion is a deleted resource, of skeg's own API or another.
 type Deletion struct {
 	Resource schema.GroupVersionResource
 	Release  *v1.HelmRelease

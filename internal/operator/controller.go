@@ -40,9 +40,9 @@ type reconciler struct {
 	watches  *watch.Watches
 	memories *memories
 	metrics  *metrics
-	// waitingObjects counts the objects of the passes that linger.
+	// waitingObjects counts the objects of the reconciles that wait for a watch event.
 	waitingObjects *semaphore.Weighted
-	// slow holds the function that cancels a release's pass, while that is in a slow render.
+	// slow holds the function that cancels a release's reconcile, while that is in a slow render.
 	slow sync.Map
 }
 
@@ -92,8 +92,8 @@ func (r *reconciler) list(ctx context.Context) error {
 	if err := declarations.Start(ctx, r.runner.Queue()); err != nil {
 		return err
 	}
-	const patience = 2 * time.Minute
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const syncTimeout = 2 * time.Minute
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	return declarations.WaitForSync(ctx)
 }
@@ -106,7 +106,7 @@ func (r *reconciler) clusterOf(ctx context.Context, key reconcile.Request) strin
 	return engine.ClusterOf(&release)
 }
 
-// process makes one pass over a release if it is this replica's, and queues the next.
+// process reconciles a release if it is this replica's, and queues the next reconcile.
 func (r *reconciler) process(ctx context.Context, request runner.Request[reconcile.Request]) {
 	key := request.Key
 	held, done, ours := r.shards.Hold(ctx, key.NamespacedName)
@@ -129,7 +129,7 @@ func (r *reconciler) process(ctx context.Context, request runner.Request[reconci
 		// Whoever comes next, even this replica, goes on from what is stored.
 		r.disown(key)
 	case cancellable.Err() != nil:
-		// The edit that cancelled it has queued the next.
+		// The edit that cancelled the render has queued the next reconcile.
 	case err != nil:
 		if first := r.runner.Retry(key, request.Priority); first {
 			r.options.Log.Error("cannot reconcile; trying again", "release", key.String(), "error", err)
@@ -159,7 +159,8 @@ func (r *reconciler) forget(key reconcile.Request) {
 	r.runner.ResetRetries(key)
 }
 
-// disown forgets a release whose shard went. Should that be back already, wakeAll may have passed the release over.
+// disown forgets a release whose shard this replica has lost. If the shard is back already, it queues the release,
+// because wakeAll skips those that are still remembered.
 func (r *reconciler) disown(key reconcile.Request) {
 	if r.forget(key); r.shards.Owns(key.NamespacedName) {
 		r.runner.Add(key, 0, runner.Routine)
@@ -168,7 +169,7 @@ func (r *reconciler) disown(key reconcile.Request) {
 
 func (r *reconciler) wake(key reconcile.Request) { r.runner.Add(key, 0, runner.Urgent) }
 
-// wakeAll reacts to what concerns every release.
+// wakeAll queues every release, or after a change of shards those that came or went.
 func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 	if why != WakeShards {
 		for _, key := range r.memories.keys() {
@@ -188,7 +189,7 @@ func (r *reconciler) wakeAll(ctx context.Context, why Wake) {
 	}
 }
 
-// priorityOf ranks a release that this replica has not looked at yet.
+// priorityOf ranks a release that this replica has not reconciled yet.
 func priorityOf(release *v1.HelmRelease) int {
 	current := release.Status
 	if current.ObservedGeneration != release.Generation || release.DeletionTimestamp != nil ||
@@ -222,7 +223,7 @@ func (r *reconciler) declarations() handler.TypedEventHandler[*v1.HelmRelease, r
 			if old.UID == now.UID && old.Generation == now.Generation && same(v1.SyncAnnotation) && same(corev1.LastAppliedConfigAnnotation) {
 				return
 			}
-			// What it reads or depends on may be being edited along with it.
+			// Its Secrets, ConfigMaps or dependencies may be part of the same edit, so wait for those.
 			if len(r.engine.References(now))+len(now.Spec.DependsOn) > 0 {
 				r.tracker.InputChanged(keyOf(now))
 			}

@@ -85,7 +85,8 @@ func (p *reconciliation) cycle(ctx context.Context) string {
 	})
 }
 
-// maySee keeps one tenant's names and states from another. A question that fails counts as a no.
+// maySee reports whether a release's account is allowed to get another HelmRelease, so that tenants learn nothing of each other.
+// An access review that fails counts as a no.
 func (r *reconciler) maySee(ctx context.Context, release *v1.HelmRelease, other types.NamespacedName) bool {
 	allowed, _ := r.engine.MaySee(ctx, release, other)
 	return allowed
@@ -94,7 +95,7 @@ func (r *reconciler) maySee(ctx context.Context, release *v1.HelmRelease, other 
 // awaitedDependency returns why a new revision must wait, or nil.
 func (p *reconciliation) awaitedDependency(ctx context.Context) error {
 	if cycle := p.cycle(ctx); cycle != "" {
-		// The link that is removed may be several releases away, and then nothing wakes this one.
+		// The edit that ends the cycle may be several releases away, and then nothing wakes this one.
 		p.next.within(unreadyRecheck)
 		return failure{
 			reason: v1.ReasonDependencyCycle, stalled: true, message: "dependsOn forms a cycle: " + cycle + "; remove one of its links",
@@ -131,15 +132,15 @@ func (p *reconciliation) unready(ctx context.Context, name types.NamespacedName)
 	}
 	// Its status may be older than a change to the chart or values that both releases use.
 	inputs, err := p.engine.Resolve(ctx, input.Release{Object: dependency}, p.intervalOf(dependency))
-	if err == nil && !p.isSettled(ctx, inputs) {
+	if err == nil && !p.isUpToDate(ctx, inputs) {
 		p.wake(keyOf(dependency))
 		return "is not Ready"
 	}
 	return ""
 }
 
-// isSettled reports whether a dependency needs no new revision for its inputs.
-func (p *reconciliation) isSettled(ctx context.Context, inputs *engine.Inputs) bool {
+// isUpToDate reports whether a dependency needs no new revision for its inputs.
+func (p *reconciliation) isUpToDate(ctx context.Context, inputs *engine.Inputs) bool {
 	key := keyOf(inputs.Release)
 	if p.shards.Owns(key.NamespacedName) {
 		return p.memories.upToDateWith(key) == inputs.Digest()
@@ -148,11 +149,11 @@ func (p *reconciliation) isSettled(ctx context.Context, inputs *engine.Inputs) b
 	planned, err := p.engine.Plan(cluster.WithReadCache(ctx, nil), inputs, engine.PlanOptions{
 		Await: func(context.Context) error { return errOutdated }, Only: func(manifest.ID) bool { return false },
 	})
-	settled := err == nil && planned.Action == plan.ActionNone
-	if !settled {
+	upToDate := err == nil && planned.Action == plan.ActionNone
+	if !upToDate {
 		p.next.within(unreadyRecheck)
 	}
-	return settled
+	return upToDate
 }
 
 // awaitedDependents says why an uninstall must wait, or returns "". Only dependents that are being deleted too hold it up.

@@ -14,7 +14,7 @@ import (
 	"github.com/skeg-dev/skeg/internal/phrase"
 )
 
-// RecordEvent tells a release's story, in the log and as an Event.
+// RecordEvent logs a message about a resource, and records it as an Event.
 func RecordEvent(log *slog.Logger, recorder events.EventRecorder, resource runtime.Object, kind, reason, message string) {
 	level := slog.LevelInfo
 	if kind == corev1.EventTypeWarning {

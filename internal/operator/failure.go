@@ -30,7 +30,7 @@ type failure struct {
 	backoff backoff.Exponential
 	// stalled says that only a person can help.
 	stalled bool
-	// waiting says that nothing is wrong: the release waits for its turn, and is woken when it has come.
+	// waiting says that nothing is wrong: the release waits for a dependency, and is woken when that is ready.
 	waiting bool
 	// wrote says that an operation ran, so that only new inputs justify an early retry.
 	wrote bool

@@ -53,8 +53,8 @@ func (p *reconciliation) finalize(ctx context.Context) error {
 	}
 	gone, err := p.uninstall(ctx)
 	if failed, ok := errors.AsType[failure](err); ok {
-		if p.abandons(ctx, failed) {
-			return p.letResourceGo(ctx)
+		if p.abandonUninstall(ctx, failed) {
+			return p.removeFinalizer(ctx)
 		}
 		failed.reason = v1.ReasonUninstallFailed
 		failed.backoff = planBackoff
@@ -64,41 +64,41 @@ func (p *reconciliation) finalize(ctx context.Context) error {
 		p.recordFailure(failed)
 		return nil
 	}
-	if err != nil || (!gone && !p.outwaited(ctx, 2*namespacePatience)) {
+	if err != nil || (!gone && !p.heldUpNamespace(ctx, 2*maxNamespaceDelay)) {
 		return err
 	}
 	if !gone {
-		p.letGo("the uninstall has not ended")
+		p.announceAbandoned("the uninstall has not ended")
 	}
-	return p.letResourceGo(ctx)
+	return p.removeFinalizer(ctx)
 }
 
-// abandons gives up on an uninstall that would hold up the deletion of the resource's own namespace.
-func (p *reconciliation) abandons(ctx context.Context, failed failure) bool {
-	since, ending := p.ownEnding(ctx)
-	if !ending || (failed.reason != v1.ReasonBlocked && time.Since(since) < namespacePatience) {
+// abandonUninstall gives up on an uninstall that would hold up the deletion of the resource's own namespace.
+func (p *reconciliation) abandonUninstall(ctx context.Context, failed failure) bool {
+	since, terminating := p.ownNamespaceTerminating(ctx)
+	if !terminating || (failed.reason != v1.ReasonBlocked && time.Since(since) < maxNamespaceDelay) {
 		return false
 	}
-	p.letGo(failed.message)
+	p.announceAbandoned(failed.message)
 	return true
 }
 
-// outwaited reports whether the resource's own namespace has been waiting for it for longer than patience.
-func (p *reconciliation) outwaited(ctx context.Context, patience time.Duration) bool {
-	if time.Since(p.release.DeletionTimestamp.Time) < patience {
+// heldUpNamespace reports whether the resource's own namespace has been waiting for it longer than limit.
+func (p *reconciliation) heldUpNamespace(ctx context.Context, limit time.Duration) bool {
+	if time.Since(p.release.DeletionTimestamp.Time) < limit {
 		return false
 	}
-	since, ending := p.ownEnding(ctx)
-	return ending && time.Since(since) > patience
+	since, terminating := p.ownNamespaceTerminating(ctx)
+	return terminating && time.Since(since) > limit
 }
 
-func (p *reconciliation) letResourceGo(ctx context.Context) error {
+func (p *reconciliation) removeFinalizer(ctx context.Context) error {
 	p.released = true
 	return client.IgnoreNotFound(p.editFinalizers(ctx, controllerutil.RemoveFinalizer))
 }
 
 func (p *reconciliation) uninstall(ctx context.Context) (gone bool, err error) {
-	// Without a name in status it never acted, so a release of that name is not its own.
+	// A resource without a release name in its status never acted, so a release of that name is not its own.
 	if p.release.Status.ReleaseName == "" {
 		return true, nil
 	}
@@ -106,13 +106,13 @@ func (p *reconciliation) uninstall(ctx context.Context) (gone bool, err error) {
 		p.recordEvent(corev1.EventTypeNormal, "Orphaned", "left the release installed, as spec.deletionPolicy says")
 		return true, nil
 	}
-	// The grace is judged first, so that the look for a successor comes after its end.
+	// The grace period is checked first, so that the last search for a successor comes after its end.
 	waits := p.inGrace(ctx)
 	why, err := p.reasonToLeave(ctx)
 	if err != nil {
 		return false, p.classify(ctx, err)
 	}
-	// Half a release is of no use to anyone.
+	// An uninstall that has begun is finished, since half a release is of no use to anyone.
 	if why != "" && !p.engine.IsUninstalling(ctx, p.release) {
 		p.announceOrphan(ctx, why)
 		return true, nil
@@ -149,13 +149,13 @@ func (p *reconciliation) reasonToLeave(ctx context.Context) (string, error) {
 	return p.host.DescribeSuccessor(p.release, next), nil
 }
 
-// inGrace waits for the rest of the change that deleted the resource: its successor, or the deletion of its dependents.
+// inGrace reports whether to wait for other edits that may come with the deletion: a successor, or the deletion of dependents.
 func (p *reconciliation) inGrace(ctx context.Context) bool {
 	if p.memory.graceEnds.IsZero() {
 		p.memory.graceEnds = time.Now().Add(SuccessorGrace)
 	}
 	left := time.Until(p.memory.graceEnds)
-	if left <= 0 || p.outwaited(ctx, namespacePatience) {
+	if left <= 0 || p.heldUpNamespace(ctx, maxNamespaceDelay) {
 		return false
 	}
 	status.MarkProgressing(p.release, v1.ReasonUninstalling, "waiting a moment to see whether another HelmRelease takes the release over")
@@ -164,7 +164,7 @@ func (p *reconciliation) inGrace(ctx context.Context) bool {
 }
 
 func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err error) {
-	if why := p.awaitedDependents(ctx); why != "" && !p.outwaited(ctx, namespacePatience) {
+	if why := p.awaitedDependents(ctx); why != "" && !p.heldUpNamespace(ctx, maxNamespaceDelay) {
 		status.MarkProgressing(p.release, v1.ReasonUninstalling, why)
 		p.next.within(unreadyRecheck)
 		return false, nil
@@ -172,11 +172,11 @@ func (p *reconciliation) uninstallStep(ctx context.Context) (gone bool, err erro
 	if moved, err := p.finishMove(ctx); moved || err != nil {
 		return false, err
 	}
-	if since, ending := p.storageEnding(ctx); ending {
+	if since, terminating := p.storageNamespaceTerminating(ctx); terminating {
 		return p.sweep(ctx, since)
 	}
 	if p.backingOff() {
-		if _, ending := p.ownEnding(ctx); !ending {
+		if _, terminating := p.ownNamespaceTerminating(ctx); !terminating {
 			p.next.within(2 * soon)
 			return false, nil
 		}

@@ -33,7 +33,8 @@ func (p *reconciliation) checkIdentity(ctx context.Context) error {
 		return p.moveRecords(ctx)
 	}
 	return failure{reason: v1.ReasonIdentityChanged, stalled: true, message: fmt.Sprintf(
-		"the release is installed as %s, but the spec now means %s; restore the spec, or delete this resource and declare the release anew", installed, declared)}
+		"the release is installed as %s, but the spec now means %s; restore the spec, or delete this resource and declare the release anew",
+		installed, declared)}
 }
 
 // finishMove ends a move of the records that was cut off, which may have left them in either namespace or in both.

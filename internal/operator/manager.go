@@ -49,7 +49,7 @@ type Manager struct {
 	// election is nil without Leases.
 	election *shard.Election
 	wakers   []func(Wake)
-	// declarations list the guests' resources, which may take over the release of a deleted one.
+	// declarations list the added controllers' resources, which may take over the release of a deleted one.
 	declarations []func(context.Context) ([]*v1.HelmRelease, error)
 	// pending maps each Resource whose last step may have left a revision pending to the function that interrupts it.
 	pending sync.Map
@@ -57,12 +57,12 @@ type Manager struct {
 	starting, listed atomic.Bool
 }
 
-// Wake is a reason for a controller to look at all of its resources.
+// Wake is a reason for a controller to reconcile all of its resources.
 type Wake int
 
 // Reasons to wake.
 const (
-	// WakeSources is the push hook. The host has refreshed its own Fetcher.
+	// WakeSources is the push hook. The Manager has refreshed its own Fetcher.
 	WakeSources Wake = iota
 	// WakeAPIs is a change of what the cluster serves.
 	WakeAPIs
@@ -70,7 +70,7 @@ const (
 	WakeShards
 )
 
-// OnWake registers a function, which must not block for long. Only a guest's set-up may call it.
+// OnWake registers a function, which must not block for long. Call it only from [Options.Controllers].
 func (h *Manager) OnWake(wake func(Wake)) { h.wakers = append(h.wakers, wake) }
 
 func (h *Manager) wake(why Wake) {
@@ -146,8 +146,8 @@ func (h *Manager) unready(ctx context.Context) error {
 	return nil
 }
 
-// followAPIs keeps the shared discovery cache true, and wakes all releases when the cluster's APIs change.
-// An operator that may not watch them asks at short intervals instead.
+// followAPIs keeps the shared discovery cache current, and wakes all releases when the cluster's APIs change.
+// An operator that is not allowed to watch them polls instead.
 func (h *Manager) followAPIs(ctx context.Context) {
 	const pollEvery = 10 * time.Second
 	discovery := h.Engine.Reader().Discovery

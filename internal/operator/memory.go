@@ -29,9 +29,9 @@ type memory struct {
 	// historyOf is the latest revision as it was when status.history was made.
 	historyOf storage.Header
 	failed    lastFailure
-	// lastFullCheck is when every object was last looked at.
+	// lastFullCheck is when every object was last compared with the cluster.
 	lastFullCheck time.Time
-	// repairs slows a fight with something that leaves no manager's name, such as a deletion.
+	// repairs limits the rate of repairs, for a fight in which no field manager shows, such as repeated deletions.
 	repairs *rate.Limiter
 	reading reading
 	// following says that the objects in status.inventory have been put under watch.

@@ -41,7 +41,7 @@ func newMetrics(host *Manager, queueDepth func() int) *metrics {
 	var set metric.Set
 	m := declareMetrics(&set, host.Options, host.Shards.Owned, queueDepth)
 	host.Metrics.MustRegister(append(set.Collectors, m)...)
-	// The controller library has them already if a guest uses its controllers.
+	// The controller library has them already if an added controller is built on it.
 	_ = host.Metrics.Register(collectors.NewGoCollector())
 	_ = host.Metrics.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m

@@ -1,5 +1,5 @@
 // Package operator keeps releases at the state that their HelmReleases declare.
-// It adds watches, a queue and status to the engine, and decides nothing about objects itself.
+// It joins the engine to the packages runner, watch and status, and decides nothing about objects itself. Start at reconcile.go.
 package operator
 
 import (
@@ -47,7 +47,7 @@ type Options struct {
 	Listen      string
 	Version     string
 	Log         *slog.Logger
-	// Describe, if set, words each plan for the log.
+	// Describe, if set, formats each plan for the log.
 	Describe func(plan.Release) string
 	// Controllers add controllers for other resources, before the manager starts. With one, skeg's own CRD may be missing.
 	Controllers []func(context.Context, *Manager) error
@@ -88,8 +88,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer func() { _ = listener.Close() }()
 	r := newReconciler(ctx, host)
-	for _, guest := range options.Controllers {
-		if err := guest(ctx, host); err != nil {
+	for _, addController := range options.Controllers {
+		if err := addController(ctx, host); err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,7 @@ func Run(ctx context.Context, options Options) error {
 	leading, resign := context.WithCancel(context.WithoutCancel(ctx))
 	defer resign()
 	group.Go(func() error { host.elect(leading); return nil })
-	group.Go(func() error { defer resign(); <-ctx.Done(); host.windUp(leading, &controllers); return nil })
+	group.Go(func() error { defer resign(); <-ctx.Done(); host.shutDown(leading, &controllers); return nil })
 	group.Go(func() error { host.publishMode(ctx); return nil })
 	group.Go(func() error { host.publishSettings(ctx); return nil })
 	group.Go(func() error { host.followAPIs(ctx); return nil })
@@ -122,7 +122,7 @@ func (h *Manager) servesOwnResource(ctx context.Context) (bool, error) {
 }
 
 // publishSettings tries until it succeeds, since the operator's namespace may come later.
-// A standby waits its turn, so that the settings are those in force.
+// A standby waits until it holds a shard, so that the settings are those in force.
 func (h *Manager) publishSettings(ctx context.Context) {
 	for attempt := 0; ctx.Err() == nil; cluster.Sleep(ctx, planBackoff.After(attempt)) {
 		if h.Shards.Owned() == 0 {

@@ -14,18 +14,18 @@ import (
 	"github.com/skeg-dev/skeg/plan"
 )
 
-// How long a shutdown waits for the running passes, and then for the revisions to be marked. A pod has 30 s.
-const passesTimeout, interruptTimeout = 3 * time.Second, 20 * time.Second
+// How long a shutdown waits for the running reconciles, and then for the revisions to be marked. A pod has 30 s.
+const reconcilesTimeout, interruptTimeout = 3 * time.Second, 20 * time.Second
 
-// Resource names one that declares a release.
+// Resource names a HelmRelease of any API.
 type Resource struct {
 	// APIVersion is empty for skeg's own.
 	APIVersion string
 	types.NamespacedName
 }
 
-// Step is [engine.Engine.Step], and remembers a revision that it leaves pending. helm could not upgrade over
-// that if the operator were stopped before the next pass.
+// Step calls [engine.Engine.Step], and remembers a revision that it leaves pending, so that a shutdown can mark it as interrupted.
+// helm refuses to upgrade over a pending revision.
 func (h *Manager) Step(ctx context.Context, of Resource, planned *engine.Plan, progress engine.Progress) (*execute.Waiting, error) {
 	waiting, err := h.Engine.Step(ctx, planned, progress)
 	_, failed := errors.AsType[*execute.Failure](err)
@@ -55,16 +55,16 @@ func (h *Manager) interrupt(ctx context.Context, of Resource) {
 	}
 }
 
-// windUp follows the end of the controllers, and comes before the Leases are given up.
-func (h *Manager) windUp(ctx context.Context, controllers *sync.WaitGroup) {
-	passesEnded := make(chan struct{})
+// shutDown waits for the controllers to stop, and marks the pending revisions as interrupted. It needs the Leases still held.
+func (h *Manager) shutDown(ctx context.Context, controllers *sync.WaitGroup) {
+	reconcilesEnded := make(chan struct{})
 	go func() {
 		controllers.Wait()
-		close(passesEnded)
+		close(reconcilesEnded)
 	}()
 	select {
-	case <-passesEnded:
-	case <-time.After(passesTimeout):
+	case <-reconcilesEnded:
+	case <-time.After(reconcilesTimeout):
 	}
 	ctx, cancel := context.WithTimeout(ctx, interruptTimeout)
 	defer cancel()

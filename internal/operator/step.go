@@ -23,19 +23,19 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 	subject := fmt.Sprintf("%s %s (revision %d)", planned.Chart, planned.Version, max(planned.Revision, planned.BaseRevision))
 	// A brief operation has one Event, unless it turns out to take longer.
 	brief := !planned.Resumes && isBrief(planned)
-	story := func(verb string) string { return strings.TrimSuffix(verb+" "+subject+": "+planned.Reason, ": ") }
+	describe := func(verb string) string { return strings.TrimSuffix(verb+" "+subject+": "+planned.Reason, ": ") }
 	if !planned.Resumes {
 		if err := p.markBegun(ctx, planned, wording.during, wording.doing+" "+subject); err != nil {
 			return err
 		}
 		if !brief {
-			p.recordEvent(corev1.EventTypeNormal, wording.during, story(wording.doing))
+			p.recordEvent(corev1.EventTypeNormal, wording.during, describe(wording.doing))
 		}
 		p.logPlan(planned)
 	}
 	waiting, err := p.execute(ctx, planned)
 	if brief && (waiting != nil || err != nil) {
-		p.recordEvent(corev1.EventTypeNormal, wording.during, story(wording.doing))
+		p.recordEvent(corev1.EventTypeNormal, wording.during, describe(wording.doing))
 	}
 	switch {
 	case err != nil:
@@ -43,7 +43,7 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 	case waiting == nil:
 		message := strings.ToLower(wording.done) + " " + subject
 		if brief {
-			message = story(strings.ToLower(wording.done))
+			message = describe(strings.ToLower(wording.done))
 		}
 		p.recordEvent(corev1.EventTypeNormal, wording.done, message)
 		// A rollback does not undo the failure that caused it.
@@ -64,15 +64,15 @@ func (p *reconciliation) step(ctx context.Context, planned *engine.Plan) error {
 	return nil
 }
 
-// isBrief reports whether an operation will likely end within this pass.
+// isBrief reports whether an operation will likely end within this reconcile.
 func isBrief(planned *engine.Plan) bool {
 	const fewChanges = 20
 	return (planned.Action == plan.ActionInstall || planned.Action == plan.ActionUpgrade) && len(planned.Hooks) == 0 &&
 		len(planned.Changes) <= fewChanges
 }
 
-// markBegun has the status name the release before anything is written, so that a deletion knows what to uninstall.
-// A brief upgrade need not write it, as long as the observedGeneration shows that it is outdated.
+// markBegun writes the status before the operation writes anything, so that a deletion knows what to uninstall.
+// A brief upgrade skips that write if the stored status names the release and shows an old observedGeneration.
 func (p *reconciliation) markBegun(ctx context.Context, planned *engine.Plan, reason, message string) error {
 	if planned.Action != plan.ActionRollback {
 		p.release.Status.Retry = skipBackoff(p.release.Status.Retry)
@@ -92,9 +92,9 @@ func (p *reconciliation) execute(ctx context.Context, planned *engine.Plan) (*ex
 	if planned.Resumes {
 		started = planned.Stored.State.Operation.Started
 	}
-	linger, done := p.watchEventWaiter(len(planned.Objects))
+	waitForEvent, done := p.watchEventWaiter(len(planned.Objects))
 	defer done()
-	progress := engine.Progress{Object: p.announceBackup, WaitForWatchEvent: linger}
+	progress := engine.Progress{Object: p.announceBackup, WaitForWatchEvent: waitForEvent}
 	if awaited := p.memory.awaited; planned.Resumes && len(awaited) > 0 {
 		progress.RecheckFirst = func(id manifest.ID) bool { return awaited.Has(id) || p.pending.Concerns(id) }
 	}

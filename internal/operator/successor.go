@@ -16,14 +16,14 @@ import (
 // SuccessorGrace is how long an uninstall waits before it begins. A rename is a deletion and a creation, in either order.
 const SuccessorGrace = 3 * time.Second
 
-// AddDeclarations lets a guest's resources succeed others. It lists them as HelmReleases under their own apiVersion.
-// Only a guest's set-up may call it.
+// AddDeclarations lets an added controller's resources be successors. It lists them as HelmReleases under their own apiVersion.
+// Call it only from [Options.Controllers].
 func (h *Manager) AddDeclarations(list func(context.Context) ([]*v1.HelmRelease, error)) {
 	h.declarations = append(h.declarations, list)
 }
 
 // Successor returns the resource of any API that waits to take a deleted one's release over, or nil.
-// It goes by what is declared, so the successor need not have had a pass, and may be another shard's.
+// It goes by what is declared, so the successor need not have been reconciled, and may be another shard's.
 func (h *Manager) Successor(ctx context.Context, deleted *v1.HelmRelease) (*v1.HelmRelease, error) {
 	candidates, err := h.declaring(ctx, helmrelease.Installed(deleted))
 	if err != nil {

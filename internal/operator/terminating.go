@@ -15,24 +15,23 @@ import (
 )
 
 // How long an uninstall that fails for a transient reason may hold up the deletion of its namespace.
-const namespacePatience = time.Minute
+const maxNamespaceDelay = time.Minute
 
-// ownEnding is ending for the resource's own namespace.
-func (p *reconciliation) ownEnding(ctx context.Context) (since time.Time, ending bool) {
-	return p.ending(ctx, p.engine.Reader(), p.release.Namespace)
+// ownNamespaceTerminating reports whether the resource's own namespace is being deleted or gone, and since when.
+func (p *reconciliation) ownNamespaceTerminating(ctx context.Context) (since time.Time, terminating bool) {
+	return p.terminating(ctx, p.engine.Reader(), p.release.Namespace)
 }
 
-// storageEnding is ending for the namespace of the records. A cluster that cannot be asked is left to the plan.
-func (p *reconciliation) storageEnding(ctx context.Context) (since time.Time, ending bool) {
+// storageNamespaceTerminating reports the same of the records' namespace. If its cluster does not answer, the plan will say so.
+func (p *reconciliation) storageNamespaceTerminating(ctx context.Context) (since time.Time, terminating bool) {
 	there, err := p.engine.Destination(ctx, p.release)
 	if err != nil {
 		return time.Time{}, false
 	}
-	return p.ending(ctx, there.Reader, p.release.Status.StorageNamespace)
+	return p.terminating(ctx, there.Reader, p.release.Status.StorageNamespace)
 }
 
-// ending reports whether a namespace is being deleted or gone, and since when.
-func (p *reconciliation) ending(ctx context.Context, client *cluster.Client, name string) (since time.Time, ending bool) {
+func (p *reconciliation) terminating(ctx context.Context, client *cluster.Client, name string) (since time.Time, terminating bool) {
 	namespace, err := client.Core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 	if err == nil && namespace.DeletionTimestamp != nil {
 		return namespace.DeletionTimestamp.Time, true
@@ -40,22 +39,23 @@ func (p *reconciliation) ending(ctx context.Context, client *cluster.Client, nam
 	return p.release.DeletionTimestamp.Time, apierrors.IsNotFound(err)
 }
 
-// sweep removes what a release has outside its storage namespace, which takes the rest with it.
+// sweep deletes the objects outside a terminating storage namespace. Those inside go with the namespace.
 func (p *reconciliation) sweep(ctx context.Context, since time.Time) (gone bool, err error) {
 	kept, err := p.engine.Sweep(ctx, p.release, status.Inventory(p.release))
 	p.announceKept(kept)
-	if err != nil && !apierrors.IsForbidden(err) && time.Since(since) < namespacePatience {
+	if err != nil && !apierrors.IsForbidden(err) && time.Since(since) < maxNamespaceDelay {
 		return false, err
 	}
 	if err != nil {
-		p.letGo(err.Error())
+		p.announceAbandoned(err.Error())
 	}
 	return true, nil
 }
 
-func (p *reconciliation) letGo(cause string) {
+func (p *reconciliation) announceAbandoned(cause string) {
 	p.recordEvent(corev1.EventTypeWarning, "Abandoned",
-		fmt.Sprintf("gave up the uninstall, because its namespace is being deleted and %s; these may remain: %s", cause, status.DescribeInventory(p.release)))
+		fmt.Sprintf("gave up the uninstall, because its namespace is being deleted and %s; these may remain: %s",
+			cause, status.DescribeInventory(p.release)))
 }
 
 func (p *reconciliation) announceKept(changes []plan.Change) {

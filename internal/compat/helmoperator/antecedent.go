@@ -16,7 +16,7 @@ import (
 
 // markObjects gives a revision's objects the antecedent annotation, once. An empty revision is one that has just ended.
 // A failure is only a warning, as it was for the old operator, and the next sync tries again.
-func (p *pass) markObjects(ctx context.Context, revision string, objects []manifest.Object) {
+func (p *reconciliation) markObjects(ctx context.Context, revision string, objects []manifest.Object) {
 	if revision != "" && p.memory.marked == revision {
 		return
 	}
@@ -35,7 +35,7 @@ func (p *pass) markObjects(ctx context.Context, revision string, objects []manif
 	}
 }
 
-func (p *pass) markObject(ctx context.Context, writer *cluster.Client, id manifest.ID, value string) error {
+func (p *reconciliation) markObject(ctx context.Context, writer *cluster.Client, id manifest.ID, value string) error {
 	key := p.key.api.AntecedentKey()
 	live, resource, err := writer.Find(ctx, id, "")
 	if err == nil && live != nil && live.GetAnnotations()[key] != value {

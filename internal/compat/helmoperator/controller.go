@@ -58,14 +58,14 @@ type controller struct {
 	// apisChanged tells the watches that a missing CRD may have come.
 	apisChanged chan struct{}
 	watches     sync.WaitGroup
-	// tillerTurns bounds the passes that read from Tiller at once. One that waits for an operation holds none.
-	tillerTurns *semaphore.Weighted
-	// tillerNames holds the names of the Tiller releases that a pass is working on.
+	// tillerReads bounds the reconciles that read from Tiller at once. One that waits for an operation holds none.
+	tillerReads *semaphore.Weighted
+	// tillerNames holds the names of the Tiller releases that a reconcile is working on.
 	tillerNames sync.Map
 
 	mu       sync.Mutex
 	memories map[key]*memory
-	// woken holds the resources for which a look at the status is not enough.
+	// woken holds the resources for which a refresh of the status is not enough.
 	woken map[key]bool
 	// deleted holds the last state of resources whose releases are still to be uninstalled.
 	deleted map[key]*unstructured.Unstructured
@@ -86,7 +86,7 @@ func Guest(options Options) func(context.Context, *operator.Manager) error {
 			options: options, host: host, client: client, events: host.Manager.GetEventRecorder("helm-operator"),
 			tiller: tiller.New(options.Tiller, host.Engine.Reader().Core),
 			runner: runner.New[key]("", host.Options.Workers), informers: map[fluxv1.API]cache.SharedIndexInformer{},
-			apisChanged: make(chan struct{}, 1), tillerTurns: semaphore.NewWeighted(int64(host.Options.Workers)),
+			apisChanged: make(chan struct{}, 1), tillerReads: semaphore.NewWeighted(int64(host.Options.Workers)),
 			memories: map[key]*memory{}, woken: map[key]bool{}, deleted: map[key]*unstructured.Unstructured{},
 		}
 		for _, api := range fluxv1.APIs() {
@@ -115,9 +115,9 @@ func (c *controller) reconcile(ctx context.Context, request runner.Request[key])
 	k := request.Key
 	ctx, done, ours := c.host.Shards.Hold(ctx, k.NamespacedName)
 	defer done()
-	var p *pass
+	var p *reconciliation
 	if ours && ctx.Err() == nil {
-		p = c.newPass(k)
+		p = c.newReconciliation(k)
 	}
 	if p == nil {
 		c.forget(k)
@@ -173,7 +173,7 @@ func (c *controller) forget(k key) {
 	}
 	delete(c.memories, k)
 	delete(c.woken, k)
-	// A deletion that came during this pass is kept for the next.
+	// A deletion that came during this reconcile is kept for the next.
 	if !c.host.Shards.Owns(k.NamespacedName) {
 		delete(c.deleted, k)
 	}

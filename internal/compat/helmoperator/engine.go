@@ -26,7 +26,7 @@ import (
 const shortestWait = 250 * time.Millisecond
 
 // syncEngine takes one step towards the declared state of a release on Helm 3. It never waits.
-func (p *pass) syncEngine(ctx context.Context) (err error) {
+func (p *reconciliation) syncEngine(ctx context.Context) (err error) {
 	in := p.memory.inputs
 	p.memory.inputs = nil
 	if in == nil || p.woken || p.memory.inputsOf != p.old.Generation {
@@ -46,7 +46,7 @@ func (p *pass) syncEngine(ctx context.Context) (err error) {
 	}
 	switch {
 	case planned.Busy != "":
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		return nil
 	case planned.Blocked():
 		return p.blocked(planned)
@@ -59,7 +59,7 @@ func (p *pass) syncEngine(ctx context.Context) (err error) {
 }
 
 // finishOpenOperation goes on from what is stored while the chart or the values cannot be read.
-func (p *pass) finishOpenOperation(ctx context.Context) error {
+func (p *reconciliation) finishOpenOperation(ctx context.Context) error {
 	if p.old.Status.ReleaseName == "" {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (p *pass) finishOpenOperation(ctx context.Context) error {
 	return p.step(ctx, planned, &engine.Inputs{Release: p.translated.Release})
 }
 
-func (p *pass) blocked(planned *engine.Plan) error {
+func (p *reconciliation) blocked(planned *engine.Plan) error {
 	var causes []string
 	for _, found := range planned.Findings {
 		if found.Severity != plan.SeverityError {
@@ -93,7 +93,7 @@ func (p *pass) blocked(planned *engine.Plan) error {
 	return errors.New(strings.Join(causes, "; "))
 }
 
-func (p *pass) warnOf(findings []plan.Finding) {
+func (p *reconciliation) warnOf(findings []plan.Finding) {
 	for _, found := range findings {
 		if found.Severity == plan.SeverityWarning && found.Code != finding.SourceStale {
 			p.announceOnce(corev1.EventTypeWarning, found.Code, finding.Cause(found))
@@ -106,7 +106,7 @@ func hasCode(findings []plan.Finding, code string) bool {
 }
 
 // settle reports on a release that needs no new revision.
-func (p *pass) settle(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
+func (p *reconciliation) settle(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
 	if _, err := p.host.Engine.Step(ctx, planned, engine.Progress{}); err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (p *pass) settle(ctx context.Context, planned *engine.Plan, in *engine.Inpu
 }
 
 // step works on an install, upgrade or rollback.
-func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
+func (p *reconciliation) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
 	open := planned.Stored.State.Operation
 	began := time.Now()
 	testing := planned.Resumes && open.Phase == storage.PhaseTest
@@ -149,7 +149,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs
 			p.memory.inputs = in
 			p.memory.inputsOf = p.old.Generation
 		}
-		p.lookAgain(max(waiting.NextLook(), shortestWait))
+		p.requeueAfter(max(waiting.NextLook(), shortestWait))
 		return nil
 	}
 	p.observe(string(planned.Action), began, !failed)
@@ -160,7 +160,7 @@ func (p *pass) step(ctx context.Context, planned *engine.Plan, in *engine.Inputs
 	if failed && in.Chart != nil {
 		p.backOff(in)
 	}
-	p.lookAgain(atOnce)
+	p.requeueAfter(atOnce)
 	return nil
 }
 
@@ -174,7 +174,7 @@ func testsBegan(operation *storage.Operation) time.Time {
 }
 
 // begin writes the status first, so that a watcher sees the phase while it lasts.
-func (p *pass) begin(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
+func (p *reconciliation) begin(ctx context.Context, planned *engine.Plan, in *engine.Inputs) error {
 	subject := fmt.Sprintf("%s %s as revision %d", planned.Chart, planned.Version, planned.Revision)
 	switch planned.Action {
 	case plan.ActionRollback:
@@ -191,8 +191,8 @@ func (p *pass) begin(ctx context.Context, planned *engine.Plan, in *engine.Input
 	return p.writeStatus(ctx)
 }
 
-// conclude reports the end of an operation. The success of an install or upgrade is left to the next look.
-func (p *pass) conclude(ctx context.Context, planned *engine.Plan, testing bool, failure error) {
+// conclude reports the end of an operation. The success of an install or upgrade is left to the next reconcile.
+func (p *reconciliation) conclude(ctx context.Context, planned *engine.Plan, testing bool, failure error) {
 	switch rollback := planned.Action == plan.ActionRollback; {
 	case rollback && failure != nil:
 		p.fail(fluxv1.RollbackFailed, failure.Error())
@@ -213,7 +213,7 @@ func (p *pass) conclude(ctx context.Context, planned *engine.Plan, testing bool,
 }
 
 // records lists the revisions that Helm 3 has of the release.
-func (p *pass) records(ctx context.Context) ([]storage.Header, error) {
+func (p *reconciliation) records(ctx context.Context) ([]storage.Header, error) {
 	clients, err := p.host.Engine.ClientsFor(ctx, p.translated.Release)
 	if err != nil {
 		return nil, err

@@ -65,7 +65,7 @@ func declareMetrics(set *metric.Set, queued, count func() int) *metrics {
 	}
 }
 
-func (p *pass) observe(action string, began time.Time, succeeded bool) {
+func (p *reconciliation) observe(action string, began time.Time, succeeded bool) {
 	seconds := time.Since(began).Seconds()
 	success := strconv.FormatBool(succeeded)
 	namespace := p.old.TargetNamespace()

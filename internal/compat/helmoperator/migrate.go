@@ -16,7 +16,7 @@ import (
 )
 
 // migrate converts Tiller's records if the annotation asks for that. After a mere report nothing may be installed.
-func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
+func (p *reconciliation) migrate(ctx context.Context) (onlyReported bool, err error) {
 	asked, annotated := p.old.Annotations[fluxv1.MigrateAnnotation]
 	if !annotated || p.memory.migrated == p.old.Generation {
 		return false, nil
@@ -63,7 +63,7 @@ func (p *pass) migrate(ctx context.Context) (onlyReported bool, err error) {
 
 // isHelms reports whether the latest revision came from no conversion of skeg's, so that none can be left to finish.
 // Many resources still have the annotation from long ago, and must not depend on Tiller's namespace for it.
-func (p *pass) isHelms(ctx context.Context, reader *cluster.Client) (bool, error) {
+func (p *reconciliation) isHelms(ctx context.Context, reader *cluster.Client) (bool, error) {
 	store := storage.Store{Client: reader, Namespace: p.old.TargetNamespace(), Release: p.old.ReleaseName()}
 	headers, err := store.Headers(ctx)
 	if err != nil || len(headers) == 0 {

@@ -44,7 +44,7 @@ func cloned(status fluxv1.Status) fluxv1.Status {
 // revisionOf is what the old operator called a revision: the commit, or else the chart's version.
 func revisionOf(chart *source.Chart) string { return cmp.Or(chart.Commit, chart.Version) }
 
-func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message string) {
+func (p *reconciliation) set(kind string, status metav1.ConditionStatus, reason, message string) {
 	now := metav1.Now().Rfc3339Copy()
 	was := p.old.Status.Condition(kind)
 	condition := fluxv1.Condition{
@@ -63,12 +63,12 @@ func (p *pass) set(kind string, status metav1.ConditionStatus, reason, message s
 	}
 }
 
-func (p *pass) unset(kind string) {
+func (p *reconciliation) unset(kind string) {
 	p.old.Status.Conditions = slices.DeleteFunc(p.old.Status.Conditions, func(c fluxv1.Condition) bool { return c.Type == kind })
 }
 
 // enter sets a phase, with the conditions that the old operator gave it.
-func (p *pass) enter(phase fluxv1.Phase, message string) {
+func (p *reconciliation) enter(phase fluxv1.Phase, message string) {
 	if p.key.api == fluxv1.Beta {
 		p.enterBeta(phase, message)
 		return
@@ -109,7 +109,7 @@ func (p *pass) enter(phase fluxv1.Phase, message string) {
 }
 
 // enterBeta does the same for the older resource, which has no phases and reasons of its own.
-func (p *pass) enterBeta(phase fluxv1.Phase, message string) {
+func (p *reconciliation) enterBeta(phase fluxv1.Phase, message string) {
 	const success = "HelmSuccess"
 	switch phase {
 	case fluxv1.ChartFetchFailed:
@@ -131,7 +131,7 @@ func (p *pass) enterBeta(phase fluxv1.Phase, message string) {
 	}
 }
 
-func (p *pass) bySource(git, repository string) string {
+func (p *reconciliation) bySource(git, repository string) string {
 	if p.old.Spec.Chart.FromGit() {
 		return git
 	}
@@ -139,7 +139,7 @@ func (p *pass) bySource(git, repository string) string {
 }
 
 // underWay returns Installing or Upgrading if the status says that one began and has not ended.
-func (p *pass) underWay() fluxv1.Phase {
+func (p *reconciliation) underWay() fluxv1.Phase {
 	if p.old.Status.ReleaseName != p.old.ReleaseName() {
 		return "" // The status is about another release.
 	}
@@ -151,9 +151,11 @@ func (p *pass) underWay() fluxv1.Phase {
 	return ""
 }
 
-func (p *pass) hasFailed() bool { return p.old.Status.Condition(fluxv1.ConditionReleased).Status == no }
+func (p *reconciliation) hasFailed() bool {
+	return p.old.Status.Condition(fluxv1.ConditionReleased).Status == no
+}
 
-func (p *pass) markFetched(chart *source.Chart) {
+func (p *reconciliation) markFetched(chart *source.Chart) {
 	reason := string(fluxv1.ChartFetched)
 	if p.key.api == fluxv1.Beta {
 		reason = p.bySource("GitRepoCloned", "RepoChartInCache")
@@ -166,7 +168,7 @@ func (p *pass) markFetched(chart *source.Chart) {
 	}
 }
 
-func (p *pass) markRelease(status common.Status) {
+func (p *reconciliation) markRelease(status common.Status) {
 	p.old.Status.ReleaseStatus = status.String()
 	if p.key.api == fluxv1.Beta {
 		p.old.Status.ReleaseStatus = strings.ToUpper(strings.NewReplacer("uninstall", "delet", "-", "_").Replace(status.String()))
@@ -174,7 +176,7 @@ func (p *pass) markRelease(status common.Status) {
 }
 
 // attempt notes the start of an install or upgrade.
-func (p *pass) attempt(phase fluxv1.Phase, in *engine.Inputs, message string) {
+func (p *reconciliation) attempt(phase fluxv1.Phase, in *engine.Inputs, message string) {
 	status := &p.old.Status
 	if p.key.api == fluxv1.V1 {
 		// Another declaration gets all of its retries.
@@ -188,7 +190,7 @@ func (p *pass) attempt(phase fluxv1.Phase, in *engine.Inputs, message string) {
 	p.log.Info(message)
 }
 
-func (p *pass) succeed(in *engine.Inputs, revision int) {
+func (p *reconciliation) succeed(in *engine.Inputs, revision int) {
 	status := &p.old.Status
 	status.ReleaseName = p.old.ReleaseName()
 	status.ObservedGeneration = p.old.Generation
@@ -223,7 +225,7 @@ func checksum(layers *values.Layers) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(secrets.Text(string(text)))))
 }
 
-func (p *pass) fail(phase fluxv1.Phase, message string) {
+func (p *reconciliation) fail(phase fluxv1.Phase, message string) {
 	known := slices.ContainsFunc(p.old.Status.Conditions, func(c fluxv1.Condition) bool {
 		return c.Status == no && c.Message == phrase.Cut(message, messageLimit)
 	})
@@ -235,7 +237,7 @@ func (p *pass) fail(phase fluxv1.Phase, message string) {
 }
 
 // giveUp reports a declaration that is not tried again, unless the status still tells of how it failed.
-func (p *pass) giveUp(message string) {
+func (p *reconciliation) giveUp(message string) {
 	p.old.Status.ObservedGeneration = p.old.Generation
 	told := []fluxv1.Phase{"", fluxv1.DeployFailed, fluxv1.TestFailed, fluxv1.RolledBack, fluxv1.RollbackFailed}
 	if !p.hasFailed() || !slices.Contains(told, p.old.Status.Phase) {
@@ -244,7 +246,7 @@ func (p *pass) giveUp(message string) {
 }
 
 // refreshReleaseStatus shows what helm did between two syncs. What goes wrong here is the next sync's to report.
-func (p *pass) refreshReleaseStatus(ctx context.Context) {
+func (p *reconciliation) refreshReleaseStatus(ctx context.Context) {
 	if p.old.Status.ReleaseName != p.old.ReleaseName() {
 		return
 	}
@@ -252,8 +254,8 @@ func (p *pass) refreshReleaseStatus(ctx context.Context) {
 		if records, _ := p.records(ctx); len(records) > 0 && !records[len(records)-1].Interrupted {
 			p.markRelease(records[len(records)-1].Status)
 		}
-	} else if p.tillerTurns.Acquire(ctx, 1) == nil {
-		defer p.tillerTurns.Release(1)
+	} else if p.tillerReads.Acquire(ctx, 1) == nil {
+		defer p.tillerReads.Release(1)
 		if current, err := p.tiller.Get(ctx, p.old.ReleaseName()); err == nil {
 			p.markRelease(current.Status)
 		}
@@ -261,7 +263,7 @@ func (p *pass) refreshReleaseStatus(ctx context.Context) {
 }
 
 // writeStatus is the only writer of status, and writes only a change.
-func (p *pass) writeStatus(ctx context.Context) error {
+func (p *reconciliation) writeStatus(ctx context.Context) error {
 	if p.gone {
 		return nil
 	}
@@ -283,19 +285,19 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) announce(kind, reason, message string) {
+func (p *reconciliation) announce(kind, reason, message string) {
 	operator.RecordEvent(p.log, p.events, p.object, kind, reason, message)
 }
 
 // announceOnce is for what every sync of one generation would say again.
-func (p *pass) announceOnce(kind, reason, message string) {
+func (p *reconciliation) announceOnce(kind, reason, message string) {
 	m := p.memory
-	if m.said == nil || m.saidOf != p.old.Generation || len(m.said) > rememberedWarnings {
-		m.said = sets.New[string]()
-		m.saidOf = p.old.Generation
+	if m.warned == nil || m.warnedAt != p.old.Generation || len(m.warned) > rememberedWarnings {
+		m.warned = sets.New[string]()
+		m.warnedAt = p.old.Generation
 	}
-	if !m.said.Has(message) {
-		m.said.Insert(message)
+	if !m.warned.Has(message) {
+		m.warned.Insert(message)
 		p.announce(kind, reason, message)
 	}
 }

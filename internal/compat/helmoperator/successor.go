@@ -45,7 +45,7 @@ func (c *controller) declarations(ctx context.Context) (releases []*v1.HelmRelea
 }
 
 // handOver gives the objects to a successor of the same API, which would take the old antecedent for a rival's.
-func (p *pass) handOver(ctx context.Context, next *v1.HelmRelease) error {
+func (p *reconciliation) handOver(ctx context.Context, next *v1.HelmRelease) error {
 	if !fluxv1.Is(next.APIVersion) {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (p *pass) handOver(ctx context.Context, next *v1.HelmRelease) error {
 }
 
 // ownObjects returns the objects of a deleted resource's release, or none if that is another resource's.
-func (p *pass) ownObjects(ctx context.Context) (ids []manifest.ID, err error) {
+func (p *reconciliation) ownObjects(ctx context.Context) (ids []manifest.ID, err error) {
 	find := p.engineObjects
 	if p.helm == fluxv1.Helm2 {
 		find = p.tillerObjects
@@ -82,7 +82,7 @@ func (p *pass) ownObjects(ctx context.Context) (ids []manifest.ID, err error) {
 	return ids, err
 }
 
-func (p *pass) engineObjects(ctx context.Context) ([]manifest.Object, error) {
+func (p *reconciliation) engineObjects(ctx context.Context) ([]manifest.Object, error) {
 	planned, err := p.host.Engine.PlanLegacyUninstall(ctx, p.translated)
 	if err != nil || planned.Action != plan.ActionUninstall || (planned.Blocked() && hasCode(planned.Findings, finding.ReleaseConflict)) {
 		return nil, err
@@ -90,7 +90,7 @@ func (p *pass) engineObjects(ctx context.Context) ([]manifest.Object, error) {
 	return planned.Objects, nil
 }
 
-func (p *pass) tillerObjects(ctx context.Context) ([]manifest.Object, error) {
+func (p *reconciliation) tillerObjects(ctx context.Context) ([]manifest.Object, error) {
 	if p.old.Status.ReleaseName != p.old.ReleaseName() {
 		return nil, nil
 	}

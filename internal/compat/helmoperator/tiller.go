@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// pendingRecheck is how often to look at a release that Tiller is working on for someone else.
+	// pendingRecheck is how often to check a release that Tiller is working on for someone else.
 	pendingRecheck = 5 * time.Second
 	shortestSecret = 6
 )
@@ -33,9 +33,9 @@ type settlement struct {
 // notOurs is the error for a release that this resource must not touch.
 type notOurs struct{ error }
 
-// tillerPass is a pass over a release on Helm 2. Its calls block, and its errors must go through secrets.
-type tillerPass struct {
-	*pass
+// tillerSync is a reconcile of a release on Helm 2. Its calls block, and its errors must go through secrets.
+type tillerSync struct {
+	*reconciliation
 
 	secrets *redact.Redactor
 	in      *engine.Inputs
@@ -43,18 +43,18 @@ type tillerPass struct {
 }
 
 // lockTiller returns nil while another resource is working on a release of the same name.
-func (p *pass) lockTiller() (t *tillerPass, unlock func()) {
+func (p *reconciliation) lockTiller() (t *tillerSync, unlock func()) {
 	name := p.old.ReleaseName()
 	if _, taken := p.tillerNames.LoadOrStore(name, p.key); taken {
 		return nil, nil
 	}
-	return &tillerPass{pass: p, secrets: &redact.Redactor{}}, func() { p.tillerNames.Delete(name) }
+	return &tillerSync{reconciliation: p, secrets: &redact.Redactor{}}, func() { p.tillerNames.Delete(name) }
 }
 
-func (p *pass) syncTiller(ctx context.Context) error {
+func (p *reconciliation) syncTiller(ctx context.Context) error {
 	t, unlock := p.lockTiller()
 	if t == nil {
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		return nil
 	}
 	defer unlock()
@@ -68,11 +68,11 @@ func (p *pass) syncTiller(ctx context.Context) error {
 // action is work that may keep Tiller busy for long.
 type action func(context.Context) error
 
-func (t *tillerPass) decideInTurn(ctx context.Context) (action, error) {
-	if err := t.tillerTurns.Acquire(ctx, 1); err != nil {
+func (t *tillerSync) decideInTurn(ctx context.Context) (action, error) {
+	if err := t.tillerReads.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer t.tillerTurns.Release(1)
+	defer t.tillerReads.Release(1)
 	var err error
 	if t.in, err = t.resolve(ctx); err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (t *tillerPass) decideInTurn(ctx context.Context) (action, error) {
 }
 
 // find returns the release's latest revision, or nil if there is none.
-func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
+func (t *tillerSync) find(ctx context.Context) (*tiller.Release, error) {
 	if records, err := t.records(ctx); err != nil {
 		return nil, err
 	} else if len(records) > 0 {
@@ -133,14 +133,15 @@ func (t *tillerPass) find(ctx context.Context) (*tiller.Release, error) {
 }
 
 // yieldToNewerAPI keeps a resource of each API from upgrading one release in turn, as neither reads the other's annotation.
-func (t *tillerPass) yieldToNewerAPI(ctx context.Context) error {
+func (t *tillerSync) yieldToNewerAPI(ctx context.Context) error {
 	if t.key.api != fluxv1.Beta {
 		return nil
 	}
 	newer, err := t.all(ctx, fluxv1.V1)
 	for _, object := range newer {
 		if other := t.sameRelease(object); other != nil && !other.HandedOver() && !t.host.Engine.IsTenant(other.Namespace) {
-			return notOurs{fmt.Errorf("the release belongs to the %s HelmRelease %s/%s; delete this resource, which leaves the release, or set another spec.releaseName",
+			return notOurs{fmt.Errorf("the release belongs to the %s HelmRelease %s/%s; "+
+				"delete this resource, which leaves the release, or set another spec.releaseName",
 				fluxv1.V1, other.Namespace, other.Name)}
 		}
 	}
@@ -148,7 +149,7 @@ func (t *tillerPass) yieldToNewerAPI(ctx context.Context) error {
 }
 
 // objectsOf parses a revision's manifest, and learns the data of its Secrets.
-func (t *tillerPass) objectsOf(ctx context.Context, release *tiller.Release) ([]manifest.Object, error) {
+func (t *tillerSync) objectsOf(ctx context.Context, release *tiller.Release) ([]manifest.Object, error) {
 	apis, err := t.host.Engine.Reader().Discovery.APIs(ctx)
 	if err != nil {
 		return nil, err
@@ -162,7 +163,7 @@ func (t *tillerPass) objectsOf(ctx context.Context, release *tiller.Release) ([]
 }
 
 // decideInstall refuses to install over objects that exist, since the purge after a failed install would delete them.
-func (t *tillerPass) decideInstall(ctx context.Context) (_ action, err error) {
+func (t *tillerSync) decideInstall(ctx context.Context) (_ action, err error) {
 	if t.backingOff(t.in) {
 		return nil, nil
 	}
@@ -188,13 +189,13 @@ func (t *tillerPass) decideInstall(ctx context.Context) (_ action, err error) {
 }
 
 // decide names the state of a release that Tiller has. After an interruption, the status says what was under way.
-func (t *tillerPass) decide(ctx context.Context, current *tiller.Release) (action, error) {
+func (t *tillerSync) decide(ctx context.Context, current *tiller.Release) (action, error) {
 	deployed := current.Status == common.StatusDeployed
 	interrupted := t.underWay() != ""
 	switch known := t.memory.settled; {
 	case current.Status.IsPending() && current.Revision == t.memory.abandoned:
 	case current.Status.IsPending():
-		t.lookAgain(pendingRecheck)
+		t.requeueAfter(pendingRecheck)
 		return nil, fmt.Errorf("revision %d is %s; if Tiller is no longer working on it, run `helm rollback`", current.Revision, current.Code)
 	case !deployed && current.Status != common.StatusFailed:
 		return nil, fmt.Errorf("revision %d is %s, which allows no upgrade; run `helm rollback`, or `helm delete --purge`", current.Revision,
@@ -233,7 +234,7 @@ func (t *tillerPass) decide(ctx context.Context, current *tiller.Release) (actio
 }
 
 // compare asks Tiller for a dry run, and names what it changes.
-func (t *tillerPass) compare(ctx context.Context, current *tiller.Release) (wanted *tiller.Release, differences []string, err error) {
+func (t *tillerSync) compare(ctx context.Context, current *tiller.Release) (wanted *tiller.Release, differences []string, err error) {
 	began := time.Now()
 	defer func() { t.observe(actionCompare, began, err == nil) }()
 	if t.request.Chart, err = t.in.Chart.Files(); err != nil {
@@ -254,7 +255,7 @@ func (t *tillerPass) compare(ctx context.Context, current *tiller.Release) (want
 	return wanted, differences, err
 }
 
-func (t *tillerPass) decideUpgrade(ctx context.Context, current, wanted *tiller.Release, differences []string) (action, error) {
+func (t *tillerSync) decideUpgrade(ctx context.Context, current, wanted *tiller.Release, differences []string) (action, error) {
 	stuck := t.old.OutOfRetries() || t.old.Status.Condition(fluxv1.ConditionRolledBack).Status == no
 	if stuck && t.old.Status.ObservedGeneration == t.old.Generation {
 		latest, err := t.tiller.History(ctx, current.Name, 2)
@@ -273,7 +274,7 @@ func (t *tillerPass) decideUpgrade(ctx context.Context, current, wanted *tiller.
 	return func(ctx context.Context) error { return t.upgrade(ctx, current, reason) }, nil
 }
 
-func (t *tillerPass) settle(ctx context.Context, current *tiller.Release) error {
+func (t *tillerSync) settle(ctx context.Context, current *tiller.Release) error {
 	if err := t.markRevision(ctx, current); err != nil {
 		return err
 	}
@@ -282,7 +283,7 @@ func (t *tillerPass) settle(ctx context.Context, current *tiller.Release) error 
 	return nil
 }
 
-func (t *tillerPass) markRevision(ctx context.Context, release *tiller.Release) error {
+func (t *tillerSync) markRevision(ctx context.Context, release *tiller.Release) error {
 	t.markRelease(release.Status)
 	objects, err := t.objectsOf(ctx, release)
 	if err == nil {

@@ -20,14 +20,14 @@ func undecided(ctx context.Context, err error) bool {
 	return err != nil && (ctx.Err() != nil || errors.Is(err, tiller.ErrUnavailable) || errors.Is(err, tiller.ErrInterrupted))
 }
 
-func (t *tillerPass) installRequest(dryRun bool) tiller.Install {
+func (t *tillerSync) installRequest(dryRun bool) tiller.Install {
 	return tiller.Install{
 		Name: t.request.Name, Namespace: t.old.TargetNamespace(), Chart: t.request.Chart, Values: t.request.Values,
 		Timeout: t.request.Timeout, Wait: t.old.Waits(true), DryRun: dryRun,
 	}
 }
 
-func (t *tillerPass) install(ctx context.Context) error {
+func (t *tillerSync) install(ctx context.Context) error {
 	t.attempt(fluxv1.Installing, t.in, fmt.Sprintf("installing %s %s through Tiller", t.in.Chart.Name, t.in.Chart.Version))
 	if err := t.writeStatus(ctx); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (t *tillerPass) install(ctx context.Context) error {
 	return t.verify(ctx, installed, t.undoInstall)
 }
 
-func (t *tillerPass) upgrade(ctx context.Context, current *tiller.Release, reason string) error {
+func (t *tillerSync) upgrade(ctx context.Context, current *tiller.Release, reason string) error {
 	t.attempt(fluxv1.Upgrading, t.in, fmt.Sprintf("upgrading to %s %s through Tiller: %s", t.in.Chart.Name, t.in.Chart.Version, reason))
 	if err := t.writeStatus(ctx); err != nil {
 		return err
@@ -74,7 +74,7 @@ func (t *tillerPass) upgrade(ctx context.Context, current *tiller.Release, reaso
 }
 
 // verify marks and tests a revision that Tiller has deployed.
-func (t *tillerPass) verify(ctx context.Context, deployed *tiller.Release, undo func(context.Context, fluxv1.Phase, error) error) error {
+func (t *tillerSync) verify(ctx context.Context, deployed *tiller.Release, undo func(context.Context, fluxv1.Phase, error) error) error {
 	if err := t.markRevision(ctx, deployed); err != nil {
 		return err
 	}
@@ -105,14 +105,14 @@ func (t *tillerPass) verify(ctx context.Context, deployed *tiller.Release, undo 
 	return t.settle(ctx, deployed)
 }
 
-func (t *tillerPass) failAttempt(phase fluxv1.Phase, cause error) {
+func (t *tillerSync) failAttempt(phase fluxv1.Phase, cause error) {
 	t.fail(phase, t.secrets.Text(cause.Error()))
 	t.backOff(t.in)
-	t.lookAgain(time.Until(t.memory.notBefore))
+	t.requeueAfter(time.Until(t.memory.notBefore))
 }
 
 // undoInstall purges a first revision that failed, because Tiller can neither upgrade it nor install it again.
-func (t *tillerPass) undoInstall(ctx context.Context, phase fluxv1.Phase, cause error) error {
+func (t *tillerSync) undoInstall(ctx context.Context, phase fluxv1.Phase, cause error) error {
 	latest, err := t.tiller.Get(ctx, t.request.Name)
 	if err == nil && latest.Revision == 1 && (latest.Status == common.StatusFailed || phase == fluxv1.TestFailed) {
 		err = t.purge(ctx)
@@ -125,13 +125,13 @@ func (t *tillerPass) undoInstall(ctx context.Context, phase fluxv1.Phase, cause 
 	return nil
 }
 
-func (t *tillerPass) purge(ctx context.Context) error {
+func (t *tillerSync) purge(ctx context.Context) error {
 	began := time.Now()
 	return t.noteUninstall(began, t.tiller.Delete(ctx, t.old.ReleaseName(), fluxv1.Timeout(t.old.Spec.Timeout)))
 }
 
 // undoUpgrade rolls back to the latest earlier revision that succeeded, if the spec says so.
-func (t *tillerPass) undoUpgrade(ctx context.Context, phase fluxv1.Phase, cause error) error {
+func (t *tillerSync) undoUpgrade(ctx context.Context, phase fluxv1.Phase, cause error) error {
 	policy := t.old.Spec.Rollback
 	if !policy.Enable {
 		t.failAttempt(phase, cause)
@@ -151,7 +151,7 @@ func (t *tillerPass) undoUpgrade(ctx context.Context, phase fluxv1.Phase, cause 
 	return nil
 }
 
-func (t *tillerPass) rollBack(ctx context.Context, to *tiller.Release) error {
+func (t *tillerSync) rollBack(ctx context.Context, to *tiller.Release) error {
 	subject := fmt.Sprintf("%s %s of revision %d", to.ChartName, to.ChartVersion, to.Revision)
 	t.enter(fluxv1.RollingBack, "rolling back to "+subject)
 	if err := t.writeStatus(ctx); err != nil {

@@ -19,11 +19,11 @@ import (
 
 const nothingToUninstall = "there is no release of the deleted resource's own to uninstall"
 
-// uninstallsBeforeSuccessor is how many failed looks a deleted resource gets while a new one of its name waits.
+// uninstallsBeforeSuccessor is how many failed uninstalls a deleted resource gets while a new one of its name waits.
 const uninstallsBeforeSuccessor = 3
 
 // uninstall takes one step towards removing a deleted resource's release.
-func (p *pass) uninstall(ctx context.Context) error {
+func (p *reconciliation) uninstall(ctx context.Context) error {
 	if p.memory.graceEnds.IsZero() {
 		p.memory.graceEnds = time.Now().Add(operator.SuccessorGrace)
 	}
@@ -38,14 +38,14 @@ func (p *pass) uninstall(ctx context.Context) error {
 	case done:
 		p.announce(corev1.EventTypeNormal, "Orphaned", "left the release installed, because "+why)
 	case grace > 0:
-		p.lookAgain(grace)
+		p.requeueAfter(grace)
 	case p.helm == fluxv1.Helm2:
 		err = p.uninstallTiller(ctx)
 		done = err == nil
 	default:
 		done, err = p.uninstallEngine(ctx)
 	}
-	if err != nil && ctx.Err() == nil && p.memory.failedLooks >= uninstallsBeforeSuccessor && p.current(p.key) != nil {
+	if err != nil && ctx.Err() == nil && p.memory.failedSyncs >= uninstallsBeforeSuccessor && p.current(p.key) != nil {
 		p.announce(corev1.EventTypeWarning, "Orphaned",
 			"gave up uninstalling "+p.old.ReleaseName()+", because a new resource of this name waits: "+err.Error())
 		done = true
@@ -57,13 +57,13 @@ func (p *pass) uninstall(ctx context.Context) error {
 		if p.deleted[p.key] == p.object {
 			delete(p.deleted, p.key)
 		}
-		p.lookAgain(atOnce)
+		p.requeueAfter(atOnce)
 	}
 	return err
 }
 
 // reasonToLeave returns "" if the release is to be uninstalled.
-func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
+func (p *reconciliation) reasonToLeave(ctx context.Context) (string, error) {
 	switch {
 	case p.old.HandedOver():
 		return "it was handed over", nil
@@ -86,7 +86,7 @@ func (p *pass) reasonToLeave(ctx context.Context) (string, error) {
 }
 
 // sameRelease decodes another resource, and returns nil unless it means this one's release.
-func (p *pass) sameRelease(object *unstructured.Unstructured) *fluxv1.HelmRelease {
+func (p *reconciliation) sameRelease(object *unstructured.Unstructured) *fluxv1.HelmRelease {
 	if other, err := fluxv1.Decode(object.Object); err == nil && other.ReleaseName() == p.old.ReleaseName() &&
 		other.TargetNamespace() == p.old.TargetNamespace() {
 		return other
@@ -94,13 +94,13 @@ func (p *pass) sameRelease(object *unstructured.Unstructured) *fluxv1.HelmReleas
 	return nil
 }
 
-func (p *pass) uninstallEngine(ctx context.Context) (done bool, err error) {
+func (p *reconciliation) uninstallEngine(ctx context.Context) (done bool, err error) {
 	planned, err := p.host.Engine.PlanLegacyUninstall(ctx, p.translated)
 	switch {
 	case err != nil:
 		return false, err
 	case planned.Busy != "":
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 		return false, nil
 	case planned.Blocked() && !hasCode(planned.Findings, finding.ReleaseConflict):
 		return false, p.blocked(planned)
@@ -119,13 +119,13 @@ func (p *pass) uninstallEngine(ctx context.Context) (done bool, err error) {
 	}
 	waiting, err := p.host.Engine.Step(ctx, planned, engine.Progress{})
 	if waiting != nil {
-		p.lookAgain(max(waiting.NextLook(), shortestWait))
+		p.requeueAfter(max(waiting.NextLook(), shortestWait))
 		return false, nil
 	}
 	return err == nil, p.noteUninstall(began, err)
 }
 
-func (p *pass) uninstallTiller(ctx context.Context) error {
+func (p *reconciliation) uninstallTiller(ctx context.Context) error {
 	// A resource that never got as far as its release needs no Tiller to go.
 	if p.old.Status.ReleaseName != p.old.ReleaseName() {
 		p.log.Info(nothingToUninstall)
@@ -147,7 +147,7 @@ func (p *pass) uninstallTiller(ctx context.Context) error {
 	return t.secrets.Error(t.purge(ctx))
 }
 
-func (p *pass) noteUninstall(began time.Time, err error) error {
+func (p *reconciliation) noteUninstall(began time.Time, err error) error {
 	p.observe(actionUninstall, began, err == nil)
 	if err != nil {
 		return fmt.Errorf("uninstall: %w", err)

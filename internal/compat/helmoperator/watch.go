@@ -50,14 +50,16 @@ func (c *controller) newInformer(api fluxv1.API) (cache.SharedIndexInformer, err
 				c.noteDeletion(keyOf(object), object)
 			} else if name, err := cache.DeletionHandlingObjectToName(gone); err == nil {
 				// Its last annotations are unknown, and one of them may have said to leave the release.
-				c.host.Options.Log.Warn("the resource was deleted while the watch was down, so its release stays", "release", name.String(), "api", api)
+				c.host.Options.Log.Warn("the resource was deleted while the watch was down, so its release stays",
+					"release", name.String(), "api", api)
 				c.wake(key{api, name.AsNamespacedName()})
 			}
 		},
 	})
 	return informer, errors.Join(err, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
 		if apierrors.IsForbidden(err) {
-			c.host.Options.Log.Warn("cannot watch; give the operator get, list and watch on "+api.Resource().GroupResource().String(), "error", err)
+			c.host.Options.Log.Warn("cannot watch; give the operator get, list and watch on "+api.Resource().GroupResource().String(),
+				"error", err)
 		}
 	}))
 }

@@ -25,8 +25,8 @@ func (s ObservedVersion) Covers(reported ObservedVersion) bool {
 	return s.At.After(reported.At) || (err == nil && order >= 0)
 }
 
-// ReadCache holds what one pass over one release has read and written, so that it need not ask again for what no watch
-// has reported as changed. It lives for that pass only. A nil Memo remembers nothing.
+// ReadCache holds what one reconcile of one release has read and written, so that it need not ask again for what no watch
+// has reported as changed. It lives for that reconcile only. A nil ReadCache remembers nothing.
 type ReadCache struct {
 	began    time.Time
 	outdated func(manifest.ID, ObservedVersion) bool
@@ -47,23 +47,23 @@ type (
 	allowCachedKey struct{}
 )
 
-// NewReadCache starts a memo. outdated says whether a watch has reported more than a sighting covers.
+// NewReadCache starts an empty cache. outdated says whether a watch has reported more than an observed version covers.
 func NewReadCache(outdated func(manifest.ID, ObservedVersion) bool) *ReadCache {
 	return &ReadCache{began: time.Now(), outdated: outdated, seen: map[manifest.ID]ObservedVersion{}, objects: map[manifest.ID]cachedObject{}}
 }
 
-// WithReadCache returns a context whose reads and writes are noted in memo.
-func WithReadCache(ctx context.Context, memo *ReadCache) context.Context {
-	return context.WithValue(ctx, readCacheKey{}, memo)
+// WithReadCache returns a context whose reads and writes are noted in cache.
+func WithReadCache(ctx context.Context, cache *ReadCache) context.Context {
+	return context.WithValue(ctx, readCacheKey{}, cache)
 }
 
-// ReadCacheOf returns the context's memo, or nil.
+// ReadCacheOf returns the context's cache, or nil.
 func ReadCacheOf(ctx context.Context) *ReadCache {
-	memo, _ := ctx.Value(readCacheKey{}).(*ReadCache)
-	return memo
+	cache, _ := ctx.Value(readCacheKey{}).(*ReadCache)
+	return cache
 }
 
-// AllowCached returns a context whose reads the memo may answer. A watch reports a moment late, so whatever is
+// AllowCached returns a context whose reads the cache may answer. A watch reports a moment late, so whatever is
 // written on the strength of such an answer must name the version that it expects.
 func AllowCached(ctx context.Context) context.Context {
 	return context.WithValue(ctx, allowCachedKey{}, true)
@@ -72,29 +72,29 @@ func AllowCached(ctx context.Context) context.Context {
 // IsCachedAllowed reports whether ctx came from [AllowCached].
 func IsCachedAllowed(ctx context.Context) bool { return ctx.Value(allowCachedKey{}) != nil }
 
-// MayUseCached reports whether the context's memo may answer for an object.
+// MayUseCached reports whether the context's cache may answer for an object.
 func MayUseCached(ctx context.Context, id manifest.ID) bool {
 	m := ReadCacheOf(ctx)
 	if m == nil || !IsCachedAllowed(ctx) {
 		return false
 	}
 	m.mu.Lock()
-	sighting, seen := m.seen[id]
+	observed, seen := m.seen[id]
 	m.mu.Unlock()
-	return seen && !m.outdated(id, sighting)
+	return seen && !m.outdated(id, observed)
 }
 
-// Observe notes a sighting.
-func (m *ReadCache) Observe(id manifest.ID, sighting ObservedVersion) {
+// Observe notes the version at which an object was seen.
+func (m *ReadCache) Observe(id manifest.ID, observed ObservedVersion) {
 	if m != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.seen[id] = sighting
+		m.seen[id] = observed
 		delete(m.objects, id)
 	}
 }
 
-// Forget empties the memo, when what was read so far has not been acted on.
+// Forget empties the cache, when what was read so far has not been acted on.
 func (m *ReadCache) Forget() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -102,7 +102,7 @@ func (m *ReadCache) Forget() {
 	clear(m.objects)
 }
 
-// ObservedVersions returns the last sighting of each object.
+// ObservedVersions returns the last observed version of each object.
 func (m *ReadCache) ObservedVersions() map[manifest.ID]ObservedVersion {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -114,13 +114,13 @@ func (m *ReadCache) keep(resource Resource, id manifest.ID, live *unstructured.U
 	if m == nil {
 		return
 	}
-	sighting := ObservedVersion{At: began}
+	observed := ObservedVersion{At: began}
 	if live != nil {
-		sighting.Version = live.GetResourceVersion()
+		observed.Version = live.GetResourceVersion()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen[id] = sighting
+	m.seen[id] = observed
 	m.objects[id] = cachedObject{resource, live}
 }
 
@@ -135,7 +135,7 @@ func (m *ReadCache) drop(id manifest.ID, unlessAt string) {
 	}
 }
 
-// LastSeen returns an object as the memo has it, however outdated that may be.
+// LastSeen returns an object as the cache has it, however outdated that may be.
 func (m *ReadCache) LastSeen(resource Resource, id manifest.ID) (live *unstructured.Unstructured, known bool) {
 	if m == nil {
 		return nil, false

@@ -13,15 +13,15 @@ import (
 	"k8s.io/client-go/transport"
 )
 
-// A pass that has run longer than this shares only answers that are younger.
+// A reconcile that has run longer than this shares only answers that are younger.
 const sharedAge = time.Second
 
 // policyPath matches what the plans of many releases ask alike: a namespace, its policies, and the asker's own rights.
 var policyPath = regexp.MustCompile(`/api/v1/namespaces/[^/]+(/resourcequotas|/limitranges)?$|` +
 	`/apis/autoscaling/v\d/namespaces/[^/]+/horizontalpodautoscalers$|/apis/authorization\.k8s\.io/v1/selfsubject[a-z]+reviews$`)
 
-// sharing lets passes that run side by side use each other's answers about policy. A pass takes only an answer
-// that was asked for after the pass began, so it is no older than its own question could have made it.
+// sharing lets reconciles that run side by side use each other's answers about policy. A reconcile takes only an answer
+// that was asked for after the reconcile began, so it is no older than its own question could have made it.
 type sharing struct {
 	next http.RoundTripper
 
@@ -41,8 +41,8 @@ type answer struct {
 
 type shareKey struct{}
 
-// SharingPolicy returns a context whose questions about policy may be answered by those of other passes.
-// It needs a [ReadCache], and suits only what comes before the pass's first write.
+// SharingPolicy returns a context whose questions about policy may be answered by those of other reconciles.
+// It needs a [ReadCache], and suits only what comes before the reconcile's first write.
 func SharingPolicy(ctx context.Context) context.Context {
 	return context.WithValue(ctx, shareKey{}, true)
 }
@@ -52,8 +52,8 @@ func newSharing(next http.RoundTripper) http.RoundTripper {
 }
 
 func (s *sharing) RoundTrip(request *http.Request) (*http.Response, error) {
-	memo := ReadCacheOf(request.Context())
-	if memo == nil || (request.Method != http.MethodGet && !isReview(request)) || !policyPath.MatchString(request.URL.Path) ||
+	cache := ReadCacheOf(request.Context())
+	if cache == nil || (request.Method != http.MethodGet && !isReview(request)) || !policyPath.MatchString(request.URL.Path) ||
 		request.Context().Value(shareKey{}) == nil {
 		return s.next.RoundTrip(request)
 	}
@@ -61,7 +61,7 @@ func (s *sharing) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, refuse(request, err)
 	}
-	a, ours := s.join(q, memo.began)
+	a, ours := s.join(q, cache.began)
 	if ours {
 		return s.ask(request, a)
 	}

@@ -29,19 +29,19 @@ const (
 // syncBackoff is for a sync that failed without writing.
 var syncBackoff = backoff.Exponential{First: time.Second, Limit: 30 * time.Second}
 
-// memory is what one resource's passes hand on to each other. Losing it costs only time.
+// memory is what one resource's reconciles leave for the next. Losing it costs only time.
 type memory struct {
 	uid types.UID
 	// status is the last one written, which the cache may not show yet.
 	status fluxv1.Status
 	labels conditionLabels
-	// due is when the next sync is. Passes before then only refresh status.releaseStatus.
+	// due is when the next sync is. Reconciles before then only refresh status.releaseStatus.
 	due time.Time
-	// inputs of the generation inputsOf are kept while an operation waits, so that its frequent looks read no source.
+	// inputs of the generation inputsOf are kept while an operation waits, so that its frequent checks read no source.
 	inputs   *engine.Inputs
 	inputsOf int64
-	// failedLooks counts the syncs in a row that failed without writing.
-	failedLooks int
+	// failedSyncs counts the syncs in a row that failed without writing.
+	failedSyncs int
 	// failedAttempts counts the failed installs and upgrades of failedOn. The next may start at notBefore.
 	failedAttempts int
 	failedOn       string
@@ -52,17 +52,17 @@ type memory struct {
 	marked string
 	// migrated is the generation for which there is nothing left to convert.
 	migrated int64
-	// settled is what Tiller's release was last found to be in line with.
+	// settled is what Tiller's release was last found to match.
 	settled settlement
 	// abandoned is a revision that Tiller has given up. After a failed hook it still calls it pending.
 	abandoned int
-	// said holds the warnings that were given for the generation saidOf.
-	said   sets.Set[string]
-	saidOf int64
+	// warned holds the warnings that were given for the generation warnedAt.
+	warned   sets.Set[string]
+	warnedAt int64
 }
 
-// pass is one look at one resource. It edits old.Status, which is written if it changed.
-type pass struct {
+// reconciliation is one reconcile of one resource. It edits old.Status, which is written if it changed.
+type reconciliation struct {
 	*controller
 
 	key    key
@@ -83,11 +83,11 @@ type pass struct {
 	next time.Duration
 }
 
-// newReconciliation returns nil if there is nothing to look at.
-func (c *controller) newPass(k key) *pass {
+// newReconciliation returns nil if there is nothing to reconcile.
+func (c *controller) newReconciliation(k key) *reconciliation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := &pass{controller: c, key: k, object: c.deleted[k], gone: true, woken: c.woken[k], next: c.host.Options.Interval}
+	p := &reconciliation{controller: c, key: k, object: c.deleted[k], gone: true, woken: c.woken[k], next: c.host.Options.Interval}
 	delete(c.woken, k)
 	if p.object == nil {
 		if p.object, p.gone = c.current(k), false; p.object == nil {
@@ -115,7 +115,7 @@ func (c *controller) newPass(k key) *pass {
 	return p
 }
 
-func (p *pass) translate() (err error) {
+func (p *reconciliation) translate() (err error) {
 	enabled := p.options.HelmVersions
 	helm := cmp.Or(p.old.Spec.HelmVersion, enabled[0])
 	if p.key.api == fluxv1.Beta && slices.Contains(enabled, fluxv1.Helm2) {
@@ -133,13 +133,13 @@ func (p *pass) translate() (err error) {
 	return err
 }
 
-func (p *pass) isTenant() bool { return p.host.Engine.IsTenant(p.key.Namespace) }
+func (p *reconciliation) isTenant() bool { return p.host.Engine.IsTenant(p.key.Namespace) }
 
-// run returns when to look again.
-func (p *pass) run(ctx context.Context) time.Duration {
+// run returns when to reconcile again.
+func (p *reconciliation) run(ctx context.Context) time.Duration {
 	switch {
 	case p.gone && (p.woken || time.Now().After(p.memory.due)):
-		p.attend(ctx, p.uninstall)
+		p.runStep(ctx, p.uninstall)
 		return time.Until(p.memory.due)
 	case p.gone:
 		return time.Until(p.memory.due)
@@ -149,7 +149,7 @@ func (p *pass) run(ctx context.Context) time.Duration {
 		p.metrics.dropConditions(p.memory.labels)
 		return p.next
 	case p.woken || time.Now().After(p.memory.due):
-		p.attend(ctx, p.sync)
+		p.runStep(ctx, p.sync)
 	case p.invalid == nil:
 		p.refreshReleaseStatus(ctx)
 	}
@@ -160,32 +160,32 @@ func (p *pass) run(ctx context.Context) time.Duration {
 	return min(time.Until(p.memory.due), p.options.StatusInterval)
 }
 
-// attend takes a step, puts its error into the status, and sets when the next is due.
-func (p *pass) attend(ctx context.Context, step func(context.Context) error) {
+// runStep takes a step, puts its error into the status, and sets when the next is due.
+func (p *reconciliation) runStep(ctx context.Context, step func(context.Context) error) {
 	switch err := step(ctx); {
 	case ctx.Err() != nil:
 		// The next operator goes on from what is stored, and from the status as it was last written.
 		p.old.Status = cloned(p.memory.status)
 	case errors.Is(err, storage.ErrStale) || errors.Is(err, storage.ErrLocked) || errors.Is(err, storage.ErrLockLost):
-		p.lookAgain(soon)
+		p.requeueAfter(soon)
 	case err != nil:
 		phase := fluxv1.Failed
 		if _, unfetched := errors.AsType[*engine.ChartError](err); unfetched {
 			phase = fluxv1.ChartFetchFailed
 		}
 		p.fail(phase, err.Error())
-		p.memory.failedLooks++
+		p.memory.failedSyncs++
 		// A render is costly, and seldom ends otherwise with the same inputs, so the next waits for the interval.
 		if staged, ok := errors.AsType[*engine.StageError](err); !engine.ExceedsLimit(err) && (!ok || staged.Stage != engine.StageRender) {
-			p.lookAgain(syncBackoff.After(p.memory.failedLooks))
+			p.requeueAfter(syncBackoff.After(p.memory.failedSyncs))
 		}
 	default:
-		p.memory.failedLooks = 0
+		p.memory.failedSyncs = 0
 	}
 	p.memory.due = time.Now().Add(p.next)
 }
 
-func (p *pass) sync(ctx context.Context) (err error) {
+func (p *reconciliation) sync(ctx context.Context) (err error) {
 	if p.invalid != nil {
 		return p.invalid
 	}
@@ -206,7 +206,7 @@ func (p *pass) sync(ctx context.Context) (err error) {
 }
 
 // resolve fetches the chart and reads the values.
-func (p *pass) resolve(ctx context.Context) (*engine.Inputs, error) {
+func (p *reconciliation) resolve(ctx context.Context) (*engine.Inputs, error) {
 	// A little less than the interval, so that an index fetched at the last sync counts as old at this one.
 	options := engine.LegacyOptions{MaxAge: p.host.Options.Interval * 9 / 10, Tiller: p.helm == fluxv1.Helm2}
 	if !p.isTenant() {
@@ -223,17 +223,21 @@ func (p *pass) resolve(ctx context.Context) (*engine.Inputs, error) {
 		p.announceOnce(corev1.EventTypeWarning, "ValuesSkipped", "optional values are left out: "+skipped.Error())
 	}
 	if in.Chart.NextPoll > 0 {
-		p.lookAgain(in.Chart.NextPoll)
+		p.requeueAfter(in.Chart.NextPoll)
 	}
 	return in, nil
 }
 
-func (p *pass) lookAgain(within time.Duration) { p.next = min(p.next, max(within, atOnce)) }
+func (p *reconciliation) requeueAfter(within time.Duration) {
+	p.next = min(p.next, max(within, atOnce))
+}
 
-func (p *pass) attemptOf(in *engine.Inputs) string { return fmt.Sprint(p.old.Generation, in.Digest()) }
+func (p *reconciliation) attemptOf(in *engine.Inputs) string {
+	return fmt.Sprint(p.old.Generation, in.Digest())
+}
 
 // backOff delays the next install or upgrade with the same inputs, at most by the sync interval.
-func (p *pass) backOff(in *engine.Inputs) {
+func (p *reconciliation) backOff(in *engine.Inputs) {
 	m := p.memory
 	if m.failedOn != p.attemptOf(in) {
 		m.failedOn = p.attemptOf(in)
@@ -243,11 +247,11 @@ func (p *pass) backOff(in *engine.Inputs) {
 	m.notBefore = time.Now().Add(backoff.Exponential{First: firstAttemptDelay, Limit: p.host.Options.Interval}.After(m.failedAttempts))
 }
 
-func (p *pass) backingOff(in *engine.Inputs) bool {
+func (p *reconciliation) backingOff(in *engine.Inputs) bool {
 	left := time.Until(p.memory.notBefore)
 	if left <= 0 || p.memory.failedOn != p.attemptOf(in) {
 		return false
 	}
-	p.lookAgain(left)
+	p.requeueAfter(left)
 	return true
 }

@@ -17,13 +17,13 @@ import (
 const (
 	// A controller takes milliseconds to notice a write, unless it is busy. The lock is first renewed after three seconds.
 	maxWatchEventWait = 2500 * time.Millisecond
-	// It writes its status a few times in a row.
+	// A controller writes a status a few times in a row.
 	watchEventDebounce = 40 * time.Millisecond
-	// maxWaitingObjects bounds the memory of the passes that linger.
+	// maxWaitingObjects bounds the memory of the reconciles that wait for a watch event.
 	maxWaitingObjects = 256
 )
 
-// slowRenders returns a context under which a runaway render leaves its worker, and is cancelled by the next edit.
+// slowRenders returns a context under which a runaway render frees its worker, and is cancelled by the next edit.
 func (r *reconciler) slowRenders(ctx context.Context, key reconcile.Request, freeWorker func()) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	declared := func() string {
@@ -52,12 +52,12 @@ func (r *reconciler) cancelSlowRender(key reconcile.Request) {
 	}
 }
 
-// watchEventWaiter returns how an operation waits a moment, without its worker, for word of its objects. That is much cheaper
-// than storing its progress and planning again. done must be called when the step has ended.
-func (p *reconciliation) watchEventWaiter(objects int) (linger func(context.Context) bool, done func()) {
+// watchEventWaiter returns a function by which an operation waits briefly, without its worker, for a change of its objects.
+// That is much cheaper than storing its progress and planning again. done must be called when the step has ended.
+func (p *reconciliation) watchEventWaiter(objects int) (wait func(context.Context) bool, done func()) {
 	var deadline time.Time
 	weight := int64(min(max(objects, 4), maxWaitingObjects))
-	linger = func(ctx context.Context) bool {
+	wait = func(ctx context.Context) bool {
 		if deadline.IsZero() {
 			if !p.waitingObjects.TryAcquire(weight) {
 				return false
@@ -67,11 +67,11 @@ func (p *reconciliation) watchEventWaiter(objects int) (linger func(context.Cont
 		}
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		heard := p.tracker.AwaitEvent(ctx, keyOf(p.release))
+		changed := p.tracker.AwaitEvent(ctx, keyOf(p.release))
 		cluster.Sleep(ctx, watchEventDebounce)
-		return heard
+		return changed
 	}
-	return linger, func() {
+	return wait, func() {
 		if !deadline.IsZero() {
 			p.waitingObjects.Release(weight)
 		}
