@@ -21,7 +21,7 @@ func (a *app) openBundle(s *selection, files *input.Set) error {
 	case len(files.BundleFiles) == 0:
 		return nil
 	case len(files.BundleFiles) > 1 || len(files.Releases) > 0 || s.allNamespaces:
-		return errors.New("a bundle stands or falls as a whole, so it goes with no other bundle, HelmRelease or -A; run a command for each")
+		return errors.New("a bundle cannot be combined with another bundle, a HelmRelease or -A; run a command for each")
 	}
 	secrets, err := readSecretInputs(s.secretInputs)
 	if err != nil {

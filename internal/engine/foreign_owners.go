@@ -130,7 +130,7 @@ func (p *planner) askAbout(
 	claims, err := ownership.Claims(ctx, client, resource, mark, scope)
 	switch {
 	case apierrors.IsForbidden(err) && p.isTakingOver():
-		p.block(finding.ReleaseConflict, fmt.Sprintf("objects name %s, which may not be read, so it is taken to manage them still", mark),
+		p.block(finding.ReleaseConflict, fmt.Sprintf("cannot check whether %s still manages these objects: access denied", mark),
 			fmt.Sprintf("Allow get and list on %s, or make the first revision as someone who may read it.", resource.GroupResource()))
 	case err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
 		return true, err

@@ -155,6 +155,6 @@ func (p *planner) checkHelm() {
 		latest := p.stored.Latest
 		p.result.Busy = BusyHelm
 		p.block(finding.ReleaseBusy, fmt.Sprintf("revision %d is %s, so helm may still be working on it", latest.Revision, latest.Status),
-			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg takes it for dead and goes on.")
+			"Wait for it. From "+until.UTC().Format(time.RFC3339)+" skeg marks that revision failed and continues.")
 	}
 }

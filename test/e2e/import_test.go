@@ -239,7 +239,7 @@ func TestImportFromTheFluxHelmOperator(t *testing.T) {
 		metadataYAML("rbac.authorization.k8s.io/v1", "RoleBinding", user, nil)+"roleRef: {kind: Role, name: "+user+"}\nsubjects: [{kind: User, name: "+user+"}]"))
 	h.patch("helmreleases.helm.fluxcd.io", "web", "metadata: {annotations: {"+fluxv1.HandOverAnnotation+": 'true'}}")
 	h.waitFor("one who cannot see the hand-over to be stopped", func() bool {
-		return strings.Contains(h.as(user).skeg("plan", "-f", file, "--no-global-values").fails().output(), "which may not be read, so it is taken to manage them still")
+		return strings.Contains(h.as(user).skeg("plan", "-f", file, "--no-global-values").fails().output(), "still manages these objects: access denied")
 	})
 
 	h.skeg("apply", "-f", file).ok()
