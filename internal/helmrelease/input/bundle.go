@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 
+	"k8s.io/kube-openapi/pkg/validation/spec"
+
 	v1 "github.com/skeg-dev/skeg/api/v1"
 	"github.com/skeg-dev/skeg/internal/finding"
 	"github.com/skeg-dev/skeg/internal/yamltext"
@@ -74,15 +76,15 @@ func (l *loader) addBundle(o object) {
 		l.reject(o, nil, "a folder has one Bundle, and the first is at %s", first.Place(nil))
 		return
 	}
-	c := checker{root: bundleSchema()}
-	c.value(c.root, o.fields(), nil)
+	c := checker{schema: &kindSchema{root: bundleSchema()}}
+	c.checkFields(o.fields())
 	l.rejectAll(o, c.problems)
-	spec, err := json.Marshal(o.fields()["spec"])
+	specJSON, err := json.Marshal(o.fields()["spec"])
 	if err != nil {
 		l.reject(o, nil, "read Bundle: %v", err)
 	}
 	l.set.BundleDocument = &BundleDocument{
-		Name: o.text("metadata", "name"), Spec: spec,
+		Name: o.text("metadata", "name"), Spec: specJSON,
 		Place: func(path yamltext.Path) string { return o.place(slices.Concat(pathOf("spec"), path)) },
 	}
 	for _, s := range o.surprises() {
@@ -94,26 +96,24 @@ func (l *loader) addBundle(o object) {
 	}
 }
 
-func bundleSchema() *schema {
-	text := &schema{Type: "string"}
-	boolean := &schema{Type: "boolean"}
-	fields := func(properties map[string]*schema, required ...string) *schema {
-		return &schema{Type: "object", Properties: properties, Required: required}
-	}
-	mapOf := func(item *schema) *schema { return &schema{Type: "object", AdditionalProperties: item} }
-	listOf := func(item *schema) *schema { return &schema{Type: "array", Items: item} }
+// bundleSchema is written here because a Bundle is only a file, and has no CRD.
+func bundleSchema() *spec.Schema {
+	type fields = map[string]*spec.Schema
+	text := spec.StringProperty()
+	boolean := spec.BooleanProperty()
 
-	override := fields(map[string]*schema{"values": {Type: "object", PreserveUnknown: true}, "tags": mapOf(boolean), "omit": boolean})
-	profile := fields(map[string]*schema{"description": text, "releases": mapOf(override)})
-	// The checker drops a null entry, and with it would go a profile that changes nothing.
-	profile.KeepNull = true
-	target := fields(map[string]*schema{"release": text, "path": text}, "release", "path")
-	secret := fields(map[string]*schema{"name": text, "description": text, "base64": boolean, "placeholder": text, "targets": listOf(target)},
-		"name", "targets")
-	return fields(map[string]*schema{
-		"apiVersion": {Type: "string", Enum: []string{v1.GroupVersion.String()}},
-		"kind":       {Type: "string", Enum: []string{bundleKind}},
-		"metadata":   fields(map[string]*schema{"name": text}),
-		"spec":       fields(map[string]*schema{"profiles": mapOf(profile), "secretInputs": listOf(secret)}),
+	override := objectSchema(fields{"values": freeFormObject(), "tags": spec.MapProperty(boolean), "omit": boolean})
+	profile := objectSchema(fields{"description": text, "releases": spec.MapProperty(override)})
+	// Otherwise the checker would drop a profile that changes nothing, which YAML reads as null.
+	profile.Nullable = true
+	target := objectSchema(fields{"release": text, "path": text}, "release", "path")
+	secret := objectSchema(fields{
+		"name": text, "description": text, "base64": boolean, "placeholder": text, "targets": spec.ArrayProperty(target),
+	}, "name", "targets")
+	return objectSchema(fields{
+		"apiVersion": spec.StringProperty().WithEnum(v1.GroupVersion.String()),
+		"kind":       spec.StringProperty().WithEnum(bundleKind),
+		"metadata":   objectSchema(fields{"name": text}),
+		"spec":       objectSchema(fields{"profiles": spec.MapProperty(profile), "secretInputs": spec.ArrayProperty(secret)}),
 	}, "apiVersion", "kind", "spec")
 }

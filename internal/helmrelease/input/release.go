@@ -33,7 +33,7 @@ func (l *loader) addRelease(o object) {
 	}
 	fields := maps.Clone(o.fields())
 	delete(fields, "status")
-	problems := check(fields)
+	problems := releaseSchema().check(fields)
 	l.rejectAll(o, problems)
 	if !l.claim(o) || len(problems) > 0 {
 		return

@@ -1,30 +1,67 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
+
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
-func hasType(s *schema, value any) bool {
-	switch v := value.(type) {
-	case map[string]any:
-		return s.Type == "object"
-	case []any:
-		return s.Type == "array"
-	case string:
-		return s.Type == "string"
-	case bool:
-		return s.Type == "boolean"
-	case float64:
-		return s.Type == "number" || s.Type == "integer" && v == math.Trunc(v)
+// explain words the most basic of kube-openapi's failures for one value.
+// It quotes only a value that is checked against an enum: a URL that fails its pattern may hold a password.
+func explain(s *spec.Schema, value any, failures []error) string {
+	failed := map[int32]bool{}
+	for _, err := range failures {
+		if failure, ok := errors.AsType[*openapierrors.Validation](err); ok {
+			failed[failure.Code()] = true
+		}
 	}
-	return false
+	text, isText := value.(string)
+	items, _ := value.([]any)
+	switch {
+	case failed[openapierrors.InvalidTypeCode]:
+		return wrongType(s, value)
+	case failed[openapierrors.EnumFailCode] && isText:
+		return fmt.Sprintf("%q is not %s", text, expected(s))
+	case failed[openapierrors.TooShortFailCode] && text == "":
+		return "must not be empty"
+	case failed[openapierrors.TooLongFailCode]:
+		return fmt.Sprintf("has %d characters, and the limit is %d", utf8.RuneCountInString(text), *s.MaxLength)
+	case failed[openapierrors.PatternFailCode], failed[openapierrors.EnumFailCode]:
+		return "must be " + expected(s)
+	case failed[openapierrors.MinFailCode] && !s.ExclusiveMinimum:
+		return fmt.Sprintf("must be at least %v", *s.Minimum)
+	case failed[openapierrors.MaxFailCode] && !s.ExclusiveMaximum:
+		return fmt.Sprintf("must be at most %v", *s.Maximum)
+	case failed[openapierrors.MinItemsFailCode] && *s.MinItems == 1:
+		return "needs at least 1 item"
+	case failed[openapierrors.MaxItemsFailCode]:
+		return fmt.Sprintf("has %d items, and the limit is %d", len(items), *s.MaxItems)
+	case len(failed) == 0 && s.Type.Contains("integer"):
+		// Only a number outside the range of its format fails without a code.
+		return "is too large"
+	}
+	// The library's messages for the remaining keywords name the bound, and not the value.
+	return strings.TrimPrefix(failures[0].Error(), " in body ")
 }
 
-func wrongType(s *schema, value any) string {
-	cause := fmt.Sprintf("must be %s, not %s", s.expected(), describe(value))
-	if s.Type != "string" || s.Pattern != nil || len(s.Enum) > 0 {
+func wrongType(s *spec.Schema, value any) string {
+	if n, isNumber := value.(float64); isNumber && n == math.Trunc(n) && s.Type.Contains("integer") {
+		return "is too large"
+	}
+	if _, isText := value.(string); isText && s.Type.Contains("string") {
+		return "must have the format " + s.Format
+	}
+	cause := fmt.Sprintf("must be %s, not %s", expected(s), describe(value))
+	if !slices.Equal(s.Type, []string{"string"}) || s.Pattern != "" || len(s.Enum) > 0 {
 		return cause
 	}
 	switch value.(type) {
@@ -38,24 +75,51 @@ func wrongType(s *schema, value any) string {
 }
 
 // expected words what s accepts. A pattern is recognised by an example that it accepts.
-func (s *schema) expected() string {
+func expected(s *spec.Schema) string {
+	accepts := func(example string) bool {
+		matches, _ := regexp.MatchString(s.Pattern, example)
+		return matches
+	}
+	var words []string
 	switch {
 	case len(s.Enum) > 0:
-		return "one of " + strings.Join(s.Enum, ", ")
-	case s.Pattern == nil:
-		return map[string]string{
-			"object": "a map", "array": "a list", "string": "a string", "boolean": "true or false", "integer": "a whole number",
-			"number": "a number",
-		}[s.Type]
-	case s.Pattern.MatchString("a-name"):
+		for _, choice := range s.Enum {
+			words = append(words, fmt.Sprint(choice))
+		}
+		return "one of " + strings.Join(words, ", ")
+	case s.Pattern == "":
+		for _, name := range s.Type {
+			words = append(words, map[string]string{
+				"object": "a map", "array": "a list", "string": "a string", "boolean": "true or false", "integer": "a whole number",
+				"number": "a number",
+			}[name])
+		}
+		return strings.Join(words, " or ")
+	case accepts("a-name"):
 		return "a name of lower-case letters, digits and hyphens"
-	case s.Pattern.MatchString("1h30m"):
+	case accepts("1h30m"):
 		return "a duration such as 90s, 5m or 1h30m"
-	case s.Pattern.MatchString("oci://host"):
+	case accepts("oci://host"):
 		return "a URL that starts with https://, http:// or oci://"
 	default:
-		return "a string that matches " + s.Pattern.String()
+		return "a string that matches " + s.Pattern
 	}
+}
+
+// unknownField words the problem of a field that s lacks, and returns the field of s that it suggests, if any.
+func unknownField(root, s *spec.Schema, key string) (cause, suggestion string) {
+	names := fieldNames(s)
+	if name, near := yamltext.Nearest(key, names, max(1, len(key)/3)); near {
+		return fmt.Sprintf("unknown field; did you mean %s?", name), name
+	}
+	// An abbreviation, such as repo.
+	if i := slices.IndexFunc(names, func(name string) bool { return len(key) > 2 && strings.HasPrefix(name, key) }); i >= 0 {
+		return fmt.Sprintf("unknown field; did you mean %s?", names[i]), names[i]
+	}
+	if elsewhere := findField(fieldSchema(root, "spec"), key, pathOf("spec")); elsewhere != nil {
+		return fmt.Sprintf("unknown field; did you mean %s?", elsewhere), ""
+	}
+	return "unknown field; the fields here are " + strings.Join(names, ", "), ""
 }
 
 func describe(value any) string {
