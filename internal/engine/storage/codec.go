@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 
@@ -49,7 +50,7 @@ func EncodeRecord(release *helm.Release) ([]byte, error) {
 		},
 	} {
 		shrink()
-		packed, err := packRecord(stored, level)
+		packed, err := packAtLevel(&stored, level)
 		if err != nil {
 			return nil, err
 		}
@@ -78,6 +79,38 @@ func DecodeRecord(data []byte) (*helm.Release, error) {
 		return nil, errors.New("it has no status or no chart")
 	}
 	return &release, nil
+}
+
+// A gzip writer allocates over a megabyte, which costs more than compressing a small record does.
+var fastWriters = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	return writer
+}}
+
+// pack returns a value as gzipped JSON.
+func pack[T any](value *T) ([]byte, error) { return packAtLevel(value, gzip.BestSpeed) }
+
+func packAtLevel[T any](value *T, level int) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("encode as JSON: %w", err)
+	}
+	var packed bytes.Buffer
+	var writer *gzip.Writer
+	if level == gzip.BestSpeed {
+		writer, _ = fastWriters.Get().(*gzip.Writer)
+		defer fastWriters.Put(writer)
+		writer.Reset(&packed)
+	} else if writer, err = gzip.NewWriterLevel(&packed, level); err != nil {
+		return nil, err
+	}
+	if _, err := writer.Write(text); err != nil {
+		return nil, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	return packed.Bytes(), nil
 }
 
 var readers = sync.Pool{New: func() any { return new(gzip.Reader) }}
