@@ -53,25 +53,25 @@ func (l lease) looksAbandoned(now time.Time) bool {
 	return err != nil || now.Sub(renewed) > l.life
 }
 
-type leaseSighting struct {
+type observedLease struct {
 	lease lease
 	since time.Time
 }
 
-// sightings has the locks that this process has seen held, by the UID of their Secret. Forgetting one only lengthens a wait.
-var sightings, _ = lru.New[types.UID, leaseSighting](watchedLocks)
+// observedLeases has the locks that this process has seen held, by the UID of their Secret. Forgetting one only lengthens a wait.
+var observedLeases, _ = lru.New[types.UID, observedLease](watchedLocks)
 
 // liveHolder returns a lock's holder until this process has seen no renewal for the lock's life, as client-go's
 // leader election does. The holder's own timestamp only tells one renewal from the next, so no two clocks need agree.
 func liveHolder(meta metav1.ObjectMeta, now time.Time) string {
 	current := leaseOf(meta)
 	if current.holder == "" {
-		sightings.Remove(meta.UID)
+		observedLeases.Remove(meta.UID)
 		return ""
 	}
-	seen, known := sightings.Get(meta.UID)
+	seen, known := observedLeases.Get(meta.UID)
 	if !known || seen.lease != current {
-		sightings.Add(meta.UID, leaseSighting{current, now})
+		observedLeases.Add(meta.UID, observedLease{current, now})
 	} else if now.Sub(seen.since) > current.life {
 		return ""
 	}
@@ -83,16 +83,29 @@ func (s Store) Outlast(ctx context.Context, base Snapshot) error {
 	if base.Holder == "" {
 		return nil
 	}
+	return awaitExpiry(ctx, base.stateMeta.ResourceVersion, s.readLock)
+}
+
+func (s Store) readLock(ctx context.Context) (metav1.ObjectMeta, error) {
+	secret, err := s.secrets().Get(ctx, s.stateName(), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return metav1.ObjectMeta{}, ErrStale
+	case err != nil:
+		return metav1.ObjectMeta{}, fmt.Errorf("read the lock of release %s in namespace %s: %w", s.Release, s.Namespace, err)
+	}
+	return secret.ObjectMeta, nil
+}
+
+// awaitExpiry polls a lock until it expires, or until its Secret no longer has the given resource version.
+func awaitExpiry(ctx context.Context, resourceVersion string, read func(context.Context) (metav1.ObjectMeta, error)) error {
 	for {
-		secret, err := s.secrets().Get(ctx, s.stateName(), metav1.GetOptions{})
-		switch {
-		case apierrors.IsNotFound(err):
-			return ErrStale
-		case err != nil:
-			return fmt.Errorf("read the lock of release %s in namespace %s: %w", s.Release, s.Namespace, err)
+		meta, err := read(ctx)
+		if err != nil {
+			return err
 		}
-		holder := liveHolder(secret.ObjectMeta, time.Now())
-		moved := secret.ResourceVersion != base.stateMeta.ResourceVersion
+		holder := liveHolder(meta, time.Now())
+		moved := meta.ResourceVersion != resourceVersion
 		switch {
 		case moved && holder != "":
 			return fmt.Errorf("%w: %s", ErrLocked, holder)

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,26 +40,9 @@ type Lock struct {
 	holder string
 	lost   func(error)
 	stop   context.CancelFunc
-	term   atomic.Pointer[term]
-
-	// writing admits one write at a time, and guards the fields below.
-	writing *semaphore.Weighted
-	secret  *corev1.Secret
-	ended   bool
-}
-
-// term is what the latest write of the lock has earned.
-type term struct {
-	// Nobody else can have the lock before until.
-	until, renewAt time.Time
-	// latency is how long the recent writes took.
-	latency time.Duration
-}
-
-// lasts asks the wall clock too, since the monotonic one stands still while a machine sleeps.
-func (t *term) lasts() bool {
-	now := time.Now()
-	return now.Before(t.until) && now.Round(0).Before(t.until.Round(0))
+	timer  *lockTimer
+	// secret is guarded by timer.writing.
+	secret *corev1.Secret
 }
 
 type lockWriteKey struct{}
@@ -90,10 +71,10 @@ func (s Store) Lock(ctx context.Context, base Snapshot, state State, holder stri
 		return nil, err
 	}
 	lock := &Lock{
-		store: s, holder: holder, lost: func(error) {}, writing: semaphore.NewWeighted(1),
+		store: s, holder: holder, lost: func(error) {},
 		secret: &corev1.Secret{ObjectMeta: *base.stateMeta.DeepCopy(), Type: stateType},
 	}
-	lock.term.Store(&term{})
+	lock.timer = newLockTimer(lock.renew)
 	lock.secret.Name = s.stateName()
 	metav1.SetMetaDataLabel(&lock.secret.ObjectMeta, "owner", "skeg")
 	metav1.SetMetaDataLabel(&lock.secret.ObjectMeta, NameLabel, s.Release)
@@ -105,7 +86,7 @@ func (s Store) Lock(ctx context.Context, base Snapshot, state State, holder stri
 	renewal, stop := context.WithCancel(context.WithoutCancel(ctx))
 	lock.lost = lost
 	lock.stop = stop
-	go lock.keepAlive(renewal)
+	go lock.timer.keepAlive(renewal)
 	return lock, nil
 }
 
@@ -125,51 +106,20 @@ func (s Store) Unmoved(ctx context.Context, base Snapshot) error {
 	return nil
 }
 
-func (l *Lock) keepAlive(ctx context.Context) {
-	var least time.Duration
-	for cluster.Sleep(ctx, max(time.Until(l.term.Load().renewAt), least)) {
-		err := l.renewUnless(ctx, func(t *term) bool { return time.Now().Before(t.renewAt) })
-		if errors.Is(err, ErrLockLost) {
-			return
-		}
-		if least = 0; err != nil {
-			least = renewEvery
-		}
-	}
-}
-
 // Hold returns nil only while nobody else can have the lock. If a renewal is overdue, as when the server is slow, it makes or awaits one.
 func (l *Lock) Hold(ctx context.Context) error {
-	// The first slow write may outlast the life that it asked for. The next asks for more.
-	const attempts = 3
-	for attempt := 0; !l.term.Load().lasts(); attempt++ {
-		if attempt == attempts {
-			return fmt.Errorf("a write of Secret %s/%s takes %s, which is too long to keep the release's lock; look for a slow admission webhook",
-				l.store.Namespace, l.store.stateName(), l.Latency().Round(time.Second))
-		}
-		if err := l.renewUnless(ctx, (*term).lasts); err != nil {
-			return err
-		}
+	err := l.timer.hold(ctx)
+	if errors.Is(err, errSlowRenewal) {
+		return fmt.Errorf("a write of Secret %s/%s takes %s, which is too long to keep the release's lock; look for a slow admission webhook",
+			l.store.Namespace, l.store.stateName(), l.Latency().Round(time.Second))
 	}
-	return nil
+	return err
 }
 
 // Latency is how long the recent writes of the lock took.
-func (l *Lock) Latency() time.Duration { return l.term.Load().latency }
+func (l *Lock) Latency() time.Duration { return l.timer.latency() }
 
-func (l *Lock) renewUnless(ctx context.Context, needless func(*term) bool) error {
-	if err := l.writing.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer l.writing.Release(1)
-	switch {
-	case l.ended:
-		return ErrLockLost
-	case needless(l.term.Load()):
-		return nil
-	}
-	return l.write(ctx, l.secret.Data[stateKey], true)
-}
+func (l *Lock) renew(ctx context.Context) error { return l.write(ctx, l.secret.Data[stateKey], true) }
 
 // Save stores the state and keeps the lock.
 func (l *Lock) Save(ctx context.Context, state State) error { return l.save(ctx, state, true) }
@@ -183,11 +133,11 @@ func (l *Lock) Unlock(ctx context.Context, state State) error {
 // Remove deletes the state, and the lock with it.
 func (l *Lock) Remove(ctx context.Context) error {
 	l.stop()
-	if err := l.writing.Acquire(ctx, 1); err != nil {
+	if err := l.timer.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer l.writing.Release(1)
-	l.end()
+	defer l.timer.writing.Release(1)
+	l.timer.end()
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &l.secret.UID}}
 	err := l.store.secrets().Delete(asLockWrite(ctx), l.secret.Name, options)
 	l.store.written(ctx, l.secret.Name, nil, err, time.Now())
@@ -197,26 +147,21 @@ func (l *Lock) Remove(ctx context.Context) error {
 	return nil
 }
 
-func (l *Lock) end() {
-	l.ended = true
-	l.term.Store(&term{latency: l.Latency()})
-}
-
 func (l *Lock) save(ctx context.Context, state State, hold bool) error {
 	state.Version = stateVersion
 	packed, err := pack(&state)
 	if err != nil {
 		return err
 	}
-	if err := l.writing.Acquire(ctx, 1); err != nil {
+	if err := l.timer.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer l.writing.Release(1)
+	defer l.timer.writing.Release(1)
 	switch {
-	case l.ended:
+	case l.timer.ended:
 		return ErrLockLost
 	case !hold:
-		l.end()
+		l.timer.end()
 	case bytes.Equal(packed, l.secret.Data[stateKey]):
 		return nil
 	}
@@ -238,7 +183,7 @@ func (l *Lock) write(ctx context.Context, packed []byte, hold bool) error {
 	written, err := l.put(asLockWrite(ctx), next)
 	l.store.written(ctx, next.Name, written, err, began)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (next.UID != "" && apierrors.IsNotFound(err)) {
-		l.end()
+		l.timer.end()
 		l.lost(ErrLockLost)
 		return ErrLockLost
 	}
@@ -247,9 +192,7 @@ func (l *Lock) write(ctx context.Context, packed []byte, hold bool) error {
 	}
 	l.secret = written
 	if hold {
-		// Others count from when they see the write, which is never before it began.
-		latency := max(time.Since(began), l.Latency()/2)
-		l.term.Store(&term{until: began.Add(life - safetyMargin), renewAt: began.Add(renewalAfter(life, latency)), latency: latency})
+		l.timer.extend(began, life)
 	}
 	return nil
 }
