@@ -2,11 +2,7 @@ package yamltext
 
 import (
 	"errors"
-	"math"
 	"regexp"
-	"strconv"
-	"time"
-	"unicode/utf8"
 
 	yaml11 "go.yaml.in/yaml/v2"
 )
@@ -31,63 +27,16 @@ func (b *Budget) Decode(text string) (value any, repeated []string, err error) {
 			repeated = append(repeated, match[1])
 		}
 	}
-	value, err = b.asObject(value, 0)
-	return value, repeated, err
-}
-
-// asObject gives a value the types that a trip through JSON would, without making one.
-func (b *Budget) asObject(raw any, depth int) (any, error) {
-	text, isText := raw.(string)
-	err := b.spend(costPerNode+len(text), depth, 0)
-	if err != nil || isText && utf8.ValidString(text) {
-		return raw, err
+	// Admit has bounded what the parser built, and so the copy that the conversion makes.
+	value, failure := kubernetesObject.toJSON(value)
+	if failure != nil {
+		b.left -= costPerNode * countMarks(text)
+		return nil, repeated, errors.New(failure.cause)
 	}
-	switch v := raw.(type) {
-	case map[any]any:
-		return b.mapAsObject(v, depth)
-	case []any:
-		for i := range v {
-			if v[i], err = b.asObject(v[i], depth+1); err != nil {
-				return nil, err
-			}
-		}
-	case string:
-		return validText(v), nil
-	case int:
-		return int64(v), nil
-	case uint64:
-		return float64(v), nil
-	case float64:
-		if math.IsInf(v, 0) || math.IsNaN(v) {
-			return nil, errors.New("JSON has no .inf or .nan; quote it")
-		}
-		if whole, err := strconv.ParseInt(strconv.FormatFloat(v, 'f', -1, 64), 10, 64); err == nil {
-			return whole, nil
-		}
-	case time.Time:
-		return v.Format(time.RFC3339Nano), nil
+	if err := b.Weigh(value); err != nil {
+		return nil, repeated, err
 	}
-	return raw, nil
-}
-
-func (b *Budget) mapAsObject(raw map[any]any, depth int) (map[string]any, error) {
-	out := make(map[string]any, len(raw))
-	b.left -= costPerMap
-	for k, v := range raw {
-		var key string
-		switch k.(type) {
-		case string, int, int64, float64, bool:
-			key = keyText(k)
-		default:
-			return nil, errors.New("a key is null or otherwise no text; quote it")
-		}
-		b.left -= costPerNode + len(key)
-		var err error
-		if out[key], err = b.asObject(v, depth+1); err != nil {
-			return nil, err
-		}
-	}
-	return out, nil
+	return value, repeated, nil
 }
 
 // Weigh spends what a decoded value counts.

@@ -3,14 +3,9 @@ package yamltext
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"math"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	yaml11 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
@@ -70,8 +65,8 @@ func (b *Budget) parse(text string) ([]Document, error) {
 			return nil, syntaxError(text, err)
 		}
 		doc := Document{Root: tree.Content[0], Lines: map[string]int{"": tree.Content[0].Line}}
-		s := survey{doc: &doc, budget: b, seen: map[*yaml.Node]bool{}}
-		if err := s.node(doc.Root, nil, 0); err != nil {
+		w := walker{doc: &doc, budget: b, seen: map[*yaml.Node]bool{}}
+		if err := w.node(doc.Root, nil, 0); err != nil {
 			return nil, err
 		}
 		var raw any
@@ -80,9 +75,9 @@ func (b *Budget) parse(text string) ([]Document, error) {
 				Cause: "the document that starts here has a value that does not fit its !!tag, " +
 					"an alias of another document's anchor, or too many aliases"}
 		}
-		var err error
-		if doc.Value, err = doc.asJSON(raw, nil); err != nil {
-			return nil, err
+		var failure *unconvertible
+		if doc.Value, failure = helmValues.toJSON(raw); failure != nil {
+			return nil, &Error{Line: doc.Line(failure.path), Cause: failure.cause}
 		}
 		if doc.Value != nil {
 			docs = append(docs, doc)
@@ -114,81 +109,4 @@ func (d Document) Line(path Path) int {
 		}
 	}
 	return 0
-}
-
-// asJSON gives a decoded value the types that it has after Helm's detour through JSON.
-func (d Document) asJSON(raw any, path Path) (any, error) {
-	switch v := raw.(type) {
-	case map[any]any:
-		return d.mapAsJSON(v, path)
-	case []any:
-		for i := range v {
-			var err error
-			if v[i], err = d.asJSON(v[i], path.Index(i)); err != nil {
-				return nil, err
-			}
-		}
-		return v, nil
-	case string:
-		return validText(v), nil
-	case time.Time:
-		return v.Format(time.RFC3339Nano), nil
-	}
-	n, ok := asNumber(raw)
-	if !ok {
-		return raw, nil
-	}
-	if math.IsInf(n, 0) || math.IsNaN(n) {
-		return nil, &Error{Line: d.Line(path), Cause: "Helm cannot take .inf or .nan as a number; quote it"}
-	}
-	return n, nil
-}
-
-func (d Document) mapAsJSON(raw map[any]any, path Path) (map[string]any, error) {
-	out := make(map[string]any, len(raw))
-	for k, v := range raw {
-		at := path.Key(keyText(k))
-		if _, twice := out[keyText(k)]; twice {
-			return nil, &Error{
-				Line: d.Line(at), Cause: "this key appears both quoted and unquoted, and Helm would pick either at random; remove one",
-			}
-		}
-		var err error
-		if out[keyText(k)], err = d.asJSON(v, at); err != nil {
-			return nil, err
-		}
-	}
-	return out, nil
-}
-
-func asNumber(raw any) (float64, bool) {
-	switch v := raw.(type) {
-	case int:
-		return float64(v), true
-	case int64:
-		return float64(v), true
-	case uint64:
-		return float64(v), true
-	case float64:
-		return v, true
-	}
-	return 0, false
-}
-
-func keyText(key any) string {
-	if f, ok := key.(float64); ok {
-		return strings.NewReplacer("+Inf", ".inf", "-Inf", "-.inf", "NaN", ".nan").Replace(strconv.FormatFloat(f, 'g', -1, 32))
-	}
-	if text, ok := key.(string); ok {
-		return validText(text)
-	}
-	return fmt.Sprint(key)
-}
-
-// validText replaces each byte that is not UTF-8, as JSON does. Only !!binary gives such bytes.
-func validText(text string) string {
-	if utf8.ValidString(text) {
-		return text
-	}
-	return string([]rune(text))
 }

@@ -33,37 +33,37 @@ func (s Surprise) Finding(source string, secret bool) plan.Finding {
 }
 
 // firstVisit reports whether n has not been checked before.
-func (s survey) firstVisit(n *yaml.Node) bool {
-	first := !s.seen[n]
-	s.seen[n] = true
+func (w walker) firstVisit(n *yaml.Node) bool {
+	first := !w.seen[n]
+	w.seen[n] = true
 	return first
 }
 
-func (s survey) note(code string, n *yaml.Node, path Path, what, detail, remedy string) {
-	s.doc.Surprises = append(s.doc.Surprises, Surprise{Code: code, Path: path, Line: n.Line, what: what, detail: detail, remedy: remedy})
+func (w walker) note(code string, n *yaml.Node, path Path, what, detail, remedy string) {
+	w.doc.Surprises = append(w.doc.Surprises, Surprise{Code: code, Path: path, Line: n.Line, what: what, detail: detail, remedy: remedy})
 }
 
-func (s survey) checkValue(n *yaml.Node, path Path) {
-	if !s.firstVisit(n) {
+func (w walker) checkValue(n *yaml.Node, path Path) {
+	if !w.firstVisit(n) {
 		return
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
-		s.note(finding.YAMLTag, n, path, "starts with a YAML tag, which is dropped", n.Tag, "Quote a value that starts with an exclamation mark.")
+		w.note(finding.YAMLTag, n, path, "starts with a YAML tag, which is dropped", n.Tag, "Quote a value that starts with an exclamation mark.")
 	}
 	if n.Kind != yaml.ScalarNode || n.Style != 0 {
 		return
 	}
 	value := meaning(n)
 	if _, ok := value.(bool); ok && mayBeBoolean(n.Value) {
-		s.note(finding.YAMLBoolean, n, path, "is read as a boolean", fmt.Sprintf("%s becomes %v", n.Value, value),
+		w.note(finding.YAMLBoolean, n, path, "is read as a boolean", fmt.Sprintf("%s becomes %v", n.Value, value),
 			"Quote it if it is text, or write true or false.")
 	}
 	if number, ok := asNumber(value); ok && fmt.Sprint(number) != n.Value && !isFileMode(n, path) {
-		s.note(finding.YAMLNumber, n, path, "is a number that a template prints differently", fmt.Sprintf("%s becomes %v", n.Value, number),
+		w.note(finding.YAMLNumber, n, path, "is a number that a template prints differently", fmt.Sprintf("%s becomes %v", n.Value, number),
 			"Quote it, unless the chart passes it through int or toYaml.")
 	}
 	if strings.HasPrefix(n.Value, "“") || strings.HasPrefix(n.Value, "‘") {
-		s.note(finding.YAMLOddCharacter, n, path, "starts with a typographic quote, which stays in the value", "", `Use " or '.`)
+		w.note(finding.YAMLOddCharacter, n, path, "starts with a typographic quote, which stays in the value", "", `Use " or '.`)
 	}
 }
 
@@ -72,12 +72,12 @@ func isFileMode(n *yaml.Node, path Path) bool {
 	return len(path) > 0 && strings.HasPrefix(n.Value, "0") && strings.HasSuffix(strings.ToLower(path[len(path)-1].Key), "mode")
 }
 
-func (s survey) checkKey(n *yaml.Node, path Path, earlierLine int) {
-	if !s.firstVisit(n) {
+func (w walker) checkKey(n *yaml.Node, path Path, earlierLine int) {
+	if !w.firstVisit(n) {
 		return
 	}
 	if earlierLine != 0 {
-		s.note(finding.YAMLDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "",
+		w.note(finding.YAMLDuplicateKey, n, path, fmt.Sprintf("is set twice, and all that line %d gave it is lost", earlierLine), "",
 			"Keep one of the two.")
 	}
 	if n.Kind != yaml.ScalarNode || n.Style != 0 {
@@ -88,21 +88,21 @@ func (s survey) checkKey(n *yaml.Node, path Path, earlierLine int) {
 		if _, ok := meaning(n).(bool); ok {
 			code = finding.YAMLBoolean
 		}
-		s.note(code, n, path, fmt.Sprintf("is what the key %s becomes", n.Value), "", "Quote the key.")
+		w.note(code, n, path, fmt.Sprintf("is what the key %s becomes", n.Value), "", "Quote the key.")
 	}
 	if strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		s.note(finding.YAMLOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "",
+		w.note(finding.YAMLOddCharacter, n, path, "has an invisible character, such as a no-break space, in its name", "",
 			"Type the key and its indentation again.")
 	}
 }
 
-func (s survey) checkMerge(n *yaml.Node, path Path, own, merged map[string]int) {
-	if !s.firstVisit(n) {
+func (w walker) checkMerge(n *yaml.Node, path Path, own, merged map[string]int) {
+	if !w.firstVisit(n) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(merged)) {
 		if line, ok := own[key]; ok {
-			s.note(finding.YAMLMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "",
+			w.note(finding.YAMLMergeOrder, n, path.Key(key), fmt.Sprintf("is taken from <<, which in Helm overrides line %d", line), "",
 				"Put << first in its map.")
 		}
 	}

@@ -7,29 +7,29 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// survey walks a document in the order in which Helm applies it, aliases expanded.
+// walker walks a document in the order in which Helm applies it, aliases expanded.
 // It notes lines and surprises, and stops a document that would exhaust memory.
-type survey struct {
+type walker struct {
 	doc    *Document
 	budget *Budget
 	// seen holds the nodes already checked for surprises, which an alias must not repeat.
 	seen map[*yaml.Node]bool
 }
 
-func (s survey) node(n *yaml.Node, path Path, depth int) error {
-	if err := s.charge(n, path, depth); err != nil {
+func (w walker) node(n *yaml.Node, path Path, depth int) error {
+	if err := w.charge(n, path, depth); err != nil {
 		return err
 	}
-	s.checkValue(n, path)
+	w.checkValue(n, path)
 	switch n.Kind {
 	case yaml.AliasNode:
-		return s.node(n.Alias, path, depth+1)
+		return w.node(n.Alias, path, depth+1)
 	case yaml.MappingNode:
-		return s.mapping(n, path, depth, map[string]int{})
+		return w.mapping(n, path, depth, map[string]int{})
 	case yaml.SequenceNode:
 		for i, item := range n.Content {
-			s.doc.Lines[path.Index(i).String()] = item.Line
-			if err := s.node(item, path.Index(i), depth+1); err != nil {
+			w.doc.Lines[path.Index(i).String()] = item.Line
+			if err := w.node(item, path.Index(i), depth+1); err != nil {
 				return err
 			}
 		}
@@ -38,27 +38,27 @@ func (s survey) node(n *yaml.Node, path Path, depth int) error {
 	return nil
 }
 
-func (s survey) charge(n *yaml.Node, path Path, depth int) error {
+func (w walker) charge(n *yaml.Node, path Path, depth int) error {
 	cost := costPerNode + len(n.Value)
 	for _, step := range path {
 		cost += len(step.Key) + 1
 	}
-	return s.budget.spend(cost, depth, n.Line)
+	return w.budget.spend(cost, depth, n.Line)
 }
 
 // mapping records in written the line of each key that it sets.
-func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]int) error {
+func (w walker) mapping(n *yaml.Node, path Path, depth int, written map[string]int) error {
 	own := map[string]int{}
-	s.budget.left -= costPerMap
+	w.budget.left -= costPerMap
 	for i := 0; i < len(n.Content); i += 2 {
 		keyNode := n.Content[i]
 		value := n.Content[i+1]
 		if keyNode.Tag == "!!merge" {
 			merged := map[string]int{}
-			if err := s.merge(value, path, depth+1, merged); err != nil {
+			if err := w.merge(value, path, depth+1, merged); err != nil {
 				return err
 			}
-			s.checkMerge(keyNode, path, own, merged)
+			w.checkMerge(keyNode, path, own, merged)
 			for key, line := range merged {
 				written[key] = line
 			}
@@ -69,30 +69,30 @@ func (s survey) mapping(n *yaml.Node, path Path, depth int, written map[string]i
 			return err
 		}
 		at := path.Key(key)
-		s.budget.left -= len(key)
-		s.checkKey(keyNode, at, own[key])
+		w.budget.left -= len(key)
+		w.checkKey(keyNode, at, own[key])
 		own[key] = keyNode.Line
 		written[key] = keyNode.Line
-		s.doc.Lines[at.String()] = keyNode.Line
-		if err := s.node(value, at, depth+1); err != nil {
+		w.doc.Lines[at.String()] = keyNode.Line
+		if err := w.node(value, at, depth+1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s survey) merge(n *yaml.Node, path Path, depth int, written map[string]int) error {
-	if err := s.charge(n, path, depth); err != nil {
+func (w walker) merge(n *yaml.Node, path Path, depth int, written map[string]int) error {
+	if err := w.charge(n, path, depth); err != nil {
 		return err
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
-		return s.merge(n.Alias, path, depth+1, written)
+		return w.merge(n.Alias, path, depth+1, written)
 	case yaml.MappingNode:
-		return s.mapping(n, path, depth, written)
+		return w.mapping(n, path, depth, written)
 	case yaml.SequenceNode:
 		for i := len(n.Content) - 1; i >= 0; i-- { // Earlier items win.
-			if err := s.merge(n.Content[i], path, depth+1, written); err != nil {
+			if err := w.merge(n.Content[i], path, depth+1, written); err != nil {
 				return err
 			}
 		}
