@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode"
 
 	yaml11 "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,18 +18,6 @@ import (
 
 // maxDocument is no less than a whole manifest may be once parsed, so a document beyond it is refused later.
 const maxDocument = 128 << 20
-
-// separators returns the start and end of each place where Helm splits a template, which it does even in `---kind: Pod`.
-func separators(text string) (found [][]int) {
-	start := 0
-	for line := range strings.Lines(text) {
-		if rest, ok := strings.CutPrefix(line, "---"); ok {
-			found = append(found, []int{start, start + len(line) - len(strings.TrimLeft(rest, " \t"))})
-		}
-		start += len(line)
-	}
-	return found
-}
 
 // templates holds each file's documents, by path.
 type templates map[string][]*document
@@ -66,22 +53,17 @@ func split(files map[string]string) templates {
 			t[name] = []*document{{text: text}}
 			continue
 		}
-		body := strings.TrimLeftFunc(text, unicode.IsSpace)
-		lead := text[:len(text)-len(body)]
-		start := 0
-		for _, at := range append(separators(body), []int{len(body), len(body)}) {
-			t[name] = append(t[name], newDocument(name, lead, body[start:at[0]]))
-			lead = body[at[0]:at[1]]
-			start = at[1]
+		t[name] = nil // An empty file has no parts, and must still come out of join.
+		for part := range yamltext.Split(text) {
+			t[name] = append(t[name], newDocument(name, part))
 		}
 	}
 	return t
 }
 
-func newDocument(file, lead, chunk string) *document {
-	text := strings.TrimLeftFunc(chunk, unicode.IsSpace)
-	d := &document{lead: lead + chunk[:len(chunk)-len(text)], text: text}
-	if d.parsed = parse(text); d.parsed != nil {
+func newDocument(file string, part yamltext.Part) *document {
+	d := &document{lead: part.Lead, text: part.Body}
+	if d.parsed = parse(d.text); d.parsed != nil {
 		d.root = newObject(file, runtime.DeepCopyJSON(d.parsed))
 	}
 	return d

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 // parser parses each distinct document once, and only when it is asked for.
@@ -61,14 +63,13 @@ func (p *parser) rendering(files map[string]string) *rendering {
 func IsNotes(file string) bool { return strings.HasSuffix(path.Base(file), "NOTES.txt") }
 
 func splitDocuments(file, text string) []document {
+	if IsNotes(file) {
+		return nil
+	}
 	var documents []document
-	for offset := 0; offset < len(text) && !IsNotes(file); {
-		length := strings.Index(text[offset:], "\n---") + 1
-		if length == 0 {
-			length = len(text) - offset
-		}
-		documents = append(documents, document{file: file, offset: offset, text: text[offset : offset+length]})
-		offset += length
+	for part := range yamltext.Split(text) {
+		end := part.Offset + len(part.Lead) + len(part.Body)
+		documents = append(documents, document{file: file, offset: part.Offset, text: text[part.Offset:end]})
 	}
 	return documents
 }

@@ -72,7 +72,7 @@ func (a *Assembler) abridge(files map[string]string) (abridged, error) {
 			continue
 		}
 		var text strings.Builder
-		for document := range documents(files[name]) {
+		for document := range yamltext.Bodies(files[name]) {
 			head, err := a.head(budget, document)
 			if err != nil {
 				return short, fmt.Errorf("%s: %w", name, err)

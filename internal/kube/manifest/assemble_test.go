@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+
+	"github.com/skeg-dev/skeg/internal/yamltext"
 )
 
 func TestSplittingAndSortingAgreeWithHelm(t *testing.T) {
@@ -34,7 +36,7 @@ func TestSplittingAndSortingAgreeWithHelm(t *testing.T) {
 			}
 			files[fmt.Sprint("templates/", i)] = text
 			split := releaseutil.SplitManifests(text)
-			ours := slices.Collect(documents(text))
+			ours := slices.Collect(yamltext.Bodies(text))
 			require.Len(t, ours, len(split), "%q", text)
 			for n, document := range ours {
 				require.Equal(t, split[fmt.Sprint("manifest-", n)], document)

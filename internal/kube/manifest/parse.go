@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -77,7 +75,7 @@ func (p *Parser) Parse(source, text string) ([]Object, error) {
 		p.read = map[sourced][]Object{}
 	}
 	var objects []Object
-	for document := range documents(text) {
+	for document := range yamltext.Bodies(text) {
 		if rest, ok := strings.CutPrefix(document, sourcePrefix); ok {
 			source, document, _ = strings.Cut(rest, "\n")
 		}
@@ -96,25 +94,6 @@ func (p *Parser) Parse(source, text string) ([]Object, error) {
 	}
 	p.place(objects)
 	return p.lastWins(objects), nil
-}
-
-// documents splits where Helm does, without the regular expression that takes Helm as long as parsing.
-func documents(text string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		rest := strings.TrimPrefix(strings.TrimLeftFunc(text, unicode.IsSpace), "---")
-		for rest != "" {
-			document := rest
-			if at := strings.Index(rest, "\n---"); at >= 0 {
-				document = rest[:at+1]
-				rest = rest[at+len("\n---"):]
-			} else {
-				rest = ""
-			}
-			if document = strings.TrimLeftFunc(document, unicode.IsSpace); document != "" && !yield(document) {
-				return
-			}
-		}
-	}
 }
 
 func (p *Parser) document(source, text string) ([]Object, error) {
@@ -197,7 +176,7 @@ func foldStringData(object *unstructured.Unstructured) {
 	}
 }
 
-// place settles each object's namespace. A CRD in the same text decides the scope of its kind.
+// place sets each object's namespace. A CRD in the same text decides the scope of its kind.
 func (p *Parser) place(objects []Object) {
 	p.Define(Definitions(objects))
 	for _, object := range objects {
