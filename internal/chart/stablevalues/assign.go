@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// assignment decides the value of every unit of a survey, and renders with those values.
+// assignment decides the value of every unit of a dataflow, and renders with those values.
 type assignment struct {
 	*session
 	terms
-	survey *survey
+	flow *dataflow
 
 	heldAt   map[group][]*heldPlace
 	pairings map[group]*pairing
@@ -33,7 +33,7 @@ type assignment struct {
 	output *rendering
 }
 
-// terms says what a settlement starts from and what it may change.
+// terms says what an assignment starts from and what it may change.
 type terms struct {
 	held   Table
 	rotate *Selection
@@ -48,18 +48,18 @@ type slot struct {
 	record *record
 	// claimed is the record as the table had it, if it had one.
 	claimed *record
-	// earlier lists where the held value landed before.
+	// earlier lists where the held value ended up before.
 	earlier []place
 
-	// unplanned says that the survey did not see the call.
+	// unplanned says that the probe renders did not make the call.
 	unplanned bool
 	// recovered says that the value was read from the cluster and is yet to be checked.
 	recovered bool
-	// missed and unread say that something stands in the value's place, or that this could not be seen.
+	// missed and unread say that something is in the value's place, or that this could not be seen.
 	missed, unread   bool
 	rotated, renewed bool
-	// stands says that the value was found in the release's objects.
-	stands bool
+	// inCluster says that the value was found in the release's objects.
+	inCluster bool
 	// lost says that the slot has no held value, although one in its field may have been its own.
 	lost           bool
 	replaceBecause string
@@ -73,7 +73,7 @@ func (s *slot) adopt(r record) {
 	}
 	r.Type = s.sort
 	r.Site = s.calls[0].site()
-	if len(s.landings) > 0 {
+	if len(s.outputs) > 0 {
 		r.Places = s.places()
 		r.State = ""
 		r.Replaced = false
@@ -83,25 +83,25 @@ func (s *slot) adopt(r record) {
 
 func (u *unit) places() []place {
 	var places []place
-	for _, l := range u.landings {
+	for _, l := range u.outputs {
 		places = appendNew(places, l.place)
 	}
 	return places
 }
 
-func (s *session) settle(sv *survey, t terms) (*assignment, error) {
-	t.held = s.followRenames(sv, t.held)
+func (s *session) assign(flow *dataflow, t terms) (*assignment, error) {
+	t.held = s.followRenames(flow, t.held)
 	st := &assignment{
-		session: s, terms: t, survey: sv, replaced: map[int]bool{},
+		session: s, terms: t, flow: flow, replaced: map[int]bool{},
 		heldAt: indexPlaces(t.held.records), claimed: map[int]bool{}, slotOf: map[*unit]*slot{}, issuers: map[string]*slot{},
 	}
-	for _, u := range sv.units {
+	for _, u := range flow.units {
 		st.addSlot(u)
 	}
 	st.match()
 	st.recoverValues()
 	for _, slot := range st.slots {
-		if !slot.volatile() && (t.rotate.picks(record{Places: slot.places()}) || t.rotate.picksAll() && sv.incomplete && slot.hidden) {
+		if !slot.volatile() && (t.rotate.picks(record{Places: slot.places()}) || t.rotate.picksAll() && flow.incomplete && slot.hidden) {
 			slot.record = nil
 			slot.rotated = true
 			slot.missed = false
@@ -142,13 +142,13 @@ func (s *assignment) render() error {
 			return nil
 		}
 	}
-	return errors.New("hold generated values: they do not settle; set generatedValues to Regenerate and report this chart")
+	return errors.New("hold generated values: they do not converge; set generatedValues to Regenerate and report this chart")
 }
 
 func (s *assignment) pass() (err error) {
-	first := s.survey.first
+	first := s.flow.first
 	if s.final != nil || slices.ContainsFunc(s.slots, (*slot).differsFromProbe) {
-		s.final, err = s.run(s.survey.chart, first.orders, s.supply)
+		s.final, err = s.run(s.flow.chart, first.orders, s.supply)
 		return err
 	}
 	s.final = first
@@ -160,17 +160,17 @@ func (s *assignment) pass() (err error) {
 	return nil
 }
 
-// differsFromProbe reports whether the survey's first pass cannot serve as the final one.
+// differsFromProbe reports whether the first probe render cannot serve as the final one.
 func (s *slot) differsFromProbe() bool {
 	return s.matters() && (s.record != nil || s.repeated || !probesWithRealValue(s.calls[0].request))
 }
 
 // supply answers a call of the final pass.
 func (s *assignment) supply(c *call) (value, error) {
-	m, planned := s.survey.unitOf[c.site()]
+	m, planned := s.flow.unitOf[c.site()]
 	if !planned {
 		m = member{unit: &unit{sort: c.request.sort(), calls: []*call{c}, hidden: c.request.sort() != TypeTime}}
-		s.survey.unitOf[c.site()] = m
+		s.flow.unitOf[c.site()] = m
 	}
 	slot := s.slotOf[m.unit]
 	if slot == nil {
@@ -183,11 +183,11 @@ func (s *assignment) supply(c *call) (value, error) {
 	case !slot.matters():
 		return s.unusedValue(c)
 	case len(slot.calls) > 1:
-		return s.settlePieces(slot, c.request, m.piece), nil
+		return s.assignPieces(slot, c.request, m.piece), nil
 	case isCertificate:
-		return s.settleCertificate(slot, req)
+		return s.assignCertificate(slot, req)
 	}
-	return s.settleValue(slot, c.request)
+	return s.assignValue(slot, c.request)
 }
 
 // unusedValue answers a call whose result goes nowhere, without the cost of a real key or hash.
@@ -197,7 +197,7 @@ func (s *assignment) unusedValue(c *call) (value, error) {
 		cert.issuer = nil // Its key may be a filler.
 		req = cert
 	}
-	if probe := s.survey.first.bySite[c.site()]; probe != nil && reflect.DeepEqual(probe.request, c.request) {
+	if probe := s.flow.first.bySite[c.site()]; probe != nil && reflect.DeepEqual(probe.request, c.request) {
 		return probe.value, nil
 	}
 	if probesWithRealValue(req) {
@@ -206,8 +206,8 @@ func (s *assignment) unusedValue(c *call) (value, error) {
 	return req.standIn(s.source, value{})
 }
 
-func (s *assignment) settleValue(slot *slot, req request) (value, error) {
-	if _, shuffles := req.(shuffleRequest); shuffles && slot.recovered && s.survey.generatedInput(slot.calls[0], 0) {
+func (s *assignment) assignValue(slot *slot, req request) (value, error) {
+	if _, shuffles := req.(shuffleRequest); shuffles && slot.recovered && s.flow.generatedInput(slot.calls[0], 0) {
 		// What was shuffled is lost, but nothing else depends on it.
 		slot.record.Input = inputDigest(req, slot.record.Value)
 	}
@@ -236,7 +236,7 @@ func (s *assignment) settleValue(slot *slot, req request) (value, error) {
 	return value{text: slot.record.Value}, nil
 }
 
-func (s *assignment) settlePieces(slot *slot, req request, piece int) value {
+func (s *assignment) assignPieces(slot *slot, req request, piece int) value {
 	reason := ""
 	if held := slot.record; held != nil && (len(held.Pieces) != len(slot.calls) || held.Request != req.String()) {
 		reason = "the chart now draws it in another way"
@@ -291,13 +291,13 @@ func (s *assignment) madeFromRotated(req request) bool {
 // derivedText lists what the output shows of a value in another form than the value itself.
 func (s *assignment) derivedText(slot *slot) []string {
 	var derived []string
-	for _, l := range slot.landings {
+	for _, l := range slot.outputs {
 		field := s.output.leaf(l.Destination)
 		switch {
 		case field == nil || l.Indirect || slot.sort == TypeTime && !slot.isPassword():
-		case l.sighting == nil:
+		case l.occurrence == nil:
 			derived = append(derived, l.generatedTokens(field.text)...)
-		case l.sighting.recased:
+		case l.occurrence.recased:
 			derived = append(derived, strings.ToLower(slot.record.Value), strings.ToUpper(slot.record.Value))
 		}
 	}
@@ -317,14 +317,14 @@ func (s *assignment) alternate() (*rendering, error) {
 	if !slices.ContainsFunc(s.slots, drawn) {
 		return nil, nil //nolint:nilnil // No alternate is a regular outcome.
 	}
-	if s.final == s.survey.first && !slices.ContainsFunc(s.slots,
+	if s.final == s.flow.first && !slices.ContainsFunc(s.slots,
 		func(slot *slot) bool { return !slot.matters() && slot.calls[0].steers() }) &&
-		!s.survey.gentle {
-		return s.survey.second.output, nil
+		!s.flow.gentle {
+		return s.flow.second.output, nil
 	}
-	pass, err := s.run(s.survey.chart, s.final.orders, s.vary(drawn))
+	pass, err := s.run(s.flow.chart, s.final.orders, s.vary(drawn))
 	if err != nil {
-		pass, err = s.run(s.survey.chart, s.final.orders, s.vary(func(slot *slot) bool { return drawn(slot) && !slot.calls[0].steers() }))
+		pass, err = s.run(s.flow.chart, s.final.orders, s.vary(func(slot *slot) bool { return drawn(slot) && !slot.calls[0].steers() }))
 	}
 	if err != nil {
 		return nil, err
@@ -336,7 +336,7 @@ func (s *assignment) alternate() (*rendering, error) {
 func (s *assignment) vary(varies func(*slot) bool) func(*call) (value, error) {
 	return func(c *call) (value, error) {
 		earlier := s.final.bySite[c.site()]
-		slot := s.slotOf[s.survey.unitOf[c.site()].unit]
+		slot := s.slotOf[s.flow.unitOf[c.site()].unit]
 		if earlier == nil || slot == nil {
 			return s.unusedValue(c)
 		}

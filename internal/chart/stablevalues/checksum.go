@@ -49,15 +49,17 @@ func (p *Pass) isChecksum(field *leaf) bool {
 }
 
 // feedsChecksum reports whether the call's file has a checksum that depends on generated values.
-func (sv *survey) feedsChecksum(c *call) bool {
-	return slices.ContainsFunc(sv.changes, func(changed change) bool { return changed.file == c.file && sv.first.isChecksum(changed.before) })
+func (flow *dataflow) feedsChecksum(c *call) bool {
+	return slices.ContainsFunc(flow.changes, func(changed change) bool {
+		return changed.file == c.file && flow.first.isChecksum(changed.before)
+	})
 }
 
 // joinRepeatedFiles gives a file that a checksum includes the values of that file's own run.
-func (sv *survey) joinRepeatedFiles() {
-	sv.joinRepeats(func(c *call) *call {
+func (flow *dataflow) joinRepeatedFiles() {
+	flow.joinRepeats(func(c *call) *call {
 		for _, site := range c.sites[1:] {
-			if original := sv.first.bySite[site]; original != nil {
+			if original := flow.first.bySite[site]; original != nil {
 				return original
 			}
 		}
@@ -66,20 +68,20 @@ func (sv *survey) joinRepeatedFiles() {
 }
 
 // joinRepeatedTemplates does the same for a named template.
-func (sv *survey) joinRepeatedTemplates() {
-	landed := map[string]*call{}
-	for _, u := range slices.Backward(sv.units) {
+func (flow *dataflow) joinRepeatedTemplates() {
+	withOutput := map[string]*call{}
+	for _, u := range slices.Backward(flow.units) {
 		for _, c := range u.calls {
 			for _, site := range c.sites {
-				if len(u.landings) > 0 {
-					landed[site] = c
+				if len(u.outputs) > 0 {
+					withOutput[site] = c
 				}
 			}
 		}
 	}
-	sv.joinRepeats(func(c *call) *call {
+	flow.joinRepeats(func(c *call) *call {
 		for _, site := range c.sites[1:] {
-			if original := landed[site]; original != nil && sv.feedsChecksum(c) {
+			if original := withOutput[site]; original != nil && flow.feedsChecksum(c) {
 				return original
 			}
 		}
@@ -87,24 +89,24 @@ func (sv *survey) joinRepeatedTemplates() {
 	})
 }
 
-// joinRepeats folds each unit that lands nowhere into the unit of which it is a second run.
-func (sv *survey) joinRepeats(originalOf func(*call) *call) {
-	sv.units = slices.DeleteFunc(sv.units, func(u *unit) bool {
-		if len(u.landings) > 0 || u.hidden {
+// joinRepeats folds each unit that is in no output field into the unit of which it is a second run.
+func (flow *dataflow) joinRepeats(originalOf func(*call) *call) {
+	flow.units = slices.DeleteFunc(flow.units, func(u *unit) bool {
+		if len(u.outputs) > 0 || u.hidden {
 			return false
 		}
 		original := originalOf(u.calls[0])
-		if original == nil || !sv.sameRequest(u.calls[0], original) {
+		if original == nil || !flow.sameRequest(u.calls[0], original) {
 			return false
 		}
-		target := sv.unitOf[original.site()].unit
+		target := flow.unitOf[original.site()].unit
 		if len(target.calls) != len(u.calls) {
 			return false
 		}
 		target.repeated = true
-		for site, m := range sv.unitOf {
+		for site, m := range flow.unitOf {
 			if m.unit == u {
-				sv.unitOf[site] = member{target, m.piece}
+				flow.unitOf[site] = member{target, m.piece}
 			}
 		}
 		return true
@@ -112,22 +114,22 @@ func (sv *survey) joinRepeats(originalOf func(*call) *call) {
 }
 
 // sameRequest allows arguments to differ where both are generated, and so will be joined as well.
-func (sv *survey) sameRequest(a, b *call) bool {
+func (flow *dataflow) sameRequest(a, b *call) bool {
 	ours := a.request.inputs()
 	theirs := b.request.inputs()
 	if a.request.String() != b.request.String() || len(ours) != len(theirs) {
 		return false
 	}
 	for i := range ours {
-		if ours[i] != theirs[i] && (!sv.generatedInput(a, i) || !sv.generatedInput(b, i)) {
+		if ours[i] != theirs[i] && (!flow.generatedInput(a, i) || !flow.generatedInput(b, i)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (sv *survey) generatedInput(c *call, i int) bool {
-	twin := sv.second.bySite[c.site()]
+func (flow *dataflow) generatedInput(c *call, i int) bool {
+	twin := flow.second.bySite[c.site()]
 	return twin != nil && i < len(twin.request.inputs()) && twin.request.inputs()[i] != c.request.inputs()[i]
 }
 
@@ -151,11 +153,11 @@ func (h hashing) quotes(o *object) bool {
 // checksumMoves reports whether shown has an unsteady checksum that the stored manifest lacks.
 func (s *assignment) checksumMoves(shown *rendering) bool {
 	return slices.ContainsFunc(s.unsteadyHashes(), func(h hashing) bool {
-		return strings.Contains(shown.files[h.file], h.prefix) && len(s.standing.manifest.containing(h.prefix)) == 0
+		return strings.Contains(shown.files[h.file], h.prefix) && len(s.deployed.manifest.containing(h.prefix)) == 0
 	})
 }
 
-// checksumPins keeps each standing checksum that covers nothing that changed. In doubt it keeps none:
+// checksumPins keeps each deployed checksum that covers nothing that changed. In doubt it keeps none:
 // a pod that restarts for nothing is a small fault, and one that misses a setting is a large one.
 func (s *assignment) checksumPins(shown *rendering, sameChart bool) []pin {
 	var pins []pin
@@ -166,9 +168,9 @@ func (s *assignment) checksumPins(shown *rendering, sameChart bool) []pin {
 					continue
 				}
 				d := found.object.destination(field.key)
-				stands := s.standing.leaf(d, found.object.apiVersion)
-				if stands != nil && stands.text != field.text && !s.readsOutside(h) && s.coveredStays(h, found.object, shown, sameChart) {
-					pins = appendNew(pins, pin{Kind: pinChecksum, Field: d, Over: digest(field.text), Text: stands.text})
+				current := s.deployed.leaf(d, found.object.apiVersion)
+				if current != nil && current.text != field.text && !s.readsOutside(h) && s.coveredStays(h, found.object, shown, sameChart) {
+					pins = appendNew(pins, pin{Kind: pinChecksum, Field: d, Over: digest(field.text), Text: current.text})
 				}
 			}
 		}
@@ -184,11 +186,11 @@ func (s *assignment) readsOutside(h hashing) bool {
 			return false
 		}
 		own := s.output.object(r.object)
-		return own == nil || !own.holdsPayload() || !s.standing.object(r.object, own.apiVersion).samePayload(live)
+		return own == nil || !own.holdsPayload() || !s.deployed.object(r.object, own.apiVersion).samePayload(live)
 	})
 }
 
-// coveredStays reports whether every Secret and ConfigMap that the hash or its workload draws on is as it stands.
+// coveredStays reports whether every Secret and ConfigMap that the hash or its workload draws on is as it is deployed.
 // A chart that may be another one could hash anything, so then the hashed text must consist of those alone.
 func (s *assignment) coveredStays(h hashing, workload *object, shown *rendering, sameChart bool) bool {
 	var covered []string
@@ -199,7 +201,7 @@ func (s *assignment) coveredStays(h hashing, workload *object, shown *rendering,
 			continue
 		}
 		named := slices.ContainsFunc(workload.leaves, func(field *leaf) bool { return field.text == o.name })
-		stays := s.standing.hasPayload(o)
+		stays := s.deployed.hasPayload(o)
 		if (named || h.quotes(o)) && !stays {
 			return false
 		}

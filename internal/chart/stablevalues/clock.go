@@ -115,11 +115,11 @@ func (s *assignment) refreshTimes() {
 	}
 }
 
-// surroundings digests what a time is taken to date: the pod template in which it stands, with the
+// surroundings digests what a time is taken to date: the pod template that has it, with the
 // Secrets and ConfigMaps that this names; or else its object.
 func (s *assignment) surroundings(slot *slot, find func(Destination) *object) string {
 	var parts []string
-	for _, l := range slot.landings {
+	for _, l := range slot.outputs {
 		o := find(l.Destination)
 		if o == nil {
 			continue
@@ -130,7 +130,7 @@ func (s *assignment) surroundings(slot *slot, find func(Destination) *object) st
 			if inPod {
 				inScope = strings.HasPrefix(field.key, template+podTemplate)
 			}
-			if !inScope || s.survey.moves(l.Destination, field) {
+			if !inScope || s.flow.moves(l.Destination, field) {
 				continue
 			}
 			parts = append(parts, digest(field.key, field.text))
@@ -151,7 +151,7 @@ func (s *assignment) namedPayload(find func(Destination) *object, namespace, nam
 			continue
 		}
 		for _, field := range find(d).payload() {
-			if !s.survey.moves(d, field) {
+			if !s.flow.moves(d, field) {
 				parts = append(parts, digest(kind, name, field.key, field.text))
 			}
 		}

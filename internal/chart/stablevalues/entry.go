@@ -12,7 +12,7 @@ import (
 // Type is the sort of a generated value.
 type Type string
 
-// Sorts.
+// Types.
 const (
 	TypeRandom      Type = "random value"
 	TypeKey         Type = "private key"
@@ -35,7 +35,7 @@ const (
 	StateKeptByChart State = "kept by the chart"
 )
 
-// Destination is a field in which a value lands. A "*" in Name or Key stands for a generated part.
+// Destination is a field in which a value ends up. A "*" in Name or Key stands for a generated part.
 type Destination struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`

@@ -60,12 +60,12 @@ const (
 	harmful
 )
 
-// findingFor tells if the slot's value is not the one that stood in a field, and names the field.
+// findingFor tells if the slot's value is not the one that a field had, and names the field.
 func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Destination, stake) {
-	d := slot.landings[0].Destination
+	d := slot.outputs[0].Destination
 	progress := slot.record.progress
 	atStake := harmless
-	if l, isPassword := slot.passwordLanding(); isPassword {
+	if l, isPassword := slot.passwordOutput(); isPassword {
 		d = l.Destination
 		atStake = harmful
 	}
@@ -86,7 +86,7 @@ func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 	case progress.disputed != nil:
 		return warning(finding.GeneratedValueChanged, *progress.disputed, "Put the value that is in use into both.",
 			"%s has another %s than %s, but the chart puts one value in both", progress.disputed.Key, slot.sort, d), *progress.disputed, atStake
-	case slot.claimed != nil && slot.claimed.Pinned && !slot.record.Pinned && s.standsAt(slot.landings[0]) == nil:
+	case slot.claimed != nil && slot.claimed.Pinned && !slot.record.Pinned && s.deployedAt(slot.outputs[0]) == nil:
 		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
 			"%s comes back with another %s, because the text that was kept for it no longer fits", d.Key, slot.sort), d, min(atStake, harmsData)
 	case slot.record.Pinned || progress.missed:
@@ -114,15 +114,15 @@ func (s *assignment) findingFor(slot *slot, shown *rendering) (plan.Finding, Des
 
 // stakeOfChange weighs the replacement of a value that no longer answers the chart's request.
 func (s *assignment) stakeOfChange(slot *slot) stake {
-	l, isPassword := slot.passwordLanding()
+	l, isPassword := slot.passwordOutput()
 	progress := slot.record.progress
 	switch c := s.final.bySite[slot.calls[0].site()]; {
-	case isPassword && progress.drawn && (s.sameChart && !s.foreign || s.standsAt(l) == nil):
+	case isPassword && progress.drawn && (s.sameChart && !s.foreign || s.deployedAt(l) == nil):
 		return harmsData
 	case isPassword:
 		return harmful
 	case slot.sort == TypeHash || slot.sort == TypeCiphertext:
-		// It follows its password, which has a finding of its own if it lands anywhere.
+		// It follows its password, which has a finding of its own if it is in any output field.
 		if c != nil && s.madeFromUnknown(c.request) != nil {
 			return harmful
 		}
@@ -132,27 +132,27 @@ func (s *assignment) stakeOfChange(slot *slot) stake {
 	return harmless
 }
 
-// findingForUnread checks a value that could not be read back from what stands.
+// findingForUnread checks a value that could not be read back from what is deployed.
 func (s *assignment) findingForUnread(slot *slot, shown *rendering, atStake stake) (plan.Finding, Destination, stake) {
 	if d, ok := s.firstAltered(slot, shown); ok {
-		if field := s.standing.stored(d); s.foreign && field != nil && field.text != s.standing.leaf(d, "v1").text {
+		if field := s.deployed.stored(d); s.foreign && field != nil && field.text != s.deployed.leaf(d, "v1").text {
 			atStake = harmful // No record has what is live.
 		}
 		return warning(finding.GeneratedValueNotRecovered, d, remedySetValue,
 			"%s changes, because no %s that fits the chart's request (%s) could be read from it", d.Key, slot.sort, slot.record.Request), d, atStake
 	}
-	if i := slices.IndexFunc(slot.landings, func(l outputField) bool { return !s.isPinned(l, shown) }); i >= 0 && slot.record.Pinned {
-		d := slot.landings[i].Destination
+	if i := slices.IndexFunc(slot.outputs, func(l outputField) bool { return !s.isPinned(l, shown) }); i >= 0 && slot.record.Pinned {
+		d := slot.outputs[i].Destination
 		return warning(finding.GeneratedValueNotRecovered, d, "Run `skeg rotate` for this key, which gives all those fields one new value.",
 			"%s does not agree with the other fields that are made from the same value, because that value could not be read back from them", d.Key), d, harmless
 	}
 	return plan.Finding{}, Destination{}, harmless
 }
 
-// firstAltered returns a destination in which the slot's new value takes the place of what stands.
+// firstAltered returns a destination in which the slot's new value takes the place of what is deployed.
 func (s *assignment) firstAltered(slot *slot, shown *rendering) (Destination, bool) {
-	for _, l := range slot.landings {
-		before := s.standsAt(l)
+	for _, l := range slot.outputs {
+		before := s.deployedAt(l)
 		after := shown.leaf(l.Destination)
 		if before == nil || after == nil || before.text == after.text || !slot.record.progress.missed && s.isPinned(l, shown) {
 			continue
@@ -171,13 +171,13 @@ func (s *assignment) ownWords(slot *slot, l outputField) []string {
 	switch {
 	case field == nil:
 		return nil
-	case l.sighting != nil && !l.sighting.recased && !l.sighting.isKey && field.shows(needle(slot.record.Value)):
+	case l.occurrence != nil && !l.occurrence.recased && !l.occurrence.isKey && field.shows(needle(slot.record.Value)):
 		return []string{needle(slot.record.Value)}
 	}
 	text := field.text
 	tokens := tokenPattern.FindAllString(field.text, -1)
 	if probed := tokenPattern.FindAllStringIndex(l.before.text, -1); len(probed) == len(tokens) &&
-		len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+		len(s.flow.groups[group{l.unindexed(), slot.sort}]) > 1 {
 		if i := slices.IndexFunc(probed, func(at []int) bool { return at[1] > l.textOffset() }); i >= 0 {
 			text = tokens[i]
 		}
@@ -187,21 +187,21 @@ func (s *assignment) ownWords(slot *slot, l outputField) []string {
 	})
 }
 
-// firstDiverted checks the survey's word: that the value lands where it was seen to land.
+// firstDiverted checks that the value ends up in the fields in which the probe renders showed it.
 func (s *assignment) firstDiverted(slot *slot) (Destination, bool) {
 	if slot.record.progress.drawn {
 		return Destination{}, false
 	}
 	if s.distorts(slot) {
-		return slot.landings[0].Destination, true
+		return slot.outputs[0].Destination, true
 	}
-	for _, l := range slot.landings {
-		if l.sighting == nil || l.sighting.isKey || l.sighting.recased {
+	for _, l := range slot.outputs {
+		if l.occurrence == nil || l.occurrence.isKey || l.occurrence.recased {
 			continue
 		}
 		field := s.output.leaf(l.Destination)
 		want := needle(slot.record.Value)
-		if field != nil && isWord(want) && !strings.Contains(field.view(l.sighting.level), want) {
+		if field != nil && isWord(want) && !strings.Contains(field.view(l.occurrence.level), want) {
 			return l.Destination, true
 		}
 	}

@@ -20,7 +20,7 @@ func (s *assignment) readAsFound(req inline, l outputField, text string) *record
 	if l.isBare() {
 		return &record{Value: text, AsFound: true}
 	}
-	next, _ := utf8.DecodeRuneInString(l.before.view(l.level())[l.offset+len(l.sighting.text):] + "\n")
+	next, _ := utf8.DecodeRuneInString(l.before.view(l.level())[l.offset+len(l.occurrence.text):] + "\n")
 	if unicode.IsLetter(next) || unicode.IsDigit(next) {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (s *assignment) readAsFound(req inline, l outputField, text string) *record
 
 // mismatch says why the slot's held value does not answer the request. One that was taken as found does until the request changes.
 func (s *slot) mismatch(req request) string {
-	l, _ := s.passwordLanding()
+	l, _ := s.passwordOutput()
 	if s.record.AsFound && (s.record.Request == req.String() || s.record.Request == requestFound && l.isBare() && l.level() == levelText) {
 		return ""
 	}
@@ -48,16 +48,16 @@ func (s *slot) mismatch(req request) string {
 
 // distorts reports whether a value that was taken as found does not come through the templates as it is, for want of quotes or escapes.
 func (s *assignment) distorts(slot *slot) bool {
-	return slot.record != nil && slot.record.AsFound && slices.ContainsFunc(slot.landings, func(l outputField) bool {
-		if l.sighting == nil {
+	return slot.record != nil && slot.record.AsFound && slices.ContainsFunc(slot.outputs, func(l outputField) bool {
+		if l.occurrence == nil {
 			return false
 		}
 		field := s.output.leaf(l.Destination)
 		if field == nil || field.typed && !l.before.typed {
 			return true
 		}
-		if stands := s.standsAt(l); l.isBare() && stands != nil && stands.view(l.level()) == slot.record.Value {
-			return field.text != stands.text
+		if current := s.deployedAt(l); l.isBare() && current != nil && current.view(l.level()) == slot.record.Value {
+			return field.text != current.text
 		}
 		return !strings.Contains(field.view(l.level()), slot.record.Value)
 	})
@@ -69,7 +69,7 @@ func (s *assignment) renderAsFound() error {
 	err := s.render()
 	again := false
 	for _, slot := range s.slots {
-		if slot.record != nil && slot.record.AsFound && slot.stands && (err != nil || s.distorts(slot)) {
+		if slot.record != nil && slot.record.AsFound && slot.inCluster && (err != nil || s.distorts(slot)) {
 			slot.record = nil
 			slot.missed = true
 			again = true
@@ -125,7 +125,7 @@ func (s *assignment) departedRecords() []record {
 	}
 	var records []record
 	for _, gone := range s.unrecordedDepartures(s.output) {
-		r := s.foundRecord(gone.Destination, s.standing.stored(gone.Destination), StateUnused)
+		r := s.foundRecord(gone.Destination, s.deployed.stored(gone.Destination), StateUnused)
 		r.Replaced = s.replaced[gone.record]
 		records = append(records, r)
 	}
@@ -135,7 +135,7 @@ func (s *assignment) departedRecords() []record {
 // asItStood corrects a password that is no longer rendered by the revision before, which a rollback or helm made.
 func (s *assignment) asItStood(r record) record {
 	for _, p := range r.passwordPlaces() {
-		field := s.standing.stored(p.Destination)
+		field := s.deployed.stored(p.Destination)
 		switch {
 		case field == nil:
 			continue
@@ -150,7 +150,7 @@ func (s *assignment) asItStood(r record) record {
 	return r
 }
 
-// madeFromUnknown returns the slot of a password that is an input of the request, was just drawn and lands nowhere itself.
+// madeFromUnknown returns the slot of a password that is an input of the request, was just drawn and is in no output field itself.
 func (s *assignment) madeFromUnknown(req request) *slot {
 	inputs := strings.Join(req.inputs(), "\n")
 	for _, from := range s.slots {
@@ -164,7 +164,7 @@ func (s *assignment) madeFromUnknown(req request) *slot {
 
 // inNotes reports whether the chart tells the user the slot's value.
 func (s *assignment) inNotes(slot *slot) bool {
-	for file, text := range s.survey.first.output.files {
+	for file, text := range s.flow.first.output.files {
 		if IsNotes(file) && strings.Contains(text, slot.calls[0].value.text) {
 			return true
 		}

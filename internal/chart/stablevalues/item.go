@@ -16,7 +16,7 @@ var (
 	ownerKey = regexp.MustCompile(`(?i)^\.(name|user|user_?name|login|id|client_?id)$`)
 )
 
-// item is the fixed text of the list items or the block in which a value stands.
+// item is the fixed text of the list items or the block in which a value is.
 type item struct {
 	// owner is what the items are called, where they say so.
 	owner, words []string
@@ -36,7 +36,7 @@ func (i item) within(other item) bool {
 	return !i.excludes(other) && !slices.ContainsFunc(i.words, func(word string) bool { return !slices.Contains(other.words, word) })
 }
 
-// mayOwn reports whether a standing item can be the landing's: it has no other owner, and fits no other landing better.
+// mayOwn reports whether a deployed item can be the output's: it has no other owner, and fits no other output better.
 func (l outputField) mayOwn(theirs item, itemOf func(*outputField) item) bool {
 	own := itemOf(&l)
 	return own.within(theirs) || !own.excludes(theirs) &&

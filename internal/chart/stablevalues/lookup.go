@@ -57,7 +57,7 @@ func (s *assignment) readBack() map[Destination]*leaf {
 		}
 		for _, live := range s.readObject(r).payload() {
 			own := s.output.object(r.object)
-			if field := own.leaf(live.key); field != nil && field.text == live.text && !s.survey.lands(own.destination(live.key)) {
+			if field := own.leaf(live.key); field != nil && field.text == live.text && !s.flow.reaches(own.destination(live.key)) {
 				fields[own.destination(live.key)] = field
 			}
 		}
@@ -65,9 +65,9 @@ func (s *assignment) readBack() map[Destination]*leaf {
 	return fields
 }
 
-func (sv *survey) lands(d Destination) bool {
-	return slices.ContainsFunc(sv.units, func(u *unit) bool {
-		return slices.ContainsFunc(u.landings, func(l outputField) bool { return l.Destination == d })
+func (flow *dataflow) reaches(d Destination) bool {
+	return slices.ContainsFunc(flow.units, func(u *unit) bool {
+		return slices.ContainsFunc(u.outputs, func(l outputField) bool { return l.Destination == d })
 	})
 }
 
@@ -94,7 +94,7 @@ func (s *assignment) keptByChart(job Job) []plan.Finding {
 	offline, err := s.probe(job.Offline, nil)
 	var findings []plan.Finding
 	for _, d := range slices.SortedFunc(maps.Keys(readBack), compareDestinations) {
-		if job.Rotate.matches(d) && (err != nil || offline.lands(d)) {
+		if job.Rotate.matches(d) && (err != nil || offline.reaches(d)) {
 			findings = append(findings, warning(finding.GeneratedValueKeptByChart, d, remedyChartKept,
 				"%s is not rotated, because the chart keeps it through lookup", d.Key))
 		}

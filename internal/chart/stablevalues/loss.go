@@ -46,18 +46,18 @@ func (d Destination) inPayload() bool { return d.Kind == kindSecret || d.Kind ==
 // loss names the objects as the cluster does, so that consent can name them too.
 func (s *assignment) loss(found plan.Finding, fields ...Destination) Loss {
 	command := rotateCommand(fields[0])
-	if !s.survey.lands(fields[0]) {
+	if !s.flow.reaches(fields[0]) {
 		command = "skeg rotate NAME"
 	}
 	for i, d := range fields {
-		if o := s.standing.object(d, ""); o != nil {
+		if o := s.deployed.object(d, ""); o != nil {
 			fields[i].Name = o.name
 		}
 	}
 	return newLoss(found, command, fields...)
 }
 
-// review compares the result with what stands. It returns the warnings, and the passwords that do not stay.
+// review compares the result with what is deployed. It returns the warnings, and the passwords that do not stay.
 func (s *assignment) review(shown *rendering) (warnings []plan.Finding, losses []Loss) {
 	told := map[Destination]bool{}
 	add := func(loss Loss) {
@@ -67,7 +67,7 @@ func (s *assignment) review(shown *rendering) (warnings []plan.Finding, losses [
 		}
 	}
 	for _, slot := range s.slots {
-		if slot.record == nil || len(slot.landings) == 0 || slot.volatile() || slot.sort == TypeTime && !slot.isPassword() {
+		if slot.record == nil || len(slot.outputs) == 0 || slot.volatile() || slot.sort == TypeTime && !slot.isPassword() {
 			continue
 		}
 		found, d, stake := s.findingFor(slot, shown)
@@ -96,13 +96,13 @@ func (s *assignment) unfollowed(shown *rendering) []Loss {
 	followed := map[Destination]bool{}
 	rotated := map[Destination]bool{}
 	for _, slot := range s.slots {
-		for _, l := range slot.landings {
+		for _, l := range slot.outputs {
 			followed[l.Destination] = true
 			rotated[l.Destination] = rotated[l.Destination] || slot.rotated
 		}
 	}
 	arrived, left := s.movedTokens(shown)
-	for _, c := range s.survey.changes {
+	for _, c := range s.flow.changes {
 		d := c.destination()
 		traded := slices.ContainsFunc(arrived[d], func(token string) bool {
 			return left[token] != nil && left[token].unindexed() != d.unindexed()
@@ -112,7 +112,7 @@ func (s *assignment) unfollowed(shown *rendering) []Loss {
 		case traded:
 			losses = append(losses, s.loss(warning(finding.GeneratedValueAmbiguous, d, remedySetValue,
 				"%s would get the value that another field has now", d.Key), d))
-		case !followed[d] || s.survey.incomplete && !s.survey.explained(c):
+		case !followed[d] || s.flow.incomplete && !s.flow.explained(c):
 			losses = append(losses, s.loss(unfollowedWarning(d), d))
 		}
 	}
@@ -124,27 +124,27 @@ func unfollowedWarning(d Destination) plan.Finding {
 		"%s changes, because skeg cannot tell which of the chart's calls makes it", d.Key)
 }
 
-// movedTokens returns the generated tokens that are new in each standing password field, and the field that each token leaves.
+// movedTokens returns the generated tokens that are new in each deployed password field, and the field that each token leaves.
 func (s *assignment) movedTokens(shown *rendering) (arrived map[Destination][]string, left map[string]*Destination) {
 	arrived = map[Destination][]string{}
 	left = map[string]*Destination{}
-	for _, c := range s.survey.changes {
+	for _, c := range s.flow.changes {
 		d := c.destination()
-		if !d.holdsPassword(0) || c.object.isTransient() || s.survey.first.isChecksum(c.before) {
+		if !d.holdsPassword(0) || c.object.isTransient() || s.flow.first.isChecksum(c.before) {
 			continue
 		}
 		// In a list without names, the index says nothing of whose field it is.
-		stands := s.standing.leaf(d, "")
+		current := s.deployed.leaf(d, "")
 		after := shown.leaf(d)
-		if stands == nil || after == nil || stands.text == after.text || d != d.unindexed() || pemBlock.MatchString(after.text) {
+		if current == nil || after == nil || current.text == after.text || d != d.unindexed() || pemBlock.MatchString(after.text) {
 			continue
 		}
 		for _, token := range c.generatedTokens(after.text) {
-			if len(token) >= shortestSecret && !strings.Contains(stands.text, token) {
+			if len(token) >= shortestSecret && !strings.Contains(current.text, token) {
 				arrived[d] = append(arrived[d], token)
 			}
 		}
-		for _, token := range tokenPattern.FindAllString(stands.text, -1) {
+		for _, token := range tokenPattern.FindAllString(current.text, -1) {
 			if !strings.Contains(after.text, token) {
 				left[token] = &d
 			}
@@ -153,7 +153,7 @@ func (s *assignment) movedTokens(shown *rendering) (arrived map[Destination][]st
 	return arrived, left
 }
 
-// unplannedLosses checks the values of calls that the survey did not see, because the chart took another course.
+// unplannedLosses checks the values of calls that the probe renders did not make, because the chart took another branch.
 func (s *assignment) unplannedLosses(shown *rendering) []Loss {
 	var losses []Loss
 	for _, slot := range s.slots {
@@ -167,7 +167,7 @@ func (s *assignment) unplannedLosses(shown *rendering) []Loss {
 				if !field.shows(value) || !d.holdsPassword(len(value)) || s.rotate.matches(d) {
 					continue
 				}
-				if stands := s.standing.leaf(d, o.apiVersion); stands != nil && !stands.shows(value) {
+				if current := s.deployed.leaf(d, o.apiVersion); current != nil && !current.shows(value) {
 					losses = append(losses, s.loss(unfollowedWarning(d), d))
 				}
 			}

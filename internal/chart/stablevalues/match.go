@@ -7,8 +7,8 @@ import (
 // match gives each slot the record that was held for its destination.
 func (s *assignment) match() {
 	s.pairings = map[group]*pairing{}
-	for g, landings := range s.survey.groups {
-		s.pairings[g] = pairPlaces(s.heldAt[g], landings)
+	for g, outputs := range s.flow.groups {
+		s.pairings[g] = pairPlaces(s.heldAt[g], outputs)
 	}
 	for _, c := range []certainty{sure, reworded, guessed} {
 		s.matchBy(c)
@@ -23,7 +23,7 @@ func (s *assignment) match() {
 // drawsAnew reports whether the slot's value is never held.
 func (s *assignment) drawsAnew(slot *slot) bool { return slot.volatile() && !s.source.trial }
 
-// matchBy gives slots the records whose places pair with their landings. Where that is sure, a record may
+// matchBy gives slots the records whose places pair with their outputs. Where that is sure, a record may
 // serve several slots: when a chart splits one call in two, both destinations keep their value.
 func (s *assignment) matchBy(c certainty) {
 	for _, slot := range s.slots {
@@ -31,8 +31,8 @@ func (s *assignment) matchBy(c certainty) {
 			continue
 		}
 		var found []int
-		for i := range slot.landings {
-			l := &slot.landings[i]
+		for i := range slot.outputs {
+			l := &slot.outputs[i]
 			pairing := s.pairings[group{l.unindexed(), slot.sort}]
 			slot.lost = slot.lost || pairing.mayHaveLost(l)
 			p, paired := pairing.pairs[l]
@@ -66,7 +66,7 @@ func (s *assignment) matchBySite(slot *slot) {
 		if r.Site != c.site() || s.claimed[i] || r.Request != c.request.String() {
 			continue
 		}
-		if len(r.destinations()) == 0 || len(slot.landings) == 0 && (c.small() || slot.unplanned) {
+		if len(r.destinations()) == 0 || len(slot.outputs) == 0 && (c.small() || slot.unplanned) {
 			s.claim(slot, i)
 			return
 		}
@@ -94,7 +94,7 @@ func (s *assignment) table() Table {
 	for _, slot := range s.slots {
 		if slot.record != nil && slot.matters() && !s.drawsAnew(slot) {
 			r := *slot.record
-			if len(slot.landings) > 0 {
+			if len(slot.outputs) > 0 {
 				r.Places = append(slot.places(), s.formerPlaces(slot)...)
 			}
 			table.records = append(table.records, r)
@@ -143,10 +143,10 @@ func fitUnused(unused []record) (kept, evicted []record) {
 	return kept, evicted
 }
 
-// formerPlaces returns where the slot's value used to land, in case the chart goes back to that.
+// formerPlaces returns where the slot's value used to end up, in case the chart goes back to that.
 func (s *assignment) formerPlaces(slot *slot) []place {
 	former := slices.DeleteFunc(s.vacant(slot.sort, slot.earlier), func(p place) bool {
-		return slices.ContainsFunc(slot.landings, func(l outputField) bool { return l.unindexed() == p.unindexed() })
+		return slices.ContainsFunc(slot.outputs, func(l outputField) bool { return l.unindexed() == p.unindexed() })
 	})
 	for i := range former {
 		former[i].Former = true

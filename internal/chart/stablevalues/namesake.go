@@ -7,13 +7,13 @@ import (
 )
 
 // tellNamesakesApart marks each object whose name, with its random part masked, is that of others too.
-func (s *session) tellNamesakesApart(sv *survey) {
-	for _, c := range sv.changes {
+func (s *session) tellNamesakesApart(flow *dataflow) {
+	for _, c := range flow.changes {
 		if c.before.key != ".metadata.name" || c.object.kind == "Job" || c.object.kind == "Pod" {
 			continue
 		}
-		own := sv.first.output.namesakes(c.destination())
-		stored := s.standing.manifest.namesakes(c.destination())
+		own := flow.first.output.namesakes(c.destination())
+		stored := s.deployed.manifest.namesakes(c.destination())
 		if len(own) < 2 && len(stored) < 2 {
 			continue
 		}

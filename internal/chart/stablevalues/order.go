@@ -45,7 +45,7 @@ func (p *Pass) orderedKeys(dict map[string]any) []string {
 // rotated gives the orders in which Go walks a small map: its own, from any start.
 func (o ordering) rotated(by int) []string { return slices.Concat(o.sorted[by:], o.sorted[:by]) }
 
-// recoverOrders finds the map orders under which the chart gives what stands in the cluster.
+// recoverOrders finds the map orders under which the chart gives what is deployed.
 func (s *session) recoverOrders(chart Chart, base *Pass) map[string][]string {
 	orders := map[string][]string{}
 	maps.Copy(orders, base.orders)
@@ -67,7 +67,7 @@ func (s *session) recoverOrders(chart Chart, base *Pass) map[string][]string {
 	return orders
 }
 
-// misorderedFiles returns the files with a field that depends on map order and differs from what stands.
+// misorderedFiles returns the files with a field that depends on map order and differs from what is deployed.
 func (s *session) misorderedFiles(chart Chart, base *Pass) map[string]bool {
 	all := map[string][]string{}
 	for _, o := range base.orderings {
@@ -78,7 +78,7 @@ func (s *session) misorderedFiles(chart Chart, base *Pass) map[string]bool {
 	}
 	files := map[string]bool{}
 	for _, c := range s.reordered(chart, base, all) {
-		if stands := s.standing.leaf(c.destination(), ""); stands != nil && stands.text != c.before.text {
+		if current := s.deployed.leaf(c.destination(), ""); current != nil && current.text != c.before.text {
 			files[c.file] = true
 		}
 	}
@@ -101,15 +101,15 @@ func (s *session) reordered(chart Chart, base *Pass, orders map[string][]string)
 	return base.output.changes(trial.output)
 }
 
-// orderGain counts the fields that come to equal what stands, less those that cease to.
+// orderGain counts the fields that come to equal what is deployed, less those that cease to.
 func (s *session) orderGain(changes []change) int {
 	gain := 0
 	for _, c := range changes {
-		switch stands := s.standing.leaf(c.destination(), ""); {
-		case stands == nil:
-		case stands.text == c.after.text:
+		switch current := s.deployed.leaf(c.destination(), ""); {
+		case current == nil:
+		case current.text == c.after.text:
 			gain++
-		case stands.text == c.before.text:
+		case current.text == c.before.text:
 			gain--
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// certainty says on what grounds a held place is taken for a landing's.
+// certainty says on what grounds a held place is taken for an output's.
 type certainty int
 
 const (
@@ -21,7 +21,7 @@ const (
 type heldPlace struct {
 	record int
 	place  place
-	// aside says that the value does not stand there now.
+	// aside says that the value is not there now.
 	aside bool
 }
 
@@ -44,9 +44,9 @@ func indexPlaces(records []record) map[group][]*heldPlace {
 	return index
 }
 
-// pairing finds for each landing of a group the held place that it was before.
+// pairing finds for each output of a group the held place that it was before.
 type pairing struct {
-	standing, aside []*heldPlace
+	deployed, aside []*heldPlace
 	now             []*outputField
 	pairs           map[*outputField]pair
 	taken           map[*heldPlace]bool
@@ -79,21 +79,21 @@ func pairPlaces(held []*heldPlace, now []*outputField) *pairing {
 		if h.aside {
 			p.aside = append(p.aside, h)
 		} else {
-			p.standing = append(p.standing, h)
+			p.deployed = append(p.deployed, h)
 		}
 	}
 	p.pairIdentical()
 	for _, alike := range []likeness{sameItem, sameLine, sameAnchor} {
-		p.pairUnique(p.standing, alike, sure)
+		p.pairUnique(p.deployed, alike, sure)
 		p.pairUnique(held, alike, sure)
 	}
 	p.pairUnique(held, sameOwner, reworded)
-	p.pairUnique(p.standing, sameKey, reworded)
+	p.pairUnique(p.deployed, sameKey, reworded)
 	p.pairUnique(held, sameKey, reworded)
-	p.pairUnique(p.standing, sameStart, reworded)
+	p.pairUnique(p.deployed, sameStart, reworded)
 	p.pairInOrder(sameAnchor)
-	if len(now) == 1 && len(p.standing) <= 1 {
-		p.pairUnique(p.standing, samePosition, reworded)
+	if len(now) == 1 && len(p.deployed) <= 1 {
+		p.pairUnique(p.deployed, samePosition, reworded)
 		p.pairUnique(slices.DeleteFunc(p.aside, func(h *heldPlace) bool { return h.place.Former || h.place.Position != "" }),
 			samePosition, reworded)
 	}
@@ -101,7 +101,7 @@ func pairPlaces(held []*heldPlace, now []*outputField) *pairing {
 	return p
 }
 
-// like returns the held places and the landings that are like l.
+// like returns the held places and the outputs that are like l.
 func (p *pairing) like(l *outputField, held []*heldPlace, alike likeness) ([]*heldPlace, []*outputField) {
 	fits := func(other place) bool { return alike(other, l.place) && !differ(other.Owner, l.Owner) }
 	return slices.DeleteFunc(slices.Clone(held), func(h *heldPlace) bool { return !fits(h.place) }),
@@ -119,13 +119,13 @@ func (p *pairing) join(l *outputField, h *heldPlace, c certainty) {
 // pairIdentical pairs the places whose text is the same. Where several share it and their number changed, that is a guess.
 func (p *pairing) pairIdentical() {
 	for _, l := range p.now {
-		standing, now := p.like(l, p.standing, sameText)
+		deployed, now := p.like(l, p.deployed, sameText)
 		aside, _ := p.like(l, p.aside, sameText)
 		c := sure
-		if len(standing) > 0 && len(standing) != len(now) {
+		if len(deployed) > 0 && len(deployed) != len(now) {
 			c = guessed
 		}
-		if free := slices.DeleteFunc(append(standing, aside...), p.isTaken); len(free) > 0 {
+		if free := slices.DeleteFunc(append(deployed, aside...), p.isTaken); len(free) > 0 {
 			p.join(l, free[0], c)
 		}
 	}
@@ -155,7 +155,7 @@ func (p *pairing) pairInOrder(alike likeness) {
 }
 
 func (p *pairing) left(l *outputField, alike likeness) ([]*heldPlace, []*outputField) {
-	held, now := p.like(l, p.standing, alike)
+	held, now := p.like(l, p.deployed, alike)
 	return slices.DeleteFunc(held, p.isTaken), slices.DeleteFunc(now, p.isPaired)
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// shortestPassword is the length from which a random value counts as a password wherever it lands. Suffixes of names are shorter.
+// shortestPassword is the length from which a random value counts as a password wherever it ends up. Suffixes of names are shorter.
 const shortestPassword = 12
 
 var (
@@ -16,7 +16,7 @@ var (
 	dateText     = regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d`)
 )
 
-// holdsPassword reports whether a generated text of that length is a credential where it lands.
+// holdsPassword reports whether a generated text of that length is a credential where it ends up.
 func (d Destination) holdsPassword(length int) bool {
 	if d.Kind == "Job" || d.Kind == "Pod" || strings.HasPrefix(d.Key, ".metadata.") || isPodMetadata(d.Key) {
 		return false
@@ -34,9 +34,9 @@ func (o *object) isTransient() bool {
 	return hook != nil && (strings.HasPrefix(hook.text, "test") || policy != nil && strings.Contains(policy.text, "hook-succeeded"))
 }
 
-// passwordLanding returns where the unit serves as a password, a token or a key, which something may have stored.
-func (u *unit) passwordLanding() (outputField, bool) {
-	i := slices.IndexFunc(u.landings, func(l outputField) bool {
+// passwordOutput returns where the unit serves as a password, a token or a key, which something may have stored.
+func (u *unit) passwordOutput() (outputField, bool) {
+	i := slices.IndexFunc(u.outputs, func(l outputField) bool {
 		if l.Indirect || l.object.isTransient() {
 			return false
 		}
@@ -48,11 +48,11 @@ func (u *unit) passwordLanding() (outputField, bool) {
 	if i < 0 || u.volatile() {
 		return outputField{}, false
 	}
-	return u.landings[i], true
+	return u.outputs[i], true
 }
 
 func (u *unit) isPassword() bool {
-	_, is := u.passwordLanding()
+	_, is := u.passwordOutput()
 	return is
 }
 
@@ -69,7 +69,7 @@ func (l outputField) seedsPassword() bool {
 
 // isBare reports whether the value is all that there is in the field.
 func (l outputField) isBare() bool {
-	return l.sighting != nil && l.before.view(l.sighting.level) == l.sighting.text
+	return l.occurrence != nil && l.before.view(l.occurrence.level) == l.occurrence.text
 }
 
 // passwordPlaces lists where the record is a password, or was one earlier.

@@ -17,8 +17,8 @@ const (
 	pinChecksum pinKind = "checksum"
 )
 
-// pin shows the text that stood in a field in place of the text that the chart computes for it.
-// It serves where the value behind the standing text cannot be worked out.
+// pin shows the text that a field had in place of the text that the chart computes for it.
+// It serves where the value behind the deployed text cannot be worked out.
 type pin struct {
 	Kind  pinKind     `json:"kind"`
 	Field Destination `json:"field"`
@@ -29,7 +29,7 @@ type pin struct {
 	Text string `json:"text"`
 }
 
-// concerns reports whether the record lands or landed in the pin's field, at whatever index of an unnamed list.
+// concerns reports whether the record is or was in the pin's field, at whatever index of an unnamed list.
 func (p pin) concerns(r record) bool {
 	return slices.ContainsFunc(r.destinations(), func(d Destination) bool { return d.unindexed() == p.Field.unindexed() }) ||
 		slices.ContainsFunc(r.Places, func(at place) bool { return at.Former && at.Destination == p.Field })
@@ -38,28 +38,29 @@ func (p pin) concerns(r record) bool {
 // shortestToken is the length from which a token cannot be mistaken for other text.
 const shortestToken = 10
 
-// valuePins keeps the standing text of the fields whose values could not be read back.
+// valuePins keeps the deployed text of the fields whose values could not be read back.
 func (s *assignment) valuePins(shown *rendering, sameChart bool) []pin {
 	var pins []pin
 	for _, slot := range s.slots {
 		if !slot.missed || slot.record == nil || slot.record.progress.changed != "" {
 			continue
 		}
-		for _, l := range slot.landings {
+		for _, l := range slot.outputs {
 			computed := shown.leaf(l.Destination)
-			stands := s.standsAt(l)
-			if computed == nil || stands == nil || computed.text == stands.text || l.Indirect || !utf8.ValidString(stands.text) {
+			current := s.deployedAt(l)
+			if computed == nil || current == nil || computed.text == current.text || l.Indirect || !utf8.ValidString(current.text) {
 				continue
 			}
 			switch {
 			case slot.sort == TypeTime && !slot.isPassword():
-				standingObject := func(d Destination) *object { return s.standing.object(d, "") }
-				dated := sameChart || s.surroundings(slot, standingObject) == slot.record.Input
-				if dated && (differsOnlyWhereGenerated(l, computed.text, stands.text, false) || isBareTime(computed.text) && isBareTime(stands.text)) {
-					pins = appendNew(pins, pin{Kind: pinTime, Field: l.Destination, Over: digest(computed.text), Text: stands.text})
+				deployedObject := func(d Destination) *object { return s.deployed.object(d, "") }
+				dated := sameChart || s.surroundings(slot, deployedObject) == slot.record.Input
+				if dated && (differsOnlyWhereGenerated(l, computed.text, current.text, false) ||
+					isBareTime(computed.text) && isBareTime(current.text)) {
+					pins = appendNew(pins, pin{Kind: pinTime, Field: l.Destination, Over: digest(computed.text), Text: current.text})
 				}
 			case slot.sort == TypeRandom || slot.sort == TypeTime:
-				for _, p := range s.randomPins(slot, l, computed.text, stands.text) {
+				for _, p := range s.randomPins(slot, l, computed.text, current.text) {
 					pins = appendNew(pins, p)
 				}
 			}
@@ -73,24 +74,24 @@ func isBareTime(text string) bool {
 	return len(text) <= longestTime && !strings.Contains(text, "\n")
 }
 
-func (s *assignment) randomPins(slot *slot, l outputField, computed, stands string) []pin {
-	whole := []pin{{Kind: pinValue, Field: l.Destination, Over: digest(computed), Text: stands}}
-	if !differsOnlyWhereGenerated(l, computed, stands, true) {
+func (s *assignment) randomPins(slot *slot, l outputField, computed, current string) []pin {
+	whole := []pin{{Kind: pinValue, Field: l.Destination, Over: digest(computed), Text: current}}
+	if !differsOnlyWhereGenerated(l, computed, current, true) {
 		// Where nothing in the field is fixed, its length is all there is to check.
 		fixed := wordsOf(blankGenerated(l.before.text, l.after.text))
 		setting := slices.ContainsFunc(fixed, func(word string) bool {
-			return len(word) >= shortestSecret || !slices.Contains(wordsOf(stands), word)
+			return len(word) >= shortestSecret || !slices.Contains(wordsOf(current), word)
 		})
-		fits := len(computed) == len(stands) || len(fixed) == 0 && slot.isPassword() && s.takesAnyText(slot, l)
+		fits := len(computed) == len(current) || len(fixed) == 0 && slot.isPassword() && s.takesAnyText(slot, l)
 		if fits && !setting && !strings.Contains(computed, "\n") {
 			return whole
 		}
-		if pins := linePins(l, computed, stands); pins != nil || len(s.survey.groups[group{l.unindexed(), slot.sort}]) > 1 {
+		if pins := linePins(l, computed, current); pins != nil || len(s.flow.groups[group{l.unindexed(), slot.sort}]) > 1 {
 			return pins
 		}
-		return wordPins(l, computed, stands, slot.isPassword() && s.takesAnyText(slot, l))
+		return wordPins(l, computed, current, slot.isPassword() && s.takesAnyText(slot, l))
 	}
-	swaps, _ := tokenSwaps(computed, stands)
+	swaps, _ := tokenSwaps(computed, current)
 	if slices.ContainsFunc(swaps, func(s swap) bool { return len(s.from) < shortestToken }) {
 		return whole
 	}
@@ -98,7 +99,7 @@ func (s *assignment) randomPins(slot *slot, l outputField, computed, stands stri
 }
 
 // linePins looks at the value's line alone, for a field in which other lines changed.
-func linePins(l outputField, computed, stands string) []pin {
+func linePins(l outputField, computed, current string) []pin {
 	lines := strings.Split(computed, "\n")
 	number := strings.Count(l.before.text[:l.textOffset()], "\n")
 	if number >= len(lines) {
@@ -106,8 +107,8 @@ func linePins(l outputField, computed, stands string) []pin {
 	}
 	var found [][]swap
 	offset := 0
-	for line := range strings.SplitSeq(stands, "\n") {
-		if differsOnlyWhereGenerated(l, lines[number], line, true) && heading(stands, offset) == heading(l.before.text, l.textOffset()) {
+	for line := range strings.SplitSeq(current, "\n") {
+		if differsOnlyWhereGenerated(l, lines[number], line, true) && heading(current, offset) == heading(l.before.text, l.textOffset()) {
 			swaps, _ := tokenSwaps(lines[number], line)
 			found = append(found, swaps)
 		}
@@ -121,7 +122,7 @@ func linePins(l outputField, computed, stands string) []pin {
 
 // wordPins finds the field's only value by the characters on both sides of it, for a line in which other words changed.
 // Where the field is otherwise the same, the value may be any text.
-func wordPins(l outputField, computed, stands string, anyText bool) []pin {
+func wordPins(l outputField, computed, current string, anyText bool) []pin {
 	blanks := blankRun.FindAllStringIndex(blankGenerated(strings.ReplaceAll(computed, "*", " "), l.after.text), -1)
 	if len(blanks) != 1 || blanks[0][1]-blanks[0][0] < shortestToken {
 		return nil
@@ -129,15 +130,16 @@ func wordPins(l outputField, computed, stands string, anyText bool) []pin {
 	before := computed[:blanks[0][0]]
 	value := computed[blanks[0][0]:blanks[0][1]]
 	after := computed[blanks[0][1]:]
-	rest, leads := strings.CutPrefix(stands, before)
+	rest, leads := strings.CutPrefix(current, before)
 	if found, trails := strings.CutSuffix(rest, after); anyText && leads && trails && found != "" && !strings.Contains(found, "\n") {
 		return tokenPins(l, []swap{{value, found}})
 	}
 	var swaps []swap
-	for _, at := range wordPattern.FindAllStringIndex(stands, -1) {
-		word := stands[at[0]:at[1]]
+	for _, at := range wordPattern.FindAllStringIndex(current, -1) {
+		word := current[at[0]:at[1]]
 		if len(word) == len(value) && !strings.Contains(computed, word) &&
-			strings.HasSuffix(stands[:at[0]], before[max(len(before)-1, 0):]) && strings.HasPrefix(stands[at[1]:], after[:min(len(after), 1)]) {
+			strings.HasSuffix(current[:at[0]], before[max(len(before)-1, 0):]) &&
+			strings.HasPrefix(current[at[1]:], after[:min(len(after), 1)]) {
 			swaps = append(swaps, swap{value, word})
 		}
 	}
@@ -155,14 +157,14 @@ func tokenPins(l outputField, swaps []swap) []pin {
 	return pins
 }
 
-// differsOnlyWhereGenerated reports whether stands could have come from the same template as computed.
-func differsOnlyWhereGenerated(l outputField, computed, stands string, sameLength bool) bool {
-	swaps, sameShape := tokenSwaps(computed, stands)
+// differsOnlyWhereGenerated reports whether current could have come from the same template as computed.
+func differsOnlyWhereGenerated(l outputField, computed, current string, sameLength bool) bool {
+	swaps, sameShape := tokenSwaps(computed, current)
 	blanked := blankGenerated(l.before.text, l.after.text)
 	fixed := tokenPattern.FindAllString(blanked, -1)
 	fixedWords := wordsOf(blanked)
 	return sameShape && !slices.ContainsFunc(swaps, func(s swap) bool {
-		numbers := strings.Trim(s.from+s.to, digits) == "" && l.sighting == nil
+		numbers := strings.Trim(s.from+s.to, digits) == "" && l.occurrence == nil
 		// A token of a path has fixed words beside the generated one.
 		mixed := len(wordsOf(s.from)) > 1 && slices.ContainsFunc(wordsOf(s.from), func(word string) bool {
 			return slices.Contains(fixedWords, word) && !slices.Contains(wordsOf(s.to), word)
@@ -177,7 +179,7 @@ func (s *assignment) applyPins(pins []pin) (*rendering, []pin) {
 	var applied []pin
 	for _, p := range pins {
 		fields := []Destination{p.Field}
-		for _, c := range s.survey.changes {
+		for _, c := range s.flow.changes {
 			if d := c.destination(); p.Over == "" || d.unindexed() == p.Field.unindexed() {
 				fields = appendNew(fields, d)
 			}
@@ -208,7 +210,7 @@ func (s *assignment) mirrorPins(alternate, shown *rendering) *rendering {
 		d := c.destination()
 		fresh := slices.ContainsFunc(s.slots, func(slot *slot) bool {
 			return slot.record != nil && slot.record.progress.drawn && !slot.record.progress.missed &&
-				slices.ContainsFunc(slot.landings, func(l outputField) bool { return l.Destination == d })
+				slices.ContainsFunc(slot.outputs, func(l outputField) bool { return l.Destination == d })
 		})
 		if !fresh {
 			alternate = alternate.with(d, c.after.text)

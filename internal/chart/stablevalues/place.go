@@ -16,45 +16,45 @@ type group struct {
 	sort  Type
 }
 
-// assignPlaces gives each landing the name under which the table knows it.
-func (sv *survey) assignPlaces() {
-	sv.groups = map[group][]*outputField{}
-	for _, u := range sv.units {
-		slices.SortStableFunc(u.landings, func(a, b outputField) int { return cmp.Compare(a.rank(), b.rank()) })
-		for i := range u.landings {
-			l := &u.landings[i]
+// assignPlaces gives each output the name under which the table knows it.
+func (flow *dataflow) assignPlaces() {
+	flow.groups = map[group][]*outputField{}
+	for _, u := range flow.units {
+		slices.SortStableFunc(u.outputs, func(a, b outputField) int { return cmp.Compare(a.rank(), b.rank()) })
+		for i := range u.outputs {
+			l := &u.outputs[i]
 			l.Destination = l.destination()
 			l.apiVersion = l.object.apiVersion
 			g := group{l.unindexed(), u.sort}
-			sv.groups[g] = append(sv.groups[g], l)
+			flow.groups[g] = append(flow.groups[g], l)
 		}
 	}
-	for _, landings := range sv.groups {
-		slices.SortStableFunc(landings, func(a, b *outputField) int {
+	for _, outputs := range flow.groups {
+		slices.SortStableFunc(outputs, func(a, b *outputField) int {
 			return cmp.Or(cmp.Compare(a.before.line, b.before.line), cmp.Compare(a.before.column, b.before.column),
 				cmp.Compare(a.level(), b.level()), cmp.Compare(a.offset, b.offset))
 		})
 		seen := map[string]int{}
 		fixed := ""
-		for rank, l := range landings {
-			if rank == 0 || landings[rank-1].before != l.before || landings[rank-1].level() != l.level() {
+		for rank, l := range outputs {
+			if rank == 0 || outputs[rank-1].before != l.before || outputs[rank-1].level() != l.level() {
 				fixed = fixedText(l.before.view(l.level()), l.after.view(l.level()))
 			}
 			l.fixed = fixed
-			words := l.describe(landings)
+			words := l.describe(outputs)
 			l.Nth = seen[l.Anchor]
 			seen[l.Anchor]++
-			if len(landings) > 1 || l.unindexed() != l.Destination {
-				l.Position = shortDigest(append(words[:min(len(words), 1)], strconv.Itoa(rank), strconv.Itoa(len(landings)))...)
+			if len(outputs) > 1 || l.unindexed() != l.Destination {
+				l.Position = shortDigest(append(words[:min(len(words), 1)], strconv.Itoa(rank), strconv.Itoa(len(outputs)))...)
 			}
 		}
-		for _, l := range landings {
-			l.alike = slices.DeleteFunc(slices.Clone(landings), func(other *outputField) bool { return other.Anchor != l.Anchor })
+		for _, l := range outputs {
+			l.alike = slices.DeleteFunc(slices.Clone(outputs), func(other *outputField) bool { return other.Anchor != l.Anchor })
 		}
 	}
 }
 
-// describe notes the fixed text around the landing, and returns the words that lead up to it.
+// describe notes the fixed text around the output, and returns the words that lead up to it.
 func (l *outputField) describe(neighbours []*outputField) []string {
 	lead, trail, alone := l.ownText(neighbours)
 	words := wordsOf(lead)
@@ -75,7 +75,7 @@ func (l *outputField) describe(neighbours []*outputField) []string {
 	return words
 }
 
-// ownText returns what stands before and after the value on its line, without the parts that belong to other values there.
+// ownText returns the text before and after the value on its line, without the parts that belong to other values there.
 func (l *outputField) ownText(neighbours []*outputField) (lead, trail string, alone bool) {
 	start, end := lineAround(l.fixed, l.offset)
 	from := l.offset - len(label(l.fixed, l.offset))
@@ -115,14 +115,14 @@ func shortDigest(words ...string) string {
 	return digest(words...)[:12]
 }
 
-// rank puts first the landings that best identify a value.
+// rank puts first the outputs that best identify a value.
 func (l outputField) rank() int {
 	switch {
 	case l.Indirect:
 		return 3
 	case l.object.kind != kindSecret:
 		return 2
-	case l.sighting != nil && l.sighting.isKey:
+	case l.occurrence != nil && l.occurrence.isKey:
 		return 1
 	}
 	return 0

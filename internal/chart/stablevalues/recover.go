@@ -16,17 +16,17 @@ func (s *assignment) recoverValues() {
 		if slot.record != nil && !slot.record.progress.doubted || slot.volatile() {
 			continue
 		}
-		found, stands := s.readValue(slot)
-		slot.stands = stands && (found == nil || !found.progress.leftOver)
-		if stands && slot.record != nil && slot.record.Request == requestFound {
-			slot.record = nil // It is only a copy of what stands.
+		found, current := s.readValue(slot)
+		slot.inCluster = current && (found == nil || !found.progress.leftOver)
+		if current && slot.record != nil && slot.record.Request == requestFound {
+			slot.record = nil // It is only a copy of what is deployed.
 		}
 		switch {
 		case found == nil:
-			// Only the render of the standing values may pin: another input may have changed the field since.
-			slot.missed = stands && (slot.record == nil || !slot.record.progress.missed)
-			slot.unread = slot.record == nil && slices.ContainsFunc(slot.landings, func(l outputField) bool {
-				return l.object.holdsPayload() && s.standing.unread[l.Object()]
+			// Only the render of the deployed values may pin: another input may have changed the field since.
+			slot.missed = current && (slot.record == nil || !slot.record.progress.missed)
+			slot.unread = slot.record == nil && slices.ContainsFunc(slot.outputs, func(l outputField) bool {
+				return l.object.holdsPayload() && s.deployed.unread[l.Object()]
 			})
 		case slot.record != nil && slot.record.Value == found.Value:
 			slot.record.progress.doubted = false
@@ -41,24 +41,24 @@ func (s *assignment) recoverValues() {
 	}
 }
 
-// readValue returns the value that stands where the slot lands, and whether anything does.
-func (s *assignment) readValue(slot *slot) (found *record, stands bool) {
-	for _, l := range slot.landings {
-		field := s.standsAt(l)
+// readValue returns the value that is deployed in the slot's output fields, and whether anything is.
+func (s *assignment) readValue(slot *slot) (found *record, current bool) {
+	for _, l := range slot.outputs {
+		field := s.deployedAt(l)
 		if field == nil || l.Indirect {
 			continue
 		}
 		text := field.view(l.level())
-		read := s.readLanding(slot, l, text)
+		read := s.readOutput(slot, l, text)
 		switch {
 		case read == nil:
-			stands = stands || !s.isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
+			current = current || !s.isAddition(l, text) && !s.holdsOnlyOthers(slot, l, text)
 		case slices.Contains(s.othersValues(slot, l, text), read.Value):
 		case found == nil:
 			found = read
 			read.Request = slot.calls[0].request.String()
-			if stored := s.standing.stored(l.Destination); s.standing.manifest != nil && l.before.isPayload {
-				_, renamed := s.standing.renamed[l.Destination]
+			if stored := s.deployed.stored(l.Destination); s.deployed.manifest != nil && l.before.isPayload {
+				_, renamed := s.deployed.renamed[l.Destination]
 				found.progress.leftOver = stored == nil
 				found.progress.edited = stored != nil && !renamed && !l.object.isHook() && stored.text != field.text &&
 					!stored.shows(needle(found.Value))
@@ -67,11 +67,11 @@ func (s *assignment) readValue(slot *slot) (found *record, stands bool) {
 			found.progress.disputed = &l.Destination
 		}
 	}
-	return found, stands || found != nil
+	return found, current || found != nil
 }
 
-func (s *assignment) readLanding(slot *slot, l outputField, text string) *record {
-	if l.sighting == nil {
+func (s *assignment) readOutput(slot *slot, l outputField, text string) *record {
+	if l.occurrence == nil {
 		return nil
 	}
 	switch req := slot.calls[0].request.(type) {
@@ -81,7 +81,7 @@ func (s *assignment) readLanding(slot *slot, l outputField, text string) *record
 		return readKey(l, text)
 	case inline:
 		found := s.readInline(req, l, text)
-		if found != nil && l.sighting.recased && hasOtherCase(l.sighting.text, found.Value) {
+		if found != nil && l.occurrence.recased && hasOtherCase(l.occurrence.text, found.Value) {
 			found = nil
 		}
 		if (found == nil || l.isBare() && found.Value != text) && slot.isPassword() && s.takesAnyText(slot, l) {
@@ -100,18 +100,18 @@ func hasOtherCase(probe, text string) bool {
 	return text != strings.ToUpper(text)
 }
 
-// takesAnyText reports whether whatever stands in the value's place is the password in use.
+// takesAnyText reports whether whatever is in the value's place is the password in use.
 // In a revision that skeg rendered it may be a word that stood for none, unless only the table was lost since.
 func (s *assignment) takesAnyText(slot *slot, l outputField) bool {
-	_, renamed := s.standing.renamed[l.Destination]
-	return s.foreign || renamed || s.standing.stored(l.Destination) == nil || s.held.IsZero() && s.sameChart && s.frozen ||
+	_, renamed := s.deployed.renamed[l.Destination]
+	return s.foreign || renamed || s.deployed.stored(l.Destination) == nil || s.held.IsZero() && s.sameChart && s.frozen ||
 		slot.record != nil && slot.record.AsFound
 }
 
 // isAddition reports whether the value has a new place in a configuration text, and so replaces nothing.
 // A live text that lacks the place, while the stored one has it, has the password in another form.
 func (s *assignment) isAddition(l outputField, text string) bool {
-	if stored := s.standing.stored(l.Destination); stored != nil && l.before.isPayload {
+	if stored := s.deployed.stored(l.Destination); stored != nil && l.before.isPayload {
 		return lacksPlace(l, text) && lacksPlace(l, stored.view(l.level()))
 	}
 	return lacksPlace(l, text) && slices.ContainsFunc(wordsOf(text), l.before.shows)
@@ -153,14 +153,14 @@ func (s *assignment) readInline(req inline, l outputField, text string) *record 
 	return nil
 }
 
-// lineContext is a pair of regular expressions for what stands before and after a value.
+// lineContext is a pair of regular expressions for the text before and after a value.
 type lineContext struct{ before, after string }
 
-// contexts lists the ways to recognise the landing's line, the strictest first.
+// contexts lists the ways to recognise the output's line, the strictest first.
 func (s *assignment) contexts(l outputField) []lineContext {
 	probe := l.before.view(l.level())
 	start, end := lineAround(probe, l.offset)
-	valueEnd := l.offset + len(l.sighting.text)
+	valueEnd := l.offset + len(l.occurrence.text)
 	if valueEnd > end {
 		return nil
 	}
@@ -202,21 +202,21 @@ func spellings(req inline) []spelling {
 	}
 }
 
-// linePattern matches a stretch of the landing's line, with any value in place of the generated ones.
+// linePattern matches a stretch of the output's line, with any value in place of the generated ones.
 func (s *assignment) linePattern(l outputField, from, to int) string {
 	pattern := regexp.QuoteMeta(l.before.view(l.level())[from:to])
-	for _, u := range s.survey.units {
+	for _, u := range s.flow.units {
 		req, isInline := u.calls[0].request.(inline)
-		for _, other := range u.landings {
-			if isInline && other.before == l.before && other.sighting != nil {
-				pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other.sighting.text), "(?:"+req.pattern()+")")
+		for _, other := range u.outputs {
+			if isInline && other.before == l.before && other.occurrence != nil {
+				pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other.occurrence.text), "(?:"+req.pattern()+")")
 			}
 		}
 	}
 	return pattern
 }
 
-// counterpart returns the match in text that corresponds to the landing.
+// counterpart returns the match in text that corresponds to the output.
 // It gives up when the two have different numbers of candidates.
 func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bool) {
 	probe := l.before.view(l.level())
@@ -256,11 +256,11 @@ func counterpart(matcher *regexp.Regexp, l outputField, text string) (string, bo
 	return found, ok
 }
 
-// pemCounterparts returns the PEM blocks in text, with first the one that has the landing's rank.
+// pemCounterparts returns the PEM blocks in text, with first the one that has the output's rank.
 func pemCounterparts(l outputField, text, label string) (blocks []string, sameCount bool) {
 	ours := findPEM(l.before.view(l.level()), label)
 	theirs := findPEM(text, label)
-	i := slices.IndexFunc(ours, func(block string) bool { return needle(block) == l.sighting.text })
+	i := slices.IndexFunc(ours, func(block string) bool { return needle(block) == l.occurrence.text })
 	if i < 0 || len(ours) != len(theirs) {
 		return theirs, false
 	}
@@ -275,7 +275,7 @@ func readKey(l outputField, text string) *record {
 }
 
 func (s *assignment) readCertificate(slot *slot, req certRequest, l outputField, text string) *record {
-	if l.sighting.isKey {
+	if l.occurrence.isKey {
 		return nil
 	}
 	blocks, ranked := pemCounterparts(l, text, labelCertificate)
@@ -301,12 +301,12 @@ func (s *assignment) readCertificate(slot *slot, req certRequest, l outputField,
 	return nil
 }
 
-// readCertificateKey looks where the key lands, and in the table, which has it after a rollback past a renewal.
+// readCertificateKey looks where the key ends up, and in the table, which has it after a rollback past a renewal.
 func (s *assignment) readCertificateKey(slot *slot, cert *x509.Certificate) string {
 	var keys []string
-	for _, l := range slot.landings {
-		if field := s.standsAt(l); field != nil && l.sighting != nil && l.sighting.isKey {
-			keys = append(keys, findPEM(field.view(l.sighting.level), "PRIVATE KEY")...)
+	for _, l := range slot.outputs {
+		if field := s.deployedAt(l); field != nil && l.occurrence != nil && l.occurrence.isKey {
+			keys = append(keys, findPEM(field.view(l.occurrence.level), "PRIVATE KEY")...)
 		}
 	}
 	for _, r := range s.held.records {

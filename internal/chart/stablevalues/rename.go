@@ -8,7 +8,7 @@ import (
 
 // renaming finds the keys of Secrets and ConfigMaps that are surely old ones under a new name.
 type renaming struct {
-	survey      *survey
+	flow        *dataflow
 	before, now []*object
 	references  []repointing
 }
@@ -17,12 +17,13 @@ type renaming struct {
 type repointing struct{ from, to Destination }
 
 // followRenames makes each renamed key's value, in the table or in the cluster, that of its new name.
-func (s *session) followRenames(sv *survey, held Table) Table {
-	s.standing.renamed = nil
+func (s *session) followRenames(flow *dataflow, held Table) Table {
+	s.deployed.renamed = nil
 	var arrivals []Destination
-	for _, u := range sv.units {
-		for _, l := range u.landings {
-			if l.before.isPayload && !strings.Contains(l.Name+l.Key, "*") && s.standing.object(l.Destination, l.apiVersion).leaf(l.Key) == nil {
+	for _, u := range flow.units {
+		for _, l := range u.outputs {
+			if l.before.isPayload && !strings.Contains(l.Name+l.Key, "*") &&
+				s.deployed.object(l.Destination, l.apiVersion).leaf(l.Key) == nil {
 				arrivals = appendNew(arrivals, l.Destination)
 			}
 		}
@@ -30,12 +31,12 @@ func (s *session) followRenames(sv *survey, held Table) Table {
 	if len(arrivals) == 0 {
 		return held
 	}
-	r := renaming{survey: sv, before: s.standing.payloadObjects(held)}
+	r := renaming{flow: flow, before: s.deployed.payloadObjects(held)}
 	if len(r.before) == 0 {
 		return held
 	}
-	r.now = sv.first.output.payloadObjects()
-	r.references = repointings(s.standing.manifest, sv.first.output)
+	r.now = flow.first.output.payloadObjects()
+	r.references = repointings(s.deployed.manifest, flow.first.output)
 	renamed := map[Destination]Destination{}
 	heirs := map[Destination]int{}
 	for _, to := range arrivals {
@@ -45,12 +46,12 @@ func (s *session) followRenames(sv *survey, held Table) Table {
 		}
 	}
 	maps.DeleteFunc(renamed, func(_, from Destination) bool { return heirs[from] > 1 })
-	s.standing.renamed = renamed
+	s.deployed.renamed = renamed
 	for _, to := range arrivals {
 		if from, sure := renamed[to]; sure {
 			held = held.moved(from, to)
 			// The new object would otherwise undo an edit that the old one was allowed to keep, as after `skeg restore`.
-			if stored, live := s.standing.stored(to), s.standing.leaf(to, "v1"); stored != nil && live != nil && stored.text != live.text {
+			if stored, live := s.deployed.stored(to), s.deployed.leaf(to, "v1"); stored != nil && live != nil && stored.text != live.text {
 				held = held.doubtedAt(to)
 			}
 		}
@@ -94,7 +95,7 @@ func (r renaming) isRespelt(old *object, key string, to Destination) bool {
 		(ours.within(theirs) || theirs.within(ours))
 }
 
-// formerObject returns the object as it stands, under whichever name, or nil if that is not sure.
+// formerObject returns the object as it is deployed, under whichever name, or nil if that is not sure.
 func (r renaming) formerObject(now *object) *object {
 	if now == nil {
 		return nil
@@ -116,7 +117,7 @@ func (r renaming) formerObject(now *object) *object {
 	}
 	old := only(r.before, alike)
 	if old == nil || !gone(old) || only(r.now, alike) == nil || slices.ContainsFunc(now.payload(), func(field *leaf) bool {
-		return field.text != old.leaf(field.key).text && !r.survey.lands(now.destination(field.key))
+		return field.text != old.leaf(field.key).text && !r.flow.reaches(now.destination(field.key))
 	}) {
 		return nil
 	}
@@ -207,7 +208,7 @@ func (t Table) moved(from, to Destination) Table {
 	return t
 }
 
-// doubtedAt returns the table in which what stands in the field wins over the values that land there.
+// doubtedAt returns the table in which what is deployed in the field wins over the values that end up there.
 func (t Table) doubtedAt(d Destination) Table {
 	t.records = slices.Clone(t.records)
 	for i, r := range t.records {

@@ -10,8 +10,8 @@ import (
 // clockSkew is how far a replacement is dated back, so that a slow clock accepts it at once.
 const clockSkew = 5 * time.Minute
 
-// settleCertificate keeps, renews or replaces the slot's certificate.
-func (s *assignment) settleCertificate(slot *slot, req certRequest) (value, error) {
+// assignCertificate keeps, renews or replaces the slot's certificate.
+func (s *assignment) assignCertificate(slot *slot, req certRequest) (value, error) {
 	issuer := s.issuerOf(req)
 	signable := issuer == nil || !issuer.record.KeyLost
 	reason := ""
@@ -60,11 +60,11 @@ func (s *assignment) objection(slot *slot, req certRequest, issuer *slot, signab
 		return req.mismatch(held)
 	case slot.replaceBecause != "":
 		return slot.replaceBecause
-	case held.KeyLost && req.key == "" && slot.keyLands():
+	case held.KeyLost && req.key == "" && slot.keyIsOutput():
 		return "the chart now uses its key, which was never stored"
 	}
 	if issuer != nil && !issuer.published() && !issuer.rotated && !req.issued(cert) {
-		// Nobody can check against a CA that lands nowhere, so it does not matter that it is another.
+		// Nobody can check against a CA that is in no output field, so it does not matter that it is another.
 		req.anyIssuer = true
 	}
 	slot.lacks = nil
@@ -118,18 +118,18 @@ func (s *assignment) reissue(slot *slot, req certRequest, reason string) error {
 	return nil
 }
 
-func (s *slot) keyLands() bool {
-	return slices.ContainsFunc(s.landings, func(l outputField) bool { return l.sighting != nil && l.sighting.isKey })
+func (s *slot) keyIsOutput() bool {
+	return slices.ContainsFunc(s.outputs, func(l outputField) bool { return l.occurrence != nil && l.occurrence.isKey })
 }
 
-// published reports whether the certificate itself lands anywhere.
+// published reports whether the certificate itself is in any output field.
 func (s *slot) published() bool {
-	return len(s.landings) == 0 || slices.ContainsFunc(s.landings, func(l outputField) bool { return !l.Indirect })
+	return len(s.outputs) == 0 || slices.ContainsFunc(s.outputs, func(l outputField) bool { return !l.Indirect })
 }
 
-// trusted reports whether the certificate lands where clients look for those that they trust.
+// trusted reports whether the certificate ends up where clients look for those that they trust.
 func (s *slot) trusted() bool {
-	return slices.ContainsFunc(s.landings, func(l outputField) bool {
+	return slices.ContainsFunc(s.outputs, func(l outputField) bool {
 		key := strings.ToLower(l.Key)
 		return !l.Indirect && (strings.HasSuffix(key, "cabundle") || strings.HasPrefix(key, "ca"))
 	})

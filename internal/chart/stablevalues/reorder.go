@@ -9,7 +9,7 @@ import (
 
 var numberPattern = regexp.MustCompile(`[0-9]+`)
 
-// relisting is a field, or a list of like fields, whose words differ from those that stand.
+// relisting is a field, or a list of like fields, whose words differ from those that are deployed.
 type relisting struct {
 	object        Destination
 	before, after []string
@@ -27,14 +27,14 @@ func (s *assignment) reorderings(shown *rendering) []Loss {
 	var unnamed []outputField
 	rowOf := func(l outputField) row {
 		field := l.unindexed().unnumbered()
-		lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), TypeRandom}])
+		lead, _, _ := l.ownText(s.flow.groups[group{l.unindexed(), TypeRandom}])
 		return row{field, shortDigest(wordsOf(numberPattern.ReplaceAllString(lead, ""))...), l.Under, l.Owner, l.Item, l.Trail}
 	}
 	for _, slot := range s.slots {
-		if l, ok := slot.passwordLanding(); ok && !slot.rotated && slot.record != nil && (!slot.record.progress.drawn || slot.record.Pinned) {
+		if l, ok := slot.passwordOutput(); ok && !slot.rotated && slot.record != nil && (!slot.record.progress.drawn || slot.record.Pinned) {
 			unnamed = append(unnamed, l)
 			// A run of small calls may be several passwords.
-			if sizes[rowOf(l)]++; len(slot.calls) > 1 && len(l.generatedTokens(l.before.text)) > 1 && s.survey.soleIn(l) {
+			if sizes[rowOf(l)]++; len(slot.calls) > 1 && len(l.generatedTokens(l.before.text)) > 1 && s.flow.soleIn(l) {
 				sizes[rowOf(l)] = len(l.generatedTokens(l.before.text))
 			}
 		}
@@ -56,19 +56,19 @@ func (s *assignment) reorderings(shown *rendering) []Loss {
 	return losses
 }
 
-// numberedKeys counts the standing keys that differ from the landing's only in their numbers.
+// numberedKeys counts the deployed keys that differ from the output's only in their numbers.
 func (s *assignment) numberedKeys(l outputField) int {
 	if !numberPattern.MatchString(l.Key) {
 		return 0
 	}
-	return len(slices.DeleteFunc(s.standing.object(l.Destination, "").payload(), func(field *leaf) bool {
+	return len(slices.DeleteFunc(s.deployed.object(l.Destination, "").payload(), func(field *leaf) bool {
 		return numberPattern.ReplaceAllString(field.key, "") != numberPattern.ReplaceAllString(l.Key, "")
 	}))
 }
 
-// soleIn reports whether no other value lands in the field.
-func (sv *survey) soleIn(l outputField) bool {
-	return len(sv.groups[group{l.unindexed(), TypeRandom}]) == 1
+// soleIn reports whether no other value ends up in the field.
+func (flow *dataflow) soleIn(l outputField) bool {
+	return len(flow.groups[group{l.unindexed(), TypeRandom}]) == 1
 }
 
 // reassigns reports whether the change may give that many values to other owners: an entry moved,
@@ -106,9 +106,9 @@ func (r relisting) changesAtEnd() bool {
 
 // onlyEndChanged reports whether the lists that grew or shrank as the slot's did, did so at their end. The order then still holds.
 func (s *assignment) onlyEndChanged(slot *slot, shown *rendering) bool {
-	l := slot.landings[0]
+	l := slot.outputs[0]
 	pairing := s.pairings[group{l.unindexed(), slot.sort}]
-	before := len(pairing.standing)
+	before := len(pairing.deployed)
 	after := len(pairing.now)
 	parallel := slices.DeleteFunc(slices.Clone(s.relistings(shown)), func(r relisting) bool {
 		return len(r.before)*after != len(r.after)*before
@@ -116,7 +116,7 @@ func (s *assignment) onlyEndChanged(slot *slot, shown *rendering) bool {
 	return before != after && len(parallel) > 0 && !slices.ContainsFunc(parallel, func(r relisting) bool { return !r.changesAtEnd() })
 }
 
-// relistings compares the fixed words of all objects with those that stand.
+// relistings compares the fixed words of all objects with those that are deployed.
 func (s *assignment) relistings(shown *rendering) []relisting {
 	if s.relisted != nil {
 		return s.relisted
@@ -130,7 +130,7 @@ func (s *assignment) relistings(shown *rendering) []relisting {
 	}
 	// A numbered key says nothing of the order either.
 	for _, slot := range s.slots {
-		for _, l := range slot.landings {
+		for _, l := range slot.outputs {
 			for _, word := range listedWord.FindAllString(label(l.fixed, l.offset), -1) {
 				generated[word] = generated[word] || numberPattern.MatchString(word)
 			}
@@ -139,8 +139,8 @@ func (s *assignment) relistings(shown *rendering) []relisting {
 	before := map[Destination][]string{}
 	after := map[Destination][]string{}
 	for _, found := range shown.containing() {
-		if stands := s.standing.object(found.object.destination(""), ""); stands != nil {
-			listWords(before, stands, generated)
+		if current := s.deployed.object(found.object.destination(""), ""); current != nil {
+			listWords(before, current, generated)
 			listWords(after, found.object, generated)
 		}
 	}

@@ -16,19 +16,19 @@ func (s *assignment) reshapes(slot *slot, shown *rendering) bool {
 		return false
 	}
 	var fields []outputField
-	for _, l := range slot.landings {
-		if !l.Indirect && s.standsAt(l) != nil && shown.leaf(l.Destination) != nil {
+	for _, l := range slot.outputs {
+		if !l.Indirect && s.deployedAt(l) != nil && shown.leaf(l.Destination) != nil {
 			fields = append(fields, l)
 		}
 	}
-	stands := func(text string) bool {
-		return text != "" && slices.ContainsFunc(fields, func(l outputField) bool { return s.standsAt(l).shows(text) })
+	current := func(text string) bool {
+		return text != "" && slices.ContainsFunc(fields, func(l outputField) bool { return s.deployedAt(l).shows(text) })
 	}
 	// Otherwise the table is ahead of a revision that failed.
-	inUse := slices.ContainsFunc([]string{needle(held.Value), strings.ToLower(held.Value), strings.ToUpper(held.Value)}, stands) ||
-		len(held.Derived) > 0 && !slices.ContainsFunc(held.Derived, func(text string) bool { return !stands(text) })
+	inUse := slices.ContainsFunc([]string{needle(held.Value), strings.ToLower(held.Value), strings.ToUpper(held.Value)}, current) ||
+		len(held.Derived) > 0 && !slices.ContainsFunc(held.Derived, func(text string) bool { return !current(text) })
 	return inUse && !slices.ContainsFunc(fields, func(l outputField) bool {
-		before := s.standsAt(l)
+		before := s.deployedAt(l)
 		after := shown.leaf(l.Destination)
 		if before.text == held.Value && loneSecret.MatchString(after.text) {
 			return after.text == before.text

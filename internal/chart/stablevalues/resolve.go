@@ -34,7 +34,7 @@ type Job struct {
 	Offline Chart
 }
 
-// Revision is the revision that stands in the cluster.
+// Revision is the revision that is deployed.
 type Revision struct {
 	Manifest string
 	// Chart is today's chart with that revision's values.
@@ -66,7 +66,7 @@ type Result struct {
 type session struct {
 	source        *source
 	parser        *parser
-	standing      *standing
+	deployed      *deployedObjects
 	hasGenerators bool
 	foreign       bool
 	sameChart     bool
@@ -78,18 +78,18 @@ func newSession(job Job, src *source) *session {
 	parser := &parser{namespace: job.Namespace, parsed: map[string][]*object{}}
 	s := &session{
 		source: src, parser: parser, hasGenerators: job.HasGenerators, drawn: job.Held.Secrets(),
-		standing: &standing{parser: parser, read: job.Live, live: map[Destination]*object{}, unread: map[string]bool{}},
+		deployed: &deployedObjects{parser: parser, read: job.Live, live: map[Destination]*object{}, unread: map[string]bool{}},
 	}
 	if job.Previous != nil {
-		s.standing.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
+		s.deployed.manifest = parser.rendering(map[string]string{"": job.Previous.Manifest})
 		s.foreign = job.Previous.Foreign
-		s.standing.foreign = job.Previous.Foreign
+		s.deployed.foreign = job.Previous.Foreign
 		s.sameChart = job.Previous.SameChart
-		s.standing.overwritten = job.Previous.Overwritten
+		s.deployed.overwritten = job.Previous.Overwritten
 	} else if job.Held.restored != "" {
-		s.standing.manifest = parser.rendering(map[string]string{"": job.Held.restored})
+		s.deployed.manifest = parser.rendering(map[string]string{"": job.Held.restored})
 		s.foreign = true
-		s.standing.foreign = true
+		s.deployed.foreign = true
 	}
 	return s
 }
@@ -109,23 +109,23 @@ func (s *session) run(chart Chart, orders map[string][]string, supply func(*call
 	return pass, nil
 }
 
-func (s *session) probe(chart Chart, orders map[string][]string) (*survey, error) {
+func (s *session) probe(chart Chart, orders map[string][]string) (*dataflow, error) {
 	first, err := s.firstPass(chart, orders)
 	if err != nil {
 		return nil, err
 	}
-	return s.survey(chart, first)
+	return s.analyze(chart, first)
 }
 
 // Resolve renders the job's chart so that every destination keeps the value that it has.
 func Resolve(job Job) (*Result, error) {
 	s := newSession(job, newSource(job.Now))
-	sv, err := s.probe(job.Chart, job.Held.orders)
+	flow, err := s.probe(job.Chart, job.Held.orders)
 	if err != nil {
 		return nil, err
 	}
 	held := job.Held
-	retraced := needsRetracing(job, sv)
+	retraced := needsRetracing(job, flow)
 	if s.foreign {
 		held = held.doubted()
 	}
@@ -133,11 +133,11 @@ func Resolve(job Job) (*Result, error) {
 		held = s.recoverFromPrevious(job.Previous, held)
 	}
 	if len(held.orders)+len(job.Held.orders) > 0 && !reflect.DeepEqual(held.orders, job.Held.orders) {
-		if sv, err = s.probe(job.Chart, held.orders); err != nil {
+		if flow, err = s.probe(job.Chart, held.orders); err != nil {
 			return nil, err
 		}
 	}
-	st, err := s.settle(sv, terms{held: held, rotate: job.Rotate})
+	st, err := s.assign(flow, terms{held: held, rotate: job.Rotate})
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +165,7 @@ func (s *assignment) result(job Job, shown *rendering, pins []pin) (*Result, err
 	secrets := result.Held.Secrets()
 	replaced := s.dropped
 	for _, slot := range s.slots {
-		result.MadeUp = result.MadeUp || len(slot.landings) > 0
+		result.MadeUp = result.MadeUp || len(slot.outputs) > 0
 		if slot.record == nil {
 			continue
 		}
@@ -223,11 +223,11 @@ func Pair(a, b Job) (first, second map[string]string, err error) {
 	for i, job := range []Job{a, b} {
 		job.Live = nil
 		s := newSession(job, src)
-		sv, err := s.probe(job.Chart, a.Held.orders)
+		flow, err := s.probe(job.Chart, a.Held.orders)
 		if err != nil {
 			return nil, nil, err
 		}
-		st, err := s.settle(sv, terms{held: held, frozen: true})
+		st, err := s.assign(flow, terms{held: held, frozen: true})
 		if err != nil {
 			return nil, nil, err
 		}

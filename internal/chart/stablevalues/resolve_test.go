@@ -59,7 +59,7 @@ func TestPasses(t *testing.T) {
 	}
 }
 
-func TestOnlyKeysThatLandAreGenerated(t *testing.T) {
+func TestOnlyKeysInTheOutputAreGenerated(t *testing.T) {
 	job := jobOf(secretHead+`  a: {{ (genCA "used" 1).Key | quote }}{{ $_ := genCA "unused" 1 }}{{ $_ := genPrivateKey "rsa" }}`, new(int))
 	realKeys := map[string]bool{}
 	chart := job.Chart

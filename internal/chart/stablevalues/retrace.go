@@ -5,18 +5,18 @@ import (
 	"strings"
 )
 
-// needsRetracing reports whether the standing revision may have generated values that the table lacks.
-func needsRetracing(job Job, sv *survey) bool {
+// needsRetracing reports whether the deployed revision may have generated values that the table lacks.
+func needsRetracing(job Job, flow *dataflow) bool {
 	switch {
 	case job.Previous == nil:
 		return false
-	case job.Previous.Foreign && len(sv.first.orderings) > 0:
+	case job.Previous.Foreign && len(flow.first.orderings) > 0:
 		return true
 	case !job.Previous.Foreign && !job.Held.IsZero():
 		return false
 	}
 	return job.Previous.Foreign && job.HasGenerators && !job.Previous.SameValues ||
-		slices.ContainsFunc(sv.units, func(u *unit) bool { return u.matters() && !u.volatile() })
+		slices.ContainsFunc(flow.units, func(u *unit) bool { return u.matters() && !u.volatile() })
 }
 
 // doubted returns the table for a revision that was not rendered from it.
@@ -28,7 +28,7 @@ func (t Table) doubted() Table {
 	return t
 }
 
-// recoverFromPrevious renders the standing revision's values again, and returns the table that would have given
+// recoverFromPrevious renders the deployed revision's values again, and returns the table that would have given
 // its manifest. Today's chart may refuse those values; recovery then falls to the render proper.
 func (s *session) recoverFromPrevious(previous *Revision, held Table) Table {
 	first, err := s.firstPass(previous.Chart, held.orders)
@@ -40,11 +40,11 @@ func (s *session) recoverFromPrevious(previous *Revision, held Table) Table {
 	if err != nil {
 		return held
 	}
-	sv, err := s.survey(previous.Chart, first)
+	flow, err := s.analyze(previous.Chart, first)
 	if err != nil {
 		return held
 	}
-	st, err := s.settle(sv, terms{held: held, frozen: true})
+	st, err := s.assign(flow, terms{held: held, frozen: true})
 	if err != nil {
 		return held
 	}
@@ -56,12 +56,12 @@ func (s *session) recoverFromPrevious(previous *Revision, held Table) Table {
 }
 
 // pinAll applies the held pins and then new ones, and returns those that took effect.
-// Checksums are pinned only for a render of the values that stand in the cluster.
+// Checksums are pinned only for a render of the values that are deployed.
 func (s *assignment) pinAll(held []pin, checksums, sameChart bool) (*rendering, []pin) {
 	pins := slices.DeleteFunc(slices.Clone(held), s.overruled)
 	shown, _ := s.applyPins(pins)
 	shown, pins = s.applyPins(append(pins, s.valuePins(shown, sameChart)...))
-	if checksums && (s.standing.manifest != nil || s.recoveredAny()) {
+	if checksums && (s.deployed.manifest != nil || s.recoveredAny()) {
 		return s.applyPins(append(pins, s.checksumPins(shown, sameChart)...))
 	}
 	return shown, pins
@@ -72,15 +72,15 @@ func (s *assignment) overruled(p pin) bool {
 	if !s.foreign {
 		return false
 	}
-	stands := s.standing.leavesLike(p.Field, "")
-	if field := s.standing.leaf(p.Field, "v1"); field != nil && field.isPayload {
-		stands = []*leaf{field}
+	current := s.deployed.leavesLike(p.Field, "")
+	if field := s.deployed.leaf(p.Field, "v1"); field != nil && field.isPayload {
+		current = []*leaf{field}
 	}
-	return len(stands) > 0 && !slices.ContainsFunc(stands, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
+	return len(current) > 0 && !slices.ContainsFunc(current, func(field *leaf) bool { return strings.Contains(field.text, p.Text) })
 }
 
 func (s *assignment) recoveredAny() bool {
-	for _, o := range s.standing.live {
+	for _, o := range s.deployed.live {
 		if o != nil {
 			return true
 		}
@@ -104,7 +104,7 @@ func (s *assignment) keptPins(table Table, applied []pin) []pin {
 func (s *assignment) notePinned(shown *rendering) {
 	for _, slot := range s.slots {
 		if r := slot.record; r != nil && (slot.sort == TypeRandom || slot.isPassword()) && (r.Pinned || r.progress.missed) {
-			r.Pinned = slices.ContainsFunc(slot.landings, func(l outputField) bool { return s.isPinned(l, shown) })
+			r.Pinned = slices.ContainsFunc(slot.outputs, func(l outputField) bool { return s.isPinned(l, shown) })
 		}
 	}
 }
@@ -115,7 +115,7 @@ func (s *assignment) isPinned(l outputField, shown *rendering) bool {
 	return computed != nil && field != nil && computed.text != field.text
 }
 
-// noteBrokenPins marks the values whose standing text is lost with a pin that no longer fits.
+// noteBrokenPins marks the values whose deployed text is lost with a pin that no longer fits.
 func (s *assignment) noteBrokenPins(kept []pin) {
 	for _, p := range s.held.pins {
 		for _, slot := range s.slots {

@@ -23,7 +23,7 @@ func (t Table) RollbackLosses(back Rollback) []Loss {
 	parser := &parser{namespace: back.Namespace, parsed: map[string][]*object{}}
 	c := comparison{
 		table:    t,
-		standing: parser.rendering(map[string]string{"": back.Standing}), earlier: parser.rendering(map[string]string{"": back.Earlier}),
+		deployed: parser.rendering(map[string]string{"": back.Standing}), earlier: parser.rendering(map[string]string{"": back.Earlier}),
 	}
 	undone := func(r record) bool { return back.Undoes && r.Since > back.Revision }
 	drawnSince := slices.ContainsFunc(t.records, undone)
@@ -57,7 +57,7 @@ func (t Table) After(back Rollback) Table {
 	return t.Outliving(back.Namespace, back.Earlier)
 }
 
-// Outliving returns the table with the manifest's objects that have passwords. A render that finds no record takes them for what stands,
+// Outliving returns the table with the manifest's objects that have passwords. A render that finds no record takes them for what is deployed,
 // so it follows their renames, and prefers their live data to the table.
 func (t Table) Outliving(namespace, manifest string) Table {
 	objects := map[Destination]bool{}
@@ -91,65 +91,65 @@ func (t Table) Outliving(namespace, manifest string) Table {
 // comparison holds the two manifests of a rollback.
 type comparison struct {
 	table             Table
-	standing, earlier *rendering
+	deployed, earlier *rendering
 }
 
-// replacements pairs the record's standing fields with the earlier ones that take their place with another value.
+// replacements pairs the record's deployed fields with the earlier ones that take their place with another value.
 func (c comparison) replacements(r record) []repointing {
 	var stay, gone, back []Destination
 	places := r.passwordPlaces()
 	marks := c.table.marks(r)
 	for _, p := range places {
-		switch stands, was := c.standing.leaf(p.Destination) != nil, c.earlier.leaf(p.Destination) != nil; {
-		case stands && was && !p.Former:
+		switch current, was := c.deployed.leaf(p.Destination) != nil, c.earlier.leaf(p.Destination) != nil; {
+		case current && was && !p.Former:
 			stay = appendNew(stay, p.Destination)
-		case stands && !was:
+		case current && !was:
 			gone = appendNew(gone, p.Destination)
-		case was && !stands:
+		case was && !current:
 			back = appendNew(back, p.Destination)
 		}
 	}
 	var found []repointing
 	for _, d := range stay {
-		if replaces(joined(c.standing, d), joined(c.earlier, d), marks, r.State != StateUnused) {
-			found = append(found, repointing{nameIn(c.standing, d), nameIn(c.earlier, d)})
+		if replaces(joined(c.deployed, d), joined(c.earlier, d), marks, r.State != StateUnused) {
+			found = append(found, repointing{nameIn(c.deployed, d), nameIn(c.earlier, d)})
 		}
 	}
 	if len(places) == 0 || len(stay) > 0 || len(gone) == 0 && r.Replaced {
 		return found
 	}
 	from := places[0].Destination
-	stands := &leaf{}
+	current := &leaf{}
 	if len(gone) > 0 {
 		from = gone[0]
-		stands = c.standing.leaf(gone[0])
+		current = c.deployed.leaf(gone[0])
 	}
-	if stands.text != "" && c.earlier.shows(stands.text) ||
-		slices.ContainsFunc(marks, func(mark string) bool { return (len(gone) == 0 || stands.shows(mark)) && c.earlier.shows(mark) }) {
+	if current.text != "" && c.earlier.shows(current.text) ||
+		slices.ContainsFunc(marks, func(mark string) bool { return (len(gone) == 0 || current.shows(mark)) && c.earlier.shows(mark) }) {
 		return nil
 	}
 	if len(back) == 0 {
 		back = c.returning(from, len(gone) > 0)
 	}
 	for _, d := range back {
-		found = append(found, repointing{nameIn(c.standing, from), nameIn(c.earlier, d)})
+		found = append(found, repointing{nameIn(c.deployed, from), nameIn(c.earlier, d)})
 	}
 	return found
 }
 
 // returning lists the keys that only the earlier manifest has, and that may be the field under another name.
-func (c comparison) returning(from Destination, stands bool) []Destination {
+func (c comparison) returning(from Destination, current bool) []Destination {
 	var found []Destination
 	for _, o := range c.earlier.payloadObjects() {
 		for _, field := range o.payload() {
 			d := o.destination(field.key)
-			if o.kind != from.Kind || field.text == "" || c.standing.leaf(d) != nil || c.standing.shows(field.text) {
+			if o.kind != from.Kind || field.text == "" || c.deployed.leaf(d) != nil || c.deployed.shows(field.text) {
 				continue
 			}
 			held := slices.ContainsFunc(c.table.records, func(r record) bool {
 				return slices.ContainsFunc(r.passwordPlaces(), func(p place) bool { return p.Destination == d })
 			})
-			if d.Key == from.Key || (held || looksLikePassword(field)) && (stands || d.Object() == from.Object()) {
+			if d.Key == from.Key || (held || looksLikePassword(field)) && (current || d.Object() == from.Object()) {
 				found = append(found, d)
 			}
 		}
@@ -159,20 +159,20 @@ func (c comparison) returning(from Destination, stands bool) []Destination {
 
 // replaces reports whether another value is in the place of the marked one, or the other way round.
 // An entry that only one side has is no replacement. After an earlier rollback neither side may have the held value.
-func replaces(stands, earlier *leaf, marks []string, inUse bool) bool {
-	if stands.text == earlier.text || stands.text == "" || earlier.text == "" {
+func replaces(current, earlier *leaf, marks []string, inUse bool) bool {
+	if current.text == earlier.text || current.text == "" || earlier.text == "" {
 		return false
 	}
-	shown := slices.ContainsFunc(marks, func(mark string) bool { return stands.shows(mark) || earlier.shows(mark) })
-	_, sameShape := tokenSwaps(stands.text, earlier.text)
+	shown := slices.ContainsFunc(marks, func(mark string) bool { return current.shows(mark) || earlier.shows(mark) })
+	_, sameShape := tokenSwaps(current.text, earlier.text)
 	return slices.ContainsFunc(marks, func(mark string) bool {
-		switch here, there := stands.shows(mark), earlier.shows(mark); {
+		switch here, there := current.shows(mark), earlier.shows(mark); {
 		case here && !there:
-			return sameShape || stands.text == mark || hasOwnWord(earlier, stands, len(mark))
+			return sameShape || current.text == mark || hasOwnWord(earlier, current, len(mark))
 		case there && !here:
-			return sameShape || earlier.text == mark || hasOwnWord(stands, earlier, len(mark))
+			return sameShape || earlier.text == mark || hasOwnWord(current, earlier, len(mark))
 		}
-		return !shown && inUse && (isWord(stands.text) || hasOwnWord(stands, earlier, len(mark)) && hasOwnWord(earlier, stands, len(mark)))
+		return !shown && inUse && (isWord(current.text) || hasOwnWord(current, earlier, len(mark)) && hasOwnWord(earlier, current, len(mark)))
 	})
 }
 

@@ -22,10 +22,10 @@ func (s *assignment) successions(shown *rendering) []Loss {
 	var references []repointing
 	departures := s.departures(shown)
 	if slices.ContainsFunc(departures, func(gone departure) bool { return !gone.earlier }) {
-		references = repointings(s.standing.manifest, shown)
+		references = repointings(s.deployed.manifest, shown)
 	}
 	for _, slot := range s.slots {
-		l, isPassword := slot.passwordLanding()
+		l, isPassword := slot.passwordOutput()
 		if !isPassword || slot.record == nil {
 			continue
 		}
@@ -49,7 +49,7 @@ func (s *assignment) successions(shown *rendering) []Loss {
 
 // isNew reports whether the slot's value is in none of the release's objects yet.
 func (s *slot) isNew() bool {
-	return !s.stands && (s.record.progress.doubted && !s.record.progress.missed || s.record.progress.leftOver)
+	return !s.inCluster && (s.record.progress.doubted && !s.record.progress.missed || s.record.progress.leftOver)
 }
 
 // redirected reports whether something that read the password that went now reads the field.
@@ -69,7 +69,7 @@ func (s *assignment) maySucceed(slot *slot, l outputField, gone departure, shown
 	case gone.unindexed() == l.unindexed():
 		// Entries of one field come and go, and another name is another owner.
 		return (!gone.earlier || held.Type != slot.sort || held.Request == requestFound) && !differ(gone.Owner, l.Owner)
-	case s.survey.lands(gone.Destination):
+	case s.flow.reaches(gone.Destination):
 		return false
 	case !gone.earlier:
 		return true
@@ -101,19 +101,19 @@ func (s *assignment) departures(shown *rendering) []departure {
 		}
 		p := places[0]
 		marks := s.held.marks(r)
-		if shown.leaf(p.Destination) != nil && !s.survey.lands(p.Destination) {
+		if shown.leaf(p.Destination) != nil && !s.flow.reaches(p.Destination) {
 			continue
 		}
-		stored := s.standing.object(p.Destination, "")
-		standing := slices.DeleteFunc(slices.Clone(marks), func(mark string) bool {
-			return !slices.ContainsFunc(s.standing.leavesLike(p.Destination, ""), func(field *leaf) bool { return field.shows(mark) })
+		stored := s.deployed.object(p.Destination, "")
+		deployed := slices.DeleteFunc(slices.Clone(marks), func(mark string) bool {
+			return !slices.ContainsFunc(s.deployed.leavesLike(p.Destination, ""), func(field *leaf) bool { return field.shows(mark) })
 		})
 		switch {
 		case stored.isTransient():
-		case slices.ContainsFunc(standing, func(mark string) bool { return !shown.shows(mark) }):
+		case slices.ContainsFunc(deployed, func(mark string) bool { return !shown.shows(mark) }):
 			departures = append(departures, departure{place: p, record: i})
 		case slices.ContainsFunc(marks, shown.shows):
-		case stored.leaf(p.Key) != nil && shown.leaf(p.Destination) == nil, s.standing.manifest == nil && r.State != StateUnused:
+		case stored.leaf(p.Key) != nil && shown.leaf(p.Destination) == nil, s.deployed.manifest == nil && r.State != StateUnused:
 			departures = append(departures, departure{place: p, record: i})
 		case !r.Replaced:
 			departures = append(departures, departure{place: p, record: i, earlier: true})
@@ -124,7 +124,7 @@ func (s *assignment) departures(shown *rendering) []departure {
 
 // unrecordedDepartures finds what looks like a password among the keys that go, where the table need not know of it.
 func (s *assignment) unrecordedDepartures(shown *rendering) []departure {
-	if s.standing.manifest == nil || !s.hasGenerators && s.held.IsZero() || !s.foreign && len(s.final.reads) == 0 {
+	if s.deployed.manifest == nil || !s.hasGenerators && s.held.IsZero() || !s.foreign && len(s.final.reads) == 0 {
 		return nil
 	}
 	recorded := map[Destination]bool{}
@@ -134,7 +134,7 @@ func (s *assignment) unrecordedDepartures(shown *rendering) []departure {
 		}
 	}
 	var departures []departure
-	for _, o := range s.standing.manifest.payloadObjects() {
+	for _, o := range s.deployed.manifest.payloadObjects() {
 		for _, field := range o.payload() {
 			d := o.destination(field.key)
 			if o.kind == kindSecret && !o.isTransient() && !recorded[d] && looksLikePassword(field) && shown.leaf(d) == nil &&

@@ -75,25 +75,25 @@ type record struct {
 
 // progress is what one Resolve knows about a record. It is not stored.
 type progress struct {
-	// doubted says that what stands in the cluster wins over the record.
+	// doubted says that what is deployed wins over the record.
 	doubted bool
 	// drawn says that the value is new, and so unknown to a plan.
 	drawn bool
 	// keptKey says that a drawn certificate has the key of the one before.
 	keptKey bool
-	// missed says that something else stands where the value lands.
+	// missed says that something else is deployed where the value ends up.
 	missed bool
 	// uncertain says that the value could not be told from the others in its field.
 	uncertain bool
 	// edited says that the value was read from a live key that has another text in the stored manifest, and leftOver that it has none.
 	edited, leftOver bool
-	// disputed is a field that stands with another value than the rest of those in which the value lands.
+	// disputed is a field that is deployed with another value than the rest of those in which the value ends up.
 	disputed *Destination
 	// changed says why an earlier value was replaced.
 	changed string
 }
 
-// place is where a value lands, down to its position within the field.
+// place is where a value ends up, down to its position within the field.
 type place struct {
 	Destination
 	// Anchor is a digest of the words that lead up to the value, and Nth counts values with the same.
@@ -111,9 +111,9 @@ type place struct {
 	Under string `json:"under,omitempty"`
 	First string `json:"first,omitempty"`
 	Last  string `json:"last,omitempty"`
-	// Indirect says that what lands here was made from the value, as a certificate is from its CA.
+	// Indirect says that what this field has was made from the value, as a certificate is from its CA.
 	Indirect bool `json:"indirect,omitempty"`
-	// Former says that the value landed here only in an earlier revision.
+	// Former says that the value ended up here only in an earlier revision.
 	Former bool `json:"former,omitempty"`
 }
 
@@ -216,7 +216,7 @@ func (r record) life() (lifetime, bool) {
 	return lifetime{cert.NotBefore, cert.NotAfter}, true
 }
 
-// destinations lists where the value itself lands, or else where what was made from it does.
+// destinations lists where the value itself ends up, or else where what was made from it does.
 func (r record) destinations() []Destination {
 	var direct, indirect []Destination
 	for _, p := range r.Places {

@@ -29,7 +29,7 @@ func mask(text, other string) string {
 	})
 }
 
-// swap is a piece of text and what stands in its place in another.
+// swap is a piece of text and what is in its place in another.
 type swap struct{ from, to string }
 
 // tokenSwaps lists the tokens in which two texts differ. It fails if anything else does.
@@ -60,7 +60,7 @@ func lineAround(text string, offset int) (start, end int) {
 	return start, len(text)
 }
 
-// heading returns what a position in a configuration text stands under: the INI section, the lines
+// heading returns what a position in a configuration text is under: the INI section, the lines
 // that are indented less, and the keys of the braces and brackets that are open on its own line.
 func heading(text string, offset int) string {
 	start, _ := lineAround(text, offset)

@@ -19,7 +19,7 @@ type spot struct {
 
 // traceMany traces any number of units in two passes for each bit of that number: the passes in which a token changes
 // spell the number of its unit. It returns the units that must still be traced one by one.
-func (s *session) traceMany(sv *survey, units []*unit, wanted func(change) bool) []*unit {
+func (s *session) traceMany(flow *dataflow, units []*unit, wanted func(change) bool) []*unit {
 	var together, rest []*unit
 	for _, u := range units {
 		if u.calls[0].steers() && len(u.calls) == 1 {
@@ -32,15 +32,15 @@ func (s *session) traceMany(sv *survey, units []*unit, wanted func(change) bool)
 		return units
 	}
 	width := bits.Len(uint(len(together) - 1)) //nolint:gosec // It is positive.
-	spots, complete := s.spell(sv, together, width, wanted)
+	spots, complete := s.spell(flow, together, width, wanted)
 	slices.SortStableFunc(spots, func(a, b *spot) int { return cmp.Compare(a.offset, b.offset) })
 	found := map[*unit]bool{}
 	for _, at := range spots {
 		// A token that several units make changes on both sides of some bit.
 		if number := at.sides[1]; at.sides[0]^number != 1<<width-1 || number >= len(together) {
 			complete = false
-		} else if found[together[number]] = true; !together[number].landsIn(at.before) {
-			together[number].landings = append(together[number].landings, sv.landingAt(at.change, at.offset))
+		} else if found[together[number]] = true; !together[number].affects(at.before) {
+			together[number].outputs = append(together[number].outputs, flow.outputAt(at.change, at.offset))
 		}
 	}
 	if complete {
@@ -50,7 +50,7 @@ func (s *session) traceMany(sv *survey, units []*unit, wanted func(change) bool)
 }
 
 // spell runs the passes. It is not complete if one fails, or changes a field in more than its tokens.
-func (s *session) spell(sv *survey, units []*unit, width int, wanted func(change) bool) (spots []*spot, complete bool) {
+func (s *session) spell(flow *dataflow, units []*unit, width int, wanted func(change) bool) (spots []*spot, complete bool) {
 	numbers := map[*unit]int{}
 	for number, u := range units {
 		numbers[u] = number
@@ -60,15 +60,15 @@ func (s *session) spell(sv *survey, units []*unit, width int, wanted func(change
 	for pass := range 2 * width {
 		bit := pass / 2
 		side := pass % 2
-		trial, err := s.run(sv.chart, sv.first.orders, s.replay(sv.first, func(c *call) bool {
-			number, listed := numbers[sv.unitOf[c.site()].unit]
+		trial, err := s.run(flow.chart, flow.first.orders, s.replay(flow.first, func(c *call) bool {
+			number, listed := numbers[flow.unitOf[c.site()].unit]
 			return listed && number>>bit&1 == side
 		}))
 		if err != nil {
 			return nil, false
 		}
-		for _, c := range sv.first.output.changes(trial.output) {
-			if !wanted(c) || sv.first.isChecksum(c.before) {
+		for _, c := range flow.first.output.changes(trial.output) {
+			if !wanted(c) || flow.first.isChecksum(c.before) {
 				continue
 			}
 			offsets := changedTokens(c)

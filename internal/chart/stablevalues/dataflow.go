@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// survey says where each generator call of a chart lands.
-type survey struct {
+// dataflow says which fields of the output depend on each generator call of a chart.
+type dataflow struct {
 	chart Chart
 	// first and second are passes in which every generated value differs. Without calls there is no second.
 	first, second *Pass
@@ -26,10 +26,10 @@ type survey struct {
 
 // unit is one value to hold. It is one call, or many when a chart draws a character at a time.
 type unit struct {
-	sort     Type
-	calls    []*call
-	landings []outputField
-	// hidden says that the value may matter although it was not seen to land.
+	sort    Type
+	calls   []*call
+	outputs []outputField
+	// hidden says that the value may matter although it was not seen in the output.
 	hidden bool
 	// repeated says that a checksum runs the call a second time.
 	repeated bool
@@ -47,17 +47,17 @@ type outputField struct {
 	change
 	apiVersion string
 	offset     int
-	// fixed is the field's text at the landing's level, with what is generated blanked.
+	// fixed is the field's text at the output's level, with what is generated blanked.
 	fixed string
-	// outer is the list item that the field is in, and inner the one within its text. alike lists the landings with the same anchor there.
+	// outer is the list item that the field is in, and inner the one within its text. alike lists the outputs with the same anchor there.
 	outer, inner item
 	alike        []*outputField
-	// sighting is nil when the field is made from the value but does not show it.
-	sighting *sighting
+	// occurrence is nil when the field is made from the value but does not show it.
+	occurrence *occurrence
 }
 
-// sighting says in what form a value shows in a field.
-type sighting struct {
+// occurrence says in what form a value shows in a field.
+type occurrence struct {
 	text    string
 	level   int
 	isKey   bool
@@ -87,32 +87,32 @@ func (s *session) replay(base *Pass, varies func(*call) bool) func(*call) (value
 	}
 }
 
-func (s *session) survey(chart Chart, first *Pass) (*survey, error) {
-	sv := &survey{chart: chart, first: first, unitOf: map[string]member{}}
+func (s *session) analyze(chart Chart, first *Pass) (*dataflow, error) {
+	flow := &dataflow{chart: chart, first: first, unitOf: map[string]member{}}
 	if len(first.calls) == 0 {
-		return sv, nil
+		return flow, nil
 	}
 	var err error
-	if sv.second, err = s.run(chart, first.orders, s.replay(first, func(*call) bool { return true })); err != nil {
+	if flow.second, err = s.run(chart, first.orders, s.replay(first, func(*call) bool { return true })); err != nil {
 		// A chart may refuse another time or number, for instance when it checks an expiry.
-		sv.gentle = true
-		if sv.second, err = s.run(chart, first.orders, s.replay(first, func(c *call) bool { return !c.steers() })); err != nil {
+		flow.gentle = true
+		if flow.second, err = s.run(chart, first.orders, s.replay(first, func(c *call) bool { return !c.steers() })); err != nil {
 			return nil, err
 		}
 	}
-	sv.changes = first.output.changes(sv.second.output)
-	s.tellNamesakesApart(sv)
-	sv.formUnits()
-	sv.joinRepeatedFiles()
-	sv.inheritLandings()
-	if unexplained := slices.DeleteFunc(slices.Clone(sv.changes), sv.explained); len(unexplained) > 0 {
-		s.traceUnseen(sv, unexplained)
-		sv.inheritLandings()
+	flow.changes = first.output.changes(flow.second.output)
+	s.tellNamesakesApart(flow)
+	flow.formUnits()
+	flow.joinRepeatedFiles()
+	flow.inheritOutputs()
+	if unexplained := slices.DeleteFunc(slices.Clone(flow.changes), flow.explained); len(unexplained) > 0 {
+		s.traceUnseen(flow, unexplained)
+		flow.inheritOutputs()
 	}
-	sv.joinRepeatedTemplates()
-	sv.markHidden()
-	sv.assignPlaces()
-	return sv, nil
+	flow.joinRepeatedTemplates()
+	flow.markHidden()
+	flow.assignPlaces()
+	return flow, nil
 }
 
 // steers reports whether a chart is likely to branch on the call's result.
@@ -124,12 +124,12 @@ func (c *call) small() bool {
 	return isInt || len(c.value.text) <= shortestSecret
 }
 
-// formUnits gives each call its sightings, and joins long runs of small unseen calls.
-func (sv *survey) formUnits() {
+// formUnits gives each call the fields that show its value, and joins long runs of small unseen calls.
+func (flow *dataflow) formUnits() {
 	const shortestRun = 8
 	var single []*unit
-	for _, c := range sv.first.calls {
-		single = append(single, &unit{sort: c.request.sort(), calls: []*call{c}, landings: sv.sightings(c)})
+	for _, c := range flow.first.calls {
+		single = append(single, &unit{sort: c.request.sort(), calls: []*call{c}, outputs: flow.findOccurrences(c)})
 	}
 	for len(single) > 0 {
 		head := single[0].calls[0]
@@ -144,49 +144,49 @@ func (sv *survey) formUnits() {
 			single[0].calls = append(single[0].calls, next.calls...)
 		}
 		for piece, c := range single[0].calls {
-			sv.unitOf[c.site()] = member{single[0], piece}
+			flow.unitOf[c.site()] = member{single[0], piece}
 		}
-		sv.units = append(sv.units, single[0])
+		flow.units = append(flow.units, single[0])
 		single = single[length:]
 	}
 }
 
 func (u *unit) continues(head *call) bool {
 	c := u.calls[0]
-	return len(u.landings) == 0 && c.small() && c.frame == head.frame && reflect.DeepEqual(c.request, head.request)
+	return len(u.outputs) == 0 && c.small() && c.frame == head.frame && reflect.DeepEqual(c.request, head.request)
 }
 
-// sightings finds the fields that show the call's value.
-func (sv *survey) sightings(c *call) []outputField {
+// findOccurrences finds the fields that show the call's value.
+func (flow *dataflow) findOccurrences(c *call) []outputField {
 	var other value
-	if twin := sv.second.bySite[c.site()]; twin != nil {
+	if twin := flow.second.bySite[c.site()]; twin != nil {
 		other = twin.value
 	}
-	var landings []outputField
-	for _, change := range sv.changes {
-		if l, ok := sight(change, needle(c.value.text), needle(other.text)); ok && c.request.sort() != TypeTime {
-			landings = append(landings, l)
+	var outputs []outputField
+	for _, change := range flow.changes {
+		if l, ok := findIn(change, needle(c.value.text), needle(other.text)); ok && c.request.sort() != TypeTime {
+			outputs = append(outputs, l)
 		}
 		// A key that the chart supplied is not the certificate's to hold.
 		if req, isCert := c.request.(certRequest); isCert && req.key == "" {
-			if l, ok := sight(change, needle(c.value.key), needle(other.key)); ok {
-				l.sighting.isKey = true
-				landings = append(landings, l)
+			if l, ok := findIn(change, needle(c.value.key), needle(other.key)); ok {
+				l.occurrence.isKey = true
+				outputs = append(outputs, l)
 			}
 		}
 	}
-	return landings
+	return outputs
 }
 
-// sight looks for ours in the field, at any level of base64 and in either case.
-func sight(c change, ours, theirs string) (outputField, bool) {
+// findIn looks for ours in the field, at any level of base64 and in either case.
+func findIn(c change, ours, theirs string) (outputField, bool) {
 	if len(ours) < shortestSecret {
 		return outputField{}, false
 	}
 	for level := range levels {
 		for i, recase := range []func(string) string{strings.Clone, strings.ToLower, strings.ToUpper} {
 			if offset := offsetOf(c.before.view(level), c.after.view(level), recase(ours), recase(theirs)); offset >= 0 {
-				return outputField{change: c, offset: offset, sighting: &sighting{text: recase(ours), level: level, recased: i > 0}}, true
+				return outputField{change: c, offset: offset, occurrence: &occurrence{text: recase(ours), level: level, recased: i > 0}}, true
 			}
 		}
 	}
@@ -216,16 +216,16 @@ func offsetOf(before, after, ours, theirs string) int {
 }
 
 // explained reports whether a field is a checksum, or depends only on the values that it shows.
-func (sv *survey) explained(c change) bool {
-	if sv.first.isChecksum(c.before) {
+func (flow *dataflow) explained(c change) bool {
+	if flow.first.isChecksum(c.before) {
 		return true
 	}
 	var pairs []string
-	for _, u := range sv.units {
-		twin := sv.second.bySite[u.calls[0].site()]
-		for _, l := range u.landings {
-			if l.before == c.before && l.sighting != nil && twin != nil {
-				pairs = append(pairs, strings.ToLower(l.sighting.text), strings.ToLower(needle(twin.value.text)))
+	for _, u := range flow.units {
+		twin := flow.second.bySite[u.calls[0].site()]
+		for _, l := range u.outputs {
+			if l.before == c.before && l.occurrence != nil && twin != nil {
+				pairs = append(pairs, strings.ToLower(l.occurrence.text), strings.ToLower(needle(twin.value.text)))
 			}
 		}
 	}
@@ -241,27 +241,27 @@ func (sv *survey) explained(c change) bool {
 	return false
 }
 
-// inheritLandings lets a value count as landing wherever one that was made from it does.
-func (sv *survey) inheritLandings() {
-	for i, made := range slices.Backward(sv.units) {
+// inheritOutputs lets a value share the outputs of the values that were made from it.
+func (flow *dataflow) inheritOutputs() {
+	for i, made := range slices.Backward(flow.units) {
 		inputs := strings.Join(made.calls[0].request.inputs(), "\n")
-		for _, from := range sv.units[:i] {
+		for _, from := range flow.units[:i] {
 			if part := needle(from.calls[0].value.text); inputs == "" || from.calls[0].small() || !strings.Contains(inputs, part) {
 				continue
 			}
-			for _, l := range made.landings {
-				if !from.landsIn(l.before) {
-					from.landings = append(from.landings, l.inherited())
+			for _, l := range made.outputs {
+				if !from.affects(l.before) {
+					from.outputs = append(from.outputs, l.inherited())
 				}
 			}
 		}
 	}
 }
 
-// inherited returns the landing for a value from which this landing's value was made.
+// inherited returns the output for a value from which this output's value was made.
 func (l outputField) inherited() outputField {
 	l.offset = l.textOffset()
-	l.sighting = nil
+	l.occurrence = nil
 	l.Indirect = true
 	return l
 }
@@ -275,32 +275,32 @@ func (l outputField) textOffset() int {
 }
 
 func (l outputField) level() int {
-	if l.sighting == nil {
+	if l.occurrence == nil {
 		return levelText
 	}
-	return l.sighting.level
+	return l.occurrence.level
 }
 
 // markHidden finds the values that may matter without a destination: to a branch, a checksum or the notes.
-func (sv *survey) markHidden() {
-	steered := slices.ContainsFunc(sv.first.calls, (*call).steers)
-	for _, u := range sv.units {
-		if len(u.landings) > 0 || u.sort == TypeTime {
+func (flow *dataflow) markHidden() {
+	steered := slices.ContainsFunc(flow.first.calls, (*call).steers)
+	for _, u := range flow.units {
+		if len(u.outputs) > 0 || u.sort == TypeTime {
 			continue
 		}
 		c := u.calls[0]
 		inNotes := false
-		for file, text := range sv.first.output.files {
-			inNotes = inNotes || IsNotes(file) && text != sv.second.output.files[file] &&
+		for file, text := range flow.first.output.files {
+			inNotes = inNotes || IsNotes(file) && text != flow.second.output.files[file] &&
 				(file == c.file || strings.Contains(text, needle(c.value.text)))
 		}
-		u.hidden = u.hidden || steered && (c.small() || !probesWithRealValue(c.request)) || inNotes || sv.feedsChecksum(c)
+		u.hidden = u.hidden || steered && (c.small() || !probesWithRealValue(c.request)) || inNotes || flow.feedsChecksum(c)
 	}
 	// What a hidden value is made from must be as steady as it is.
-	for i, made := range slices.Backward(sv.units) {
+	for i, made := range slices.Backward(flow.units) {
 		inputs := strings.Join(made.calls[0].request.inputs(), "\n")
-		for _, from := range sv.units[:i] {
-			if made.hidden && len(from.landings) == 0 && strings.Contains(inputs, needle(from.calls[0].value.text)) {
+		for _, from := range flow.units[:i] {
+			if made.hidden && len(from.outputs) == 0 && strings.Contains(inputs, needle(from.calls[0].value.text)) {
 				from.hidden = true
 			}
 		}
@@ -312,7 +312,7 @@ func (sv *survey) markHidden() {
 func (u *unit) volatile() bool {
 	names := false
 	others := false
-	for _, l := range u.landings {
+	for _, l := range u.outputs {
 		runsOnce := l.object.isHook() || l.object.kind == "Job" || l.object.kind == "Pod"
 		switch {
 		case runsOnce && l.Key == ".metadata.name":
@@ -324,18 +324,18 @@ func (u *unit) volatile() bool {
 			return false
 		}
 	}
-	return len(u.landings) > 0 && (names || !others) && (u.sort == TypeRandom || u.sort == TypeTime)
+	return len(u.outputs) > 0 && (names || !others) && (u.sort == TypeRandom || u.sort == TypeTime)
 }
 
-func (u *unit) matters() bool { return len(u.landings) > 0 || u.hidden }
+func (u *unit) matters() bool { return len(u.outputs) > 0 || u.hidden }
 
 // moves reports whether a field of the destination's object changes without a change of meaning.
-func (sv *survey) moves(d Destination, field *leaf) bool {
+func (flow *dataflow) moves(d Destination, field *leaf) bool {
 	if isPodMetadata(field.key) && digestPattern.MatchString(field.text) {
 		return true
 	}
 	d.Key = field.key
-	return slices.ContainsFunc(sv.units, func(u *unit) bool {
-		return (u.sort == TypeTime || u.volatile()) && slices.ContainsFunc(u.landings, func(l outputField) bool { return l.Destination == d })
+	return slices.ContainsFunc(flow.units, func(u *unit) bool {
+		return (u.sort == TypeTime || u.volatile()) && slices.ContainsFunc(u.outputs, func(l outputField) bool { return l.Destination == d })
 	})
 }

@@ -7,13 +7,13 @@ import (
 	"strings"
 )
 
-// standing is what stands in the cluster: the stored manifest, or with no record the live objects.
-type standing struct {
+// deployedObjects is the release as it is now: the stored manifest, or with no record the live objects.
+type deployedObjects struct {
 	parser   *parser
 	manifest *rendering
 	// foreign says that the manifest was not rendered from the table. A live Secret or ConfigMap then wins, unless helm overwrote it.
 	foreign, overwritten bool
-	// renamed gives the name under which a key stands.
+	// renamed gives the name under which a key is deployed.
 	renamed map[Destination]Destination
 	read    func(apiVersion, kind, namespace, name string) (map[string]any, error)
 	live    map[Destination]*object
@@ -21,7 +21,7 @@ type standing struct {
 	unread map[string]bool
 }
 
-func (s *standing) object(d Destination, apiVersion string) *object {
+func (s *deployedObjects) object(d Destination, apiVersion string) *object {
 	if s.manifest == nil {
 		return s.liveObject(d, apiVersion)
 	}
@@ -33,7 +33,7 @@ func (s *standing) object(d Destination, apiVersion string) *object {
 	return stored
 }
 
-func (s *standing) liveObject(d Destination, apiVersion string) *object {
+func (s *deployedObjects) liveObject(d Destination, apiVersion string) *object {
 	d.Key = ""
 	o, known := s.live[d]
 	if !known && s.read != nil && apiVersion != "" && d.Name != "" && !strings.Contains(d.Name, "*") {
@@ -45,8 +45,8 @@ func (s *standing) liveObject(d Destination, apiVersion string) *object {
 	return o
 }
 
-// leaf returns nil also for an empty field, where nothing stands that could be lost.
-func (s *standing) leaf(d Destination, apiVersion string) *leaf {
+// leaf returns nil also for an empty field, which has nothing that could be lost.
+func (s *deployedObjects) leaf(d Destination, apiVersion string) *leaf {
 	from, renamed := s.renamed[d]
 	if renamed {
 		d = from
@@ -73,7 +73,7 @@ func filled(field *leaf) *leaf {
 }
 
 // stored returns the field as the stored manifest has it, or nil.
-func (s *standing) stored(d Destination) *leaf {
+func (s *deployedObjects) stored(d Destination) *leaf {
 	if s.manifest == nil {
 		return nil
 	}
@@ -81,17 +81,17 @@ func (s *standing) stored(d Destination) *leaf {
 }
 
 // hasPayload reports whether the object's keys are those of the stored manifest, or the live ones that win over them.
-func (s *standing) hasPayload(o *object) bool {
-	stands := s.object(o.destination(""), o.apiVersion)
-	return o.samePayload(stands) || stands != nil && len(stands.payload()) == len(o.payload()) &&
+func (s *deployedObjects) hasPayload(o *object) bool {
+	current := s.object(o.destination(""), o.apiVersion)
+	return o.samePayload(current) || current != nil && len(current.payload()) == len(o.payload()) &&
 		!slices.ContainsFunc(o.payload(), func(field *leaf) bool {
 			twin := s.leaf(o.destination(field.key), o.apiVersion)
 			return twin == nil || twin.text != field.text
 		})
 }
 
-// payloadObjects returns the Secrets and ConfigMaps that stand. With no manifest, those are the ones that the table names.
-func (s *standing) payloadObjects(held Table) []*object {
+// payloadObjects returns the Secrets and ConfigMaps that are deployed. With no manifest, those are the ones that the table names.
+func (s *deployedObjects) payloadObjects(held Table) []*object {
 	if s.manifest != nil {
 		return s.manifest.payloadObjects()
 	}
@@ -109,14 +109,14 @@ func (s *standing) payloadObjects(held Table) []*object {
 	return objects
 }
 
-func (s *standing) leavesLike(d Destination, apiVersion string) []*leaf {
+func (s *deployedObjects) leavesLike(d Destination, apiVersion string) []*leaf {
 	return s.object(d, apiVersion).leavesLike(d)
 }
 
-// standsAt returns the field that stands where l lands. In an unnamed list it may have another index.
-func (s *assignment) standsAt(l outputField) *leaf {
-	atIndex := s.standing.leaf(l.Destination, l.apiVersion)
-	o := s.standing.object(l.Destination, l.apiVersion)
+// deployedAt returns the deployed field that corresponds to l. In an unnamed list it may have another index.
+func (s *assignment) deployedAt(l outputField) *leaf {
+	atIndex := s.deployed.leaf(l.Destination, l.apiVersion)
+	o := s.deployed.object(l.Destination, l.apiVersion)
 	if o == nil || l.unindexed() == l.Destination {
 		return atIndex
 	}
@@ -124,7 +124,7 @@ func (s *assignment) standsAt(l outputField) *leaf {
 	whole := l.outer.and(item{words: wordsOf(fixed)})
 	key := keyPattern.FindString(fixed[:l.textOffset()])
 	var alike, possible []*leaf
-	for _, field := range s.standing.leavesLike(l.Destination, l.apiVersion) {
+	for _, field := range s.deployed.leavesLike(l.Destination, l.apiVersion) {
 		theirs := o.itemOf(field, nil)
 		if !l.mayOwn(theirs, func(l *outputField) item { return l.outer }) ||
 			o.flagBefore(field) != l.object.flagBefore(l.before) || key != "" && keyPattern.FindString(field.text) != key {
@@ -145,8 +145,8 @@ func (s *assignment) standsAt(l outputField) *leaf {
 	return nil
 }
 
-// othersValues lists what the table knows to stand in the text for other landings.
-// A value that is there twice may be this landing's as well.
+// othersValues lists what the table knows to be in the text for other outputs.
+// A value that is there twice may be this output's as well.
 func (s *assignment) othersValues(slot *slot, l outputField, text string) []string {
 	var values []string
 	for _, h := range s.heldAt[group{l.unindexed(), slot.sort}] {
@@ -157,10 +157,10 @@ func (s *assignment) othersValues(slot *slot, l outputField, text string) []stri
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" || strings.Count(text, value) != 1 })
 }
 
-// holdsOnlyOthers reports whether each place in the text that looks like the landing's belongs to another value.
+// holdsOnlyOthers reports whether each place in the text that looks like the output's belongs to another value.
 func (s *assignment) holdsOnlyOthers(slot *slot, l outputField, text string) bool {
 	others := s.othersValues(slot, l, text)
-	lead, _, _ := l.ownText(s.survey.groups[group{l.unindexed(), slot.sort}])
+	lead, _, _ := l.ownText(s.flow.groups[group{l.unindexed(), slot.sort}])
 	pattern := regexp.QuoteMeta(strings.TrimLeft(lead, " \t"))
 	matcher, err := regexp.Compile(cmp.Or(pattern, `(?m)^[ \t]*\b`))
 	if err != nil {
@@ -169,7 +169,7 @@ func (s *assignment) holdsOnlyOthers(slot *slot, l outputField, text string) boo
 	matches := matcher.FindAllStringIndex(text, -1)
 	if len(matches) == 0 {
 		pairing := s.pairings[group{l.unindexed(), slot.sort}]
-		return len(others) > 0 && !slices.ContainsFunc(pairing.standing, func(h *heldPlace) bool { return !pairing.taken[h] })
+		return len(others) > 0 && !slices.ContainsFunc(pairing.deployed, func(h *heldPlace) bool { return !pairing.taken[h] })
 	}
 	return !slices.ContainsFunc(matches, func(m []int) bool {
 		return l.mayOwn(itemAt(text, m[1]), func(l *outputField) item { return l.inner }) &&
