@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/skeg-dev/skeg/internal/dev/sandbox"
+	"github.com/skeg-dev/skeg/internal/dev/testenv"
 	"github.com/skeg-dev/skeg/internal/helmrelease/crd"
 )
 
@@ -45,6 +46,7 @@ func TestValidationAgreesWithTheAPIServer(t *testing.T) {
 
 func startSandbox(t *testing.T) *sandbox.Sandbox {
 	t.Helper()
+	testenv.SkipIfShort(t)
 	if dir := os.Getenv(sandbox.DirEnv); dir != "" {
 		running, err := sandbox.Open(t.Context(), dir)
 		require.NoError(t, err)
