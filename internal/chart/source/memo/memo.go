@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/skeg-dev/skeg/internal/backoff"
 	"github.com/skeg-dev/skeg/internal/chart/source/fault"
 	"github.com/skeg-dev/skeg/internal/limit"
 )
@@ -61,7 +62,7 @@ type entry[V any] struct {
 	began    time.Time // of the latest finished load
 	doubted  time.Time
 	err      error
-	backoff  time.Duration
+	failures int // in a row
 	retryAt  time.Time
 	inFlight *flight
 }
@@ -173,11 +174,11 @@ func (e *entry[V]) record(value V, err error, began, now time.Time) {
 	if err == nil {
 		e.value = value
 		e.checked = began
-		e.backoff = 0
+		e.failures = 0
 		return
 	}
-	e.backoff = min(max(2*e.backoff, firstBackoff), maxBackoff)
-	e.retryAt = now.Add(e.backoff)
+	e.failures++
+	e.retryAt = now.Add(backoff.Exponential{First: firstBackoff, Limit: maxBackoff}.After(e.failures))
 	if !errors.Is(err, fault.ErrUnavailable) {
 		// The source has answered, so what it said earlier no longer stands.
 		var none V
