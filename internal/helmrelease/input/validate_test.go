@@ -58,6 +58,8 @@ func declarations() []declaration {
 		spec("interval: 99999999999h", "must be at least 1s"),
 		spec("maxHistory: -1", "must be at least 0"),
 		spec("maxHistory: 1.5", "must be a whole number"),
+		spec("maxHistory: 1.0000000001", "must be a whole number"),
+		spec("maxHistory: 1e20", "is too large"),
 		spec("maxHistory: 3000000000", "is too large"),
 		spec("targetNamespace: My_Apps", "lower-case letters"),
 		spec("releaseName: "+long, "has 54 characters, and the limit is 53"),

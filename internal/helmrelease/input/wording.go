@@ -46,8 +46,8 @@ func explain(s *spec.Schema, value any, failures []error) string {
 	case failed[openapierrors.MaxItemsFailCode]:
 		return fmt.Sprintf("has %d items, and the limit is %d", len(items), *s.MaxItems)
 	case len(failed) == 0 && s.Type.Contains("integer"):
-		// Only a number outside the range of its format fails without a code.
-		return "is too large"
+		// Only a number that does not fit its format, such as int32, fails without a code.
+		return wrongType(s, value)
 	}
 	// The library's messages for the remaining keywords name the bound, and not the value.
 	return strings.TrimPrefix(failures[0].Error(), " in body ")
