@@ -107,7 +107,7 @@ spec:
 
 	h.withStdin(packed[:len(packed)/2]).skeg("plan", "-f", "-").fails("the bundle file is damaged")
 	h.withStdin(strings.Replace(packed, `"version": 1,`, `"version": 2,`, 1)).skeg("plan", "-f", "-").fails("made by a newer skeg")
-	h.skeg("plan", "-f", "platform.json", "-f", h.writeRelease("other", localChart("x"))).fails("no other bundle, HelmRelease")
+	h.skeg("plan", "-f", "platform.json", "-f", h.writeRelease("other", localChart("x"))).fails("cannot be combined with another bundle")
 	h.skeg("plan", "-f", "other.yaml", "--profile", "large").fails("go only with a bundle")
 }
 
