@@ -58,7 +58,7 @@ func TestAnotherKindNeedsOnlyItsCRD(t *testing.T) {
 		{"and nothing else", "surge: true", "5: spec.surge: must be a whole number or a string, not a boolean"},
 		{"a key with a dot keeps its line", "weights:\n  a: 1\n  a.b: 101", `7: spec.weights.a\.b: must be at most 100`},
 		{"a misspelt field", "min: 1\nstagse: []", "6: spec.stagse: unknown field; did you mean stages?"},
-		{"a misspelt required field is one problem", "stages:\n- nmae: a", "6: spec.stages[0].nmae: unknown field; did you mean name?"},
+		{"a misspelt required field is one problem", "stages:\n- namme: a", "6: spec.stages[0].namme: unknown field; did you mean name?"},
 		{
 			"a list of type map", "stages:\n- {name: a, cluster: x}\n- {name: a, selector: z}",
 			"7: spec.stages[1]: has the same name as an earlier item",
