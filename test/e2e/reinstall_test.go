@@ -144,3 +144,20 @@ func TestALookedUpPasswordReturnsWithItsDatabase(t *testing.T) {
 	h.skeg("apply", "-f", h.writeRelease("db", localChart(on))).ok()
 	assert.Equal(t, "set by hand!", h.secretValue("db", "password"))
 }
+
+func TestARollbackPastARotationIsBlockedAfterOneThatUndidARename(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	declare := func(secret string) string {
+		chart := h.writeChart("db", "1.0.0", templates(passwordSecretYAML(secret, "password"), databaseYAML("db", secret, "password", "Retain")))
+		return h.writeRelease("db", localChart(chart))
+	}
+	h.skeg("apply", "-f", declare("old")).ok()
+	h.skeg("rotate", "-f", declare("old")).ok()
+	rotated := h.secretValue("old", "password")
+	h.skeg("apply", "-f", declare("new")).ok()
+	h.skeg("rollback", "db", "2").ok()
+
+	h.skeg("rollback", "db", "1").fails("GeneratedValueChanged")
+	assert.Equal(t, rotated, h.secretValue("old", "password"))
+}

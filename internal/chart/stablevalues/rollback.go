@@ -109,6 +109,10 @@ func (c comparison) replacements(r record) []repointing {
 			back = appendNew(back, p.Destination)
 		}
 	}
+	// An earlier rollback may have undone a rename, which leaves the value in a field that the table no longer lists.
+	if len(places) > 0 && len(stay)+len(gone) == 0 {
+		stay, gone = c.fieldsShowing(marks)
+	}
 	var found []repointing
 	for _, d := range stay {
 		if replaces(joined(c.deployed, d), joined(c.earlier, d), marks, r.State != StateUnused) {
@@ -135,6 +139,22 @@ func (c comparison) replacements(r record) []repointing {
 		found = append(found, repointing{nameIn(c.deployed, from), nameIn(c.earlier, d)})
 	}
 	return found
+}
+
+// fieldsShowing returns the deployed keys that have a value, split by whether the earlier manifest has those keys too.
+func (c comparison) fieldsShowing(marks []string) (stay, gone []Destination) {
+	for _, o := range c.deployed.payloadObjects() {
+		for _, field := range o.payload() {
+			switch d := o.destination(field.key); {
+			case !slices.ContainsFunc(marks, field.shows):
+			case c.earlier.leaf(d) != nil:
+				stay = append(stay, d)
+			default:
+				gone = append(gone, d)
+			}
+		}
+	}
+	return stay, gone
 }
 
 // returning lists the keys that only the earlier manifest has, and that may be the field under another name.
