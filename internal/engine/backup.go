@@ -35,8 +35,7 @@ func (o *objectPlanner) planBackup(ctx context.Context) error {
 	o.findings = append(o.findings, obstacles...)
 	for _, name := range saved {
 		if at := slices.IndexFunc(o.result.Changes, func(c plan.Change) bool { return isCRD(c.APIVersion, c.Kind) && c.Name == name }); at >= 0 {
-			change := &o.result.Changes[at]
-			change.Reason = strings.TrimPrefix(change.Reason+"; it is backed up first, with its objects", "; ")
+			addReason(&o.result.Changes[at], "it is backed up first, with its objects")
 		}
 	}
 	o.result.work.Backup = o.backupOf(names, o.result.Version)

@@ -60,6 +60,14 @@ func changeOf(op plan.Op, object *unstructured.Unstructured) plan.Change {
 	}
 }
 
+// addReason appends a clause to what the plan says beside a change. An empty one adds nothing.
+func addReason(change *plan.Change, reason string) {
+	if change.Reason != "" && reason != "" {
+		change.Reason += "; "
+	}
+	change.Reason += reason
+}
+
 // note adds a decision to the plan, and what it brings to the outlook for later objects.
 func (o *objectPlanner) note(object manifest.Object, d decision) {
 	o.findings = append(o.findings, d.findings...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,18 +19,11 @@ import (
 )
 
 // filledKeys returns the keys of a live Secret that the release leaves empty, and that someone has filled.
-func (p *planner) filledKeys(live *unstructured.Unstructured) (keys []string) {
+func (p *planner) filledKeys(live *unstructured.Unstructured) []string {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared := p.stored.Live().Data(manifest.IDOf(live))
-	data := manifest.Data(live)
-	for _, key := range slices.Sorted(maps.Keys(declared)) {
-		if manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+	return manifest.FilledKeys(p.stored.Live().Data(manifest.IDOf(live)), manifest.Data(live))
 }
 
 // planRefill gives a Secret that comes back the values with which its empty keys had been filled. No manifest may hold those,
@@ -60,8 +52,7 @@ func (o *objectPlanner) planRefill(context.Context) error {
 		}
 		for i, change := range o.result.Changes {
 			if change.Op == plan.OpCreate && change.Kind == copied.Kind && change.Namespace == copied.Namespace && change.Name == copied.Name {
-				reason := "with the " + strings.Join(keys, ", ") + " that it had before it was deleted"
-				o.result.Changes[i].Reason = strings.TrimPrefix(change.Reason+"; "+reason, "; ")
+				addReason(&o.result.Changes[i], "with the "+strings.Join(keys, ", ")+" that it had before it was deleted")
 			}
 		}
 		o.result.work.Backup = inTurn(o.result.work.Backup, o.createAhead(filled))

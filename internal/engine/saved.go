@@ -122,7 +122,7 @@ func (o *objectPlanner) announceSaves(ctx context.Context) error {
 			declared, _ := o.target.contents.Find(id)
 			trial.After = declared.Unstructured
 		}
-		change.Reason = strings.Trim(change.Reason+"; "+savedFirst(saver.unrecorded(trial.Before, trial.After)), "; ")
+		addReason(change, savedFirst(saver.unrecorded(trial.Before, trial.After)))
 	}
 	return nil
 }

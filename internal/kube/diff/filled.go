@@ -1,9 +1,6 @@
 package diff
 
 import (
-	"maps"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/skeg-dev/skeg/internal/kube/manifest"
@@ -14,11 +11,9 @@ func FilledKeys(desired, live *unstructured.Unstructured) (paths []Path) {
 	if live == nil || !manifest.IDOf(live).IsCore("Secret") {
 		return nil
 	}
-	declared := manifest.Data(desired)
-	data := manifest.Data(live)
 	owners := OwnersOf(live)
-	for _, key := range slices.Sorted(maps.Keys(declared)) {
-		if path := Fields("data", key); manifest.IsBlank(declared[key]) && !manifest.IsBlank(data[key]) && owners.Other(path) != "" {
+	for _, key := range manifest.FilledKeys(manifest.Data(desired), manifest.Data(live)) {
+		if path := Fields("data", key); owners.Other(path) != "" {
 			paths = append(paths, path)
 		}
 	}

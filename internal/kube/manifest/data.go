@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"encoding/base64"
+	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,3 +36,13 @@ func Data(object *unstructured.Unstructured) map[string]string {
 
 // IsBlank reports whether a key's value is only a placeholder.
 func IsBlank(value string) bool { return strings.TrimSpace(value) == "" }
+
+// FilledKeys returns, in order, the keys that are blank as declared and have a value in the live data.
+func FilledKeys(declared, live map[string]string) (keys []string) {
+	for _, key := range slices.Sorted(maps.Keys(declared)) {
+		if IsBlank(declared[key]) && !IsBlank(live[key]) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
